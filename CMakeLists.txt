@@ -1,0 +1,60 @@
+cmake_minimum_required(VERSION 3.25)
+project(Tensormill VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TENSORMILL_TESTS "Build the C++ tests" OFF)
+option(TENSORMILL_PYTHON "Build the Python module" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -ffunction-sections -fdata-sections)
+add_link_options(-Wl,--gc-sections)
+
+find_package(Threads REQUIRED)
+find_package(absl REQUIRED)
+find_package(fmt REQUIRED)
+
+# One library for each folder of src/. `tensormill` is all of them.
+add_library(tensormill INTERFACE)
+function(tensormill_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cc)
+  if(NOT sources)
+    return()
+  endif()
+  add_library(tensormill_${name} OBJECT ${sources})
+  target_include_directories(tensormill_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(tensormill_${name} PUBLIC fmt::fmt absl::inlined_vector absl::flat_hash_map absl::strings
+                                                  Threads::Threads)
+  target_link_libraries(tensormill INTERFACE tensormill_${name} $<TARGET_OBJECTS:tensormill_${name}>)
+endfunction()
+
+foreach(layer base formats compiler graph devices runtime ops)
+  tensormill_layer(${layer})
+endforeach()
+
+# Each of these gives a layer the libraries that only it may use.
+include(cmake/protobuf.cmake OPTIONAL)
+include(cmake/llvm.cmake OPTIONAL)
+include(cmake/contractions.cmake OPTIONAL)
+
+if(TENSORMILL_PYTHON)
+  include(cmake/python.cmake OPTIONAL)
+endif()
+
+if(TENSORMILL_TESTS)
+  find_package(GTest REQUIRED)
+  file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS tests/cpp/*.cc)
+  add_executable(tensormill_tests ${test_sources})
+  target_include_directories(tensormill_tests PRIVATE tests/cpp)
+  target_compile_options(tensormill_tests PRIVATE -O0)
+  target_link_libraries(tensormill_tests PRIVATE tensormill GTest::gmock GTest::gtest_main)
+endif()

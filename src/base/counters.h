@@ -1,0 +1,23 @@
+// Process-wide counts of the costly events that a warm step avoids. Tests and benchmarks read them.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace tensormill {
+
+struct Counters {
+  std::atomic<int64_t> allocations;       // Tensors and arenas.
+  std::atomic<int64_t> plans;             // Misses of the plan cache.
+  std::atomic<int64_t> bindings;          // Misses of the binding cache.
+  std::atomic<int64_t> bound_calls;       // Kernels and library calls in those bindings.
+  std::atomic<int64_t> kernels;           // Misses of the kernel cache in memory.
+  std::atomic<int64_t> compiled_kernels;  // Those that missed on disk too.
+};
+
+inline Counters& counters() {
+  static Counters instance;
+  return instance;
+}
+
+}  // namespace tensormill

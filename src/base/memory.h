@@ -1,0 +1,16 @@
+// Host memory for tensors and arenas.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace tensormill {
+
+inline constexpr size_t kAlignment = 64;
+
+constexpr size_t align_up(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
+
+// Uninitialised memory at kAlignment. Throws kResourceExhausted for more than the machine can hold.
+std::shared_ptr<void> allocate(size_t bytes);
+
+}  // namespace tensormill
