@@ -1,0 +1,9 @@
+# The micro-kernels of matrix products and convolutions, compiled once for each instruction set. They are optimised in
+# every build type: their tiles live in registers, and no out-of-line copy of a shared inline function may use AVX.
+set(contractions ${PROJECT_SOURCE_DIR}/src/devices/cpu/contractions)
+set_property(SOURCE ${contractions}/baseline.cc ${contractions}/avx2.cc ${contractions}/avx512.cc
+             PROPERTY COMPILE_OPTIONS -O2 -ffp-contract=fast)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_property(SOURCE ${contractions}/avx2.cc APPEND PROPERTY COMPILE_OPTIONS -mavx2 -mfma)
+  set_property(SOURCE ${contractions}/avx512.cc APPEND PROPERTY COMPILE_OPTIONS -mavx512f -mfma)
+endif()

@@ -1,0 +1,9 @@
+#if defined(__x86_64__)
+#include "devices/cpu/contractions/instruction_set.h"
+
+namespace tensormill::cpu {
+
+constinit const InstructionSet kAvx512 = {"avx512", kMicroKernels<float>, kMicroKernels<double>};
+
+}  // namespace tensormill::cpu
+#endif

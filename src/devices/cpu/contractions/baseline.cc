@@ -1,0 +1,7 @@
+#include "devices/cpu/contractions/instruction_set.h"
+
+namespace tensormill::cpu {
+
+constinit const InstructionSet kBaseline = {"baseline", kMicroKernels<float>, kMicroKernels<double>};
+
+}  // namespace tensormill::cpu

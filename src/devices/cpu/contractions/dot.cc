@@ -1,0 +1,234 @@
+// Matrix products. A rough count of cycles chooses the kind of tile, which operand supplies the vectors, and how the
+// threads share the work.
+#include <array>
+#include <limits>
+
+#include "base/thread_pool.h"
+#include "devices/cpu/contractions/algorithms.h"
+#include "devices/cpu/contractions/blocking.h"
+
+namespace tensormill::cpu {
+namespace {
+
+constexpr int64_t kBlockRows = 240;
+constexpr int64_t kBlockColumns = 1024;
+constexpr int64_t kInnerBlockElements = 8192;  // Of b, which inner products read again for every few rows of a.
+constexpr int64_t kInnerBlockColumns = 10;
+
+enum Axis : uint8_t { kBatch, kRows, kColumns, kDepth };
+using PerAxis = std::array<int64_t, 4>;
+
+struct Plan {
+  ir::Dot dot;          // After any swap.
+  bool swapped;         // Computes the result's transpose, b' a'.
+  bool inner_products;  // Instead of panels.
+  PerAxis parts = {1, 1, 1, 1};
+
+  PerAxis extents() const { return {dot.batch, dot.m, dot.n, dot.k}; }
+  int64_t part_count() const { return parts[kBatch] * parts[kRows] * parts[kColumns] * parts[kDepth]; }
+
+  // Parts begin at whole vectors.
+  PerAxis units(int64_t lanes) const { return {1, 1, inner_products ? 1 : lanes, lanes}; }
+
+  PerAxis largest_part(int64_t lanes) const {
+    PerAxis size = extents();
+    for (const Axis axis : {kBatch, kRows, kColumns, kDepth}) {
+      size[axis] = std::min(size[axis], round_up(ceil_div(size[axis], parts[axis]), units(lanes)[axis]));
+    }
+    return size;
+  }
+
+  // A vector is stored the same way whether it is transposed or not.
+  bool a_runs_along_depth() const { return !dot.transpose_a || dot.m == 1; }
+  bool b_runs_along_depth() const { return dot.transpose_b || dot.n == 1; }
+  bool b_runs_along_columns() const { return !dot.transpose_b || dot.n == 1 || dot.k == 1; }
+  bool transposes_result() const { return swapped && !inner_products && dot.m > 1 && dot.n > 1; }
+};
+
+// For a core that starts two multiply-adds in a cycle.
+double estimate_cycles(const Plan& plan, int64_t lanes) {
+  constexpr double kRead = 1.5;  // Each of these is for one vector.
+  constexpr double kTranspose = 3;
+  constexpr double kSumLanes = 4;
+  constexpr double kMerge = 8;
+
+  const auto [batch, m, n, k] = plan.largest_part(lanes);
+  const auto vectors = [&](int64_t count) { return static_cast<double>(ceil_div(count, lanes)); };
+  const auto transposing = [&](int64_t rows, int64_t columns) {
+    return kTranspose * vectors(rows) * vectors(columns) * lanes;
+  };
+  double cycles = kRead * m * k / lanes;
+  if (plan.inner_products) {
+    cycles += (0.55 * vectors(k) + kSumLanes) * round_up(m, 4) * n + kRead * m * vectors(k) * (n / kInnerBlockColumns);
+    cycles += plan.b_runs_along_depth() ? kRead * vectors(k) * n : transposing(k, n);
+  } else {
+    cycles += std::max(0.5 * m * vectors(n), 4.0) * k + vectors(n) * m;
+    cycles += (plan.b_runs_along_columns() ? kRead * vectors(n) * k : transposing(k, n)) * ceil_div(m, kBlockRows);
+    if (plan.transposes_result()) cycles += transposing(m, n);
+  }
+  if (plan.parts[kDepth] > 1) cycles += kMerge * m * n / lanes + kForkCycles / 4 / batch;
+  return cycles * batch + (plan.part_count() > 1 ? kForkCycles : 0);
+}
+
+// Gives each prime factor of the thread count to the axis where it saves most, if it saves anything.
+Plan share_between_threads(Plan plan, int64_t lanes) {
+  int64_t threads = threads_for(estimate_cycles(plan, lanes));
+  for (int64_t factor = 2; threads > 1; ++factor) {
+    for (; threads % factor == 0; threads /= factor) {
+      const Plan before = plan;
+      for (const Axis axis : {kBatch, kRows, kColumns, kDepth}) {
+        Plan split = before;
+        split.parts[axis] *= factor;
+        if (split.parts[axis] > ceil_div(split.extents()[axis], split.units(lanes)[axis])) continue;
+        if (estimate_cycles(split, lanes) < estimate_cycles(plan, lanes)) plan = split;
+      }
+    }
+  }
+  return plan;
+}
+
+Plan choose_plan(const ir::Dot& dot, int64_t lanes) {
+  const ir::Dot swapped = {dot.batch, dot.n, dot.m, dot.k, !dot.transpose_b, !dot.transpose_a};
+  Plan best = share_between_threads({dot, false, false}, lanes);
+  for (Plan plan : {Plan{swapped, true, false}, Plan{dot, false, true}, Plan{swapped, true, true}}) {
+    if (plan.inner_products && !plan.a_runs_along_depth()) continue;
+    plan = share_between_threads(plan, lanes);
+    if (estimate_cycles(plan, lanes) < estimate_cycles(best, lanes)) best = plan;
+  }
+  return best;
+}
+
+template <typename T>
+Matrix<T> dense(T* data, int64_t rows, int64_t columns, bool transposed) {
+  return transposed && rows > 1 && columns > 1 ? Matrix<T>{data, 1, rows} : Matrix<T>{data, columns, 1};
+}
+
+template <typename T>
+class MatrixProduct final : public TypedContraction<T> {
+ public:
+  MatrixProduct(const Plan& plan, const MicroKernels<T>& kernels) : TypedContraction<T>(kernels), plan_(plan) {
+    const ir::Dot& dot = plan.dot;
+    const auto [batch, m, n, k] = plan.largest_part(kernels.lanes);
+    partial_sums_ = this->reserve(dot.batch * dot.m * dot.n, plan.parts[kDepth] - 1);
+    if (plan.inner_products) {
+      block_ = {.m = m, .n = std::min(n, kInnerBlockColumns)};
+      block_.k = round_up(even_block(k, kInnerBlockElements / block_.n), kernels.lanes);
+      packed_b_ = this->reserve(plan.b_runs_along_depth() ? 0 : block_.n * block_.k, plan.part_count());
+      return;
+    }
+    block_ = {even_block(m, kBlockRows), round_up(even_block(n, kBlockColumns), kernels.panel_width),
+              std::min(k, round_up(even_block(k, kBlockDepth), kernels.lanes))};
+    packed_b_ = this->reserve(panel_size(kernels, block_.k), plan.part_count());
+    transposed_c_ = this->reserve(plan.transposes_result() ? block_.m * block_.n : 0, plan.part_count());
+    const Matrix<T> a = dense<T>(nullptr, dot.m, dot.k, dot.transpose_a);
+    a_rows_ = multiples(block_.m, a.row_stride);
+    a_columns_ = multiples(block_.k, a.column_stride);
+    c_rows_ = multiples(block_.m, plan.transposes_result() ? block_.n : dot.n);
+  }
+
+ private:
+  using Buffers = typename TypedContraction<T>::Buffers;
+  using TypedContraction<T>::kernels_;
+
+  struct Operands {
+    Matrix<const T> a;
+    Matrix<const T> b;
+    Matrix<T> c;
+    Extents size;
+  };
+
+  void compute(const T* first, const T* second, T* result, T* scratch) const override {
+    if (plan_.swapped) std::swap(first, second);
+    parallel_for(plan_.part_count(), [&](int64_t part) { compute_part(part, first, second, result, scratch); });
+    add_partial_sums<T>(kernels_, {partial_sums_.in(scratch), partial_sums_.stride}, plan_.parts[kDepth] - 1,
+                        plan_.dot.batch * plan_.dot.m * plan_.dot.n, result);
+  }
+
+  void compute_part(int64_t part, const T* a, const T* b, T* c, T* scratch) const {
+    std::array<Range, 4> ranges;
+    int64_t rest = part;
+    for (const Axis axis : {kColumns, kRows, kBatch, kDepth}) {
+      const int64_t index = rest % plan_.parts[axis];
+      rest /= plan_.parts[axis];
+      ranges[axis] = share(plan_.extents()[axis], index, plan_.parts[axis], plan_.units(kernels_.lanes)[axis]);
+      if (axis == kDepth && index > 0) c = partial_sums_.in(scratch, index - 1);
+    }
+    const auto& [batch, rows, columns, depth] = ranges;
+    const ir::Dot& dot = plan_.dot;
+    for (int64_t i = batch.begin; i < batch.end; ++i) {
+      const Operands operands = {
+          dense(a + i * dot.m * dot.k, dot.m, dot.k, dot.transpose_a).from(rows.begin, depth.begin),
+          dense(b + i * dot.k * dot.n, dot.k, dot.n, dot.transpose_b).from(depth.begin, columns.begin),
+          dense(c + i * dot.m * dot.n, dot.m, dot.n, plan_.swapped).from(rows.begin, columns.begin),
+          {rows.size(), columns.size(), depth.size()}};
+      if (plan_.inner_products) {
+        by_inner_products(operands, packed_b_.in(scratch, part));
+      } else {
+        by_panels(operands, packed_b_.in(scratch, part), transposed_c_.in(scratch, part));
+      }
+    }
+  }
+
+  void by_panels(const Operands& operands, T* panel, T* transposed_c) const {
+    const auto& [a, b, c, size] = operands;
+    for (int64_t j = 0; j < size.n; j += block_.n) {
+      for (int64_t i = 0; i < size.m; i += block_.m) {
+        const int64_t m = std::min(block_.m, size.m - i);
+        const int64_t n = std::min(block_.n, size.n - j);
+        for (int64_t k = 0; k < size.k; k += block_.k) {
+          multiply(kernels_,
+                   {.a = {a.from(i, k).data, a_rows_.data(), a_columns_.data()},
+                    .b = b.from(k, j),
+                    .c = {plan_.transposes_result() ? transposed_c : c.from(i, j).data, c_rows_.data()},
+                    .size = {m, n, std::min(block_.k, size.k - k)},
+                    .accumulate = k > 0},
+                   panel);
+        }
+        if (plan_.transposes_result()) {
+          kernels_.transpose({transposed_c, block_.n}, m, n, {c.from(i, j).data, c.column_stride});
+        }
+      }
+    }
+  }
+
+  void by_inner_products(const Operands& operands, T* packed_b) const {
+    const auto& [a, b, c, size] = operands;
+    for (int64_t j = 0; j < size.n; j += block_.n) {
+      for (int64_t k = 0; k < size.k; k += block_.k) {
+        const Extents block = {size.m, std::min(block_.n, size.n - j), std::min(block_.k, size.k - k)};
+        Strided<const T> columns = {b.from(k, j).data, b.column_stride};
+        if (!plan_.b_runs_along_depth()) {
+          kernels_.transpose({columns.data, b.row_stride}, block.k, block.n, {packed_b, block_.k});
+          columns = {packed_b, block_.k};
+        }
+        kernels_.inner_products({.a = {a.from(0, k).data, a.row_stride},
+                                 .b = columns,
+                                 .c = {c.from(0, j).data, c.row_stride},
+                                 .c_column_stride = c.column_stride,
+                                 .size = block,
+                                 .accumulate = k > 0});
+      }
+    }
+  }
+
+  Plan plan_;
+  Extents block_;
+  std::vector<int64_t> a_rows_;
+  std::vector<int64_t> a_columns_;
+  std::vector<int64_t> c_rows_;
+  Buffers partial_sums_;
+  Buffers packed_b_;
+  Buffers transposed_c_;
+};
+
+}  // namespace
+
+template <typename T>
+std::unique_ptr<const Contraction> prepare_dot(const ir::Dot& dot, const MicroKernels<T>& kernels) {
+  return std::make_unique<MatrixProduct<T>>(choose_plan(dot, kernels.lanes), kernels);
+}
+
+template std::unique_ptr<const Contraction> prepare_dot(const ir::Dot&, const MicroKernels<float>&);
+template std::unique_ptr<const Contraction> prepare_dot(const ir::Dot&, const MicroKernels<double>&);
+
+}  // namespace tensormill::cpu

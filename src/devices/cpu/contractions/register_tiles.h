@@ -1,0 +1,133 @@
+// Products that keep a tile of the result in vector registers.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "devices/cpu/contractions/micro_kernels.h"
+#include "devices/cpu/contractions/simd.h"
+
+namespace tensormill::cpu {
+namespace {
+
+// Three quarters of the registers hold sums, and the rest operands.
+constexpr int kSums = kRegisters * 3 / 4;
+constexpr int kPanelVectors = kRegisters / 8;
+
+// Each row of a tile also takes a general register, and x86-64 can spare ten.
+constexpr int tile_rows(int vectors) { return std::min(kSums / vectors, 10); }
+
+// Rows [first, last) of the product, kRows at a time.
+template <typename T, int kRows, int kVectors>
+void multiply_tiles(const PanelProduct<T>& product, int64_t first, int64_t last) {
+  const int64_t last_lanes = product.size.n - (kVectors - 1) * kLanes<T>;
+  for (int64_t row = first; row < last; row += kRows) {
+    std::array<const T*, kRows> a;
+    std::array<std::array<Vector<T>, kVectors>, kRows> sums;
+#pragma GCC unroll 16
+    for (int i = 0; i < kRows; ++i) {
+      a[i] = product.a.data + product.a.rows[row + i];
+      asm("" : "+r"(a[i]));  // Keeps the compiler from adding the two offsets anew for each element.
+      sums[i] = {};
+    }
+
+    const T* b = product.b.data;
+    const int64_t* end = product.a.columns + product.size.k;
+    for (const int64_t* column = product.a.columns; column != end; ++column, b += product.b.stride) {
+#pragma GCC unroll 16
+      for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 4
+        for (int j = 0; j < kVectors; ++j) sums[i][j] += a[i][*column] * load(b + j * kLanes<T>);
+      }
+    }
+
+    const Scattered<T> c = product.c;
+    if (product.accumulate) {
+#pragma GCC unroll 16
+      for (int i = 0; i < kRows; ++i) {
+        const T* from = c.data + c.rows[row + i];
+#pragma GCC unroll 4
+        for (int j = 0; j < kVectors; ++j, from += kLanes<T>) {
+          sums[i][j] += j + 1 < kVectors || last_lanes == kLanes<T> ? load(from) : load_first(from, last_lanes);
+        }
+      }
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < kRows; ++i) {
+      T* to = c.data + c.rows[row + i];
+#pragma GCC unroll 4
+      for (int j = 0; j < kVectors; ++j, to += kLanes<T>) {
+        j + 1 < kVectors || last_lanes == kLanes<T> ? store(to, sums[i][j]) : store_first(to, sums[i][j], last_lanes);
+      }
+    }
+  }
+}
+
+// Shares the rows evenly between the fewest tiles, because a short tile has too few sums to hide their latency.
+template <typename T, int kVectors = kPanelVectors>
+void multiply_panel(const PanelProduct<T>& product) {
+  if constexpr (kVectors > 1) {
+    if (product.size.n <= (kVectors - 1) * kLanes<T>) return multiply_panel<T, kVectors - 1>(product);
+  }
+  constexpr int kRows = tile_rows(kVectors);
+  static constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+    return std::array{&multiply_tiles<T, kIndex + 1, kVectors>...};
+  }(std::make_integer_sequence<int, kRows>{});
+
+  const int64_t m = product.size.m;
+  const int64_t tiles = (m + kRows - 1) / kRows;
+  const int64_t height = m / tiles;
+  const int64_t in_taller_tiles = m % tiles * (height + 1);
+  if (in_taller_tiles > 0) kTiles[height](product, 0, in_taller_tiles);
+  kTiles[height - 1](product, in_taller_tiles, m);
+}
+
+constexpr int kInnerRows = 4;
+constexpr int kInnerColumns = kRegisters == 32 ? 5 : 2;
+
+// The tile at (row, column). Past the last row of a, it repeats that row and drops the sums.
+template <typename T, int kColumns>
+void inner_product_tile(const InnerProducts<T>& product, int64_t row, int64_t column) {
+  const int64_t rows = std::min<int64_t>(kInnerRows, product.size.m - row);
+  std::array<const T*, kInnerRows> a;
+  std::array<std::array<Vector<T>, kColumns>, kInnerRows> sums{};
+#pragma GCC unroll 4
+  for (int i = 0; i < kInnerRows; ++i) a[i] = product.a.row(row + std::min<int64_t>(i, rows - 1));
+
+  const auto step = [&](int64_t k, auto read) TENSORMILL_INLINE {
+#pragma GCC unroll 8
+    for (int j = 0; j < kColumns; ++j) {
+#pragma GCC unroll 4
+      for (int i = 0; i < kInnerRows; ++i) sums[i][j] += read(a[i] + k) * read(product.b.row(column + j) + k);
+    }
+  };
+  int64_t k = 0;
+  for (; k + kLanes<T> <= product.size.k; k += kLanes<T>) step(k, [](const T* from) { return load(from); });
+  if (k < product.size.k) step(k, [&](const T* from) { return load_first(from, product.size.k - k); });
+
+#pragma GCC unroll 4
+  for (int i = 0; i < kInnerRows; ++i) {
+    if (i >= rows) break;
+#pragma GCC unroll 8
+    for (int j = 0; j < kColumns; ++j) {
+      T& c = product.c.row(row + i)[(column + j) * product.c_column_stride];
+      c = sum_lanes<T>(sums[i][j]) + (product.accumulate ? c : 0);
+    }
+  }
+}
+
+template <typename T>
+void inner_products(const InnerProducts<T>& product) {
+  static constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+    return std::array{&inner_product_tile<T, kIndex + 1>...};
+  }(std::make_integer_sequence<int, kInnerColumns>{});
+
+  for (int64_t row = 0; row < product.size.m; row += kInnerRows) {
+    for (int64_t column = 0; column < product.size.n; column += kInnerColumns) {
+      kTiles[std::min<int64_t>(kInnerColumns, product.size.n - column) - 1](product, row, column);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tensormill::cpu
