@@ -1,0 +1,67 @@
+// Runs parts of a graph, and owns the variables, queues and random streams that last between runs. Any thread may call
+// any method, and runs may overlap.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/tensor.h"
+#include "graph/graph.h"
+
+namespace tensormill {
+
+struct Plan;
+
+struct SessionOptions {
+  int cpu_devices = 1;
+  bool allow_soft_placement = false;
+  std::chrono::milliseconds timeout{0};  // For each run; zero for none.
+  bool interpret = false;                // Use the scalar evaluator, which is the reference, in place of compiled code.
+};
+
+// What a step takes, gives and does.
+struct Signature {
+  std::vector<Output> feeds;
+  std::vector<Output> fetches;
+  std::vector<Node*> targets;
+
+  bool operator==(const Signature&) const = default;
+};
+
+struct RunOptions {
+  std::chrono::milliseconds timeout{0};  // Zero for the session's.
+
+  // Called on the running thread about every 50 ms of a long step or wait. If it returns true, the step is cancelled.
+  std::function<bool()> is_interrupted;
+};
+
+class Session {
+ public:
+  explicit Session(std::shared_ptr<Graph> graph, SessionOptions options = {});
+  ~Session();
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+
+  // The plan for a signature, from a bounded cache. It stays valid as the graph grows, for this session only.
+  std::shared_ptr<const Plan> prepare(const Signature& signature);
+
+  // Takes a tensor for each feed, checks its dtype and static shape, and gives one for each fetch. Feeds may be
+  // borrowed. Results are never borrowed, and never change; one that is_sole_owner() is the caller's to write.
+  std::vector<Tensor> run(const Plan& plan, std::span<const Tensor> feeds, const RunOptions& options = {});
+
+  // Cancels the runs in progress, waits for them, and frees the session's state. Later runs fail.
+  void close();
+
+  // Full names, such as "/job:localhost/replica:0/task:0/device:CPU:0".
+  std::vector<std::string> devices() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tensormill
