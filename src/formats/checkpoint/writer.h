@@ -1,0 +1,28 @@
+// Writes and deletes checkpoints in TensorFlow's V2 format. Any thread or process may call these, even for one prefix.
+//
+// Whenever the process or the machine dies, the prefix holds the old checkpoint or the new one, in files that
+// TensorFlow reads as they are. The next save in that directory removes whatever else was left.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/tensor.h"
+#include "formats/checkpoint/slice.h"
+
+namespace tensormill {
+
+struct SavedTensor {
+  std::string name;
+  Tensor value;
+  std::optional<TensorSlice> slice;  // The part of the tensor `name` that `value` is, if not all.
+};
+
+// Makes the prefix's directory if need be.
+void write_checkpoint(const std::string& prefix, std::span<const SavedTensor> tensors);
+
+// Removes the index and the shards, which need not exist.
+void delete_checkpoint(const std::string& prefix);
+
+}  // namespace tensormill

@@ -1,0 +1,58 @@
+#include "formats/crc32c.h"
+
+#include <array>
+
+#ifdef __x86_64__
+#include <nmmintrin.h>
+#endif
+
+#include "formats/little_endian.h"
+
+namespace tensormill {
+namespace {
+
+constexpr uint32_t kPolynomial = 0x82f63b78;
+
+// kTables[n][b] is the remainder of the byte b followed by n zero bytes.
+constexpr auto kTables = [] {
+  std::array<std::array<uint32_t, 256>, 8> tables{};
+  for (uint32_t byte = 0; byte < 256; ++byte) {
+    uint32_t remainder = byte;
+    for (auto& table : tables) {
+      for (int bit = 0; bit < 8; ++bit) remainder = (remainder >> 1) ^ ((remainder & 1) * kPolynomial);
+      table[byte] = remainder;
+    }
+  }
+  return tables;
+}();
+
+#ifdef __x86_64__
+[[gnu::target("sse4.2")]] uint32_t sse_crc32c(std::string_view bytes, uint32_t crc) {
+  uint64_t state = ~crc;
+  for (; bytes.size() >= 8; bytes.remove_prefix(8)) state = _mm_crc32_u64(state, number_at<uint64_t>(bytes.data()));
+  for (const char byte : bytes) state = _mm_crc32_u8(state, byte);
+  return ~state;
+}
+#endif
+
+}  // namespace
+
+uint32_t portable_crc32c(std::string_view bytes, uint32_t crc) {
+  uint32_t state = ~crc;
+  for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
+    const uint64_t word = number_at<uint64_t>(bytes.data()) ^ state;
+    state = 0;
+    for (int i = 0; i < 8; ++i) state ^= kTables[7 - i][(word >> (8 * i)) & 0xff];
+  }
+  for (const char byte : bytes) state = (state >> 8) ^ kTables[0][(state ^ byte) & 0xff];
+  return ~state;
+}
+
+uint32_t crc32c(std::string_view bytes, uint32_t crc) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("sse4.2")) return sse_crc32c(bytes, crc);
+#endif
+  return portable_crc32c(bytes, crc);
+}
+
+}  // namespace tensormill

@@ -1,0 +1,29 @@
+// Writes a new event file for TensorBoard. Any thread may call it.
+//
+// An event reaches the kernel before `write` returns, so a killed process loses none, and no thread has to flush them.
+#pragma once
+
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "base/file_system.h"
+
+namespace tensormill {
+
+class EventWriter {
+ public:
+  // Makes the directory if need be, and never touches an existing file.
+  explicit EventWriter(const std::string& directory, std::string_view suffix = "");
+
+  const std::string& path() const { return file_.path(); }
+
+  void write(std::string_view serialized_event);
+  void sync();
+
+ private:
+  std::mutex mutex_;
+  OutputFile file_;
+};
+
+}  // namespace tensormill

@@ -1,0 +1,23 @@
+// Tensors and shapes to and from their messages. Any thread may call these.
+#pragma once
+
+#include "base/shape.h"
+#include "base/tensor.h"
+
+namespace tensorflow {
+class TensorProto;
+class TensorShapeProto;
+}  // namespace tensorflow
+
+namespace tensormill {
+
+// These throw kInvalidArgument for a message that contradicts itself.
+Shape from_proto(const tensorflow::TensorShapeProto& proto);
+Tensor from_proto(const tensorflow::TensorProto& proto);
+
+// These fill an empty message. A tensor whose elements are all alike takes the room of one; any other must be under the
+// 2 GB that a message can hold.
+void to_proto(const Shape& shape, tensorflow::TensorShapeProto& proto);
+void to_proto(const Tensor& tensor, tensorflow::TensorProto& proto);
+
+}  // namespace tensormill

@@ -1,0 +1,55 @@
+#include "base/file_system.h"
+
+#include "temporary_directory.h"
+
+namespace tensormill {
+namespace {
+
+using testing::ElementsAre;
+using FileSystem = InTemporaryDirectory;
+
+TEST_F(FileSystem, ErrorsHaveTensorFlowsCodesAndNameTheFile) {
+  overwrite("file", "abc");
+  EXPECT_THAT([&] { InputFile(path("absent")); }, Fails(Code::kNotFound, path("absent")));
+  EXPECT_THAT([&] { InputFile{directory}; }, Fails(Code::kFailedPrecondition, directory));
+  EXPECT_THAT([&] { make_directories(path("file/a")); }, Fails(Code::kFailedPrecondition, path("file")));
+  EXPECT_THAT([&] { OutputFile(path("file"), OutputFile::IfExists::kFail); },
+              Fails(Code::kAlreadyExists, path("file")));
+  EXPECT_THAT([&] { remove_file(path("file") + '\0' + "x"); }, Fails(Code::kInvalidArgument, "zero byte"));
+  std::string four(4, ' ');
+  EXPECT_THAT([&] { InputFile(path("file")).read(0, four); }, Fails(Code::kDataLoss, path("file")));
+}
+
+TEST_F(FileSystem, SmallAndLargeWritesKeepTheirOrder) {
+  const std::string large(1 << 20, 'x');
+  OutputFile file(path("file"), OutputFile::IfExists::kFail);
+  for (const std::string& bytes : {std::string("a"), large, std::string("b")}) file.append(bytes);
+  file.flush();
+  EXPECT_EQ(contents("file"), "a" + large + "b");
+}
+
+TEST_F(FileSystem, ADraftIsInvisibleUntilCommitted) {
+  replace_file(path("file"), "old");
+  Draft(path("file")).file().append("dropped");
+  Draft draft(path("file"));
+  draft.file().append("new");
+  draft.file().flush();
+  EXPECT_EQ(contents("file"), "old");
+  draft.commit(path("file"));
+  EXPECT_EQ(contents("file"), "new");
+  EXPECT_THAT(files(), ElementsAre("file"));
+}
+
+TEST_F(FileSystem, SweepingTakesOnlyAbandonedDrafts) {
+  overwrite(".dead.0123abcd.tensormill-draft", "");
+  overwrite(".other", "");
+  Draft live(path("live"));
+  std::vector<std::string> recovered;
+  sweep_drafts(directory, [&](const std::string& path) { recovered.push_back(path); });
+  live.commit(path("live"));
+  EXPECT_THAT(recovered, ElementsAre(path("dead")));
+  EXPECT_THAT(files(), ElementsAre(".other", "live"));
+}
+
+}  // namespace
+}  // namespace tensormill
