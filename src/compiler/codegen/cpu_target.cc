@@ -1,0 +1,33 @@
+#include "compiler/codegen/cpu_target.h"
+
+#include <absl/strings/str_join.h>
+#include <llvm/ADT/StringMap.h>
+#include <llvm/TargetParser/Host.h>
+
+#include <set>
+
+namespace tensormill::codegen {
+namespace {
+
+CpuTarget detect() {
+  const llvm::StringMap<bool> has = llvm::sys::getHostCPUFeatures();
+  std::set<std::string> features;
+  for (const auto& [name, present] : has) features.insert((present ? "+" : "-") + name.str());
+
+  const bool avx512 = has.lookup("avx512bw") && has.lookup("avx512dq") && has.lookup("avx512vl");
+  const int register_bytes = avx512 ? 64 : has.lookup("avx") ? 32 : 16;
+  return {.name = llvm::sys::getHostCPUName().str(),
+          .features = absl::StrJoin(features, ","),
+          .register_bytes = register_bytes,
+          .lanes = register_bytes / static_cast<int>(sizeof(float)),
+          .has_masks = avx512};
+}
+
+}  // namespace
+
+const CpuTarget& host_target() {
+  static const CpuTarget target = detect();
+  return target;
+}
+
+}  // namespace tensormill::codegen
