@@ -1,0 +1,237 @@
+#include <gtest/gtest.h>
+
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <random>
+
+#include "base/denormals.h"
+#include "base/error.h"
+#include "compiler/codegen/cpu_compiler.h"
+#include "compiler/codegen/kernel_case.h"
+
+namespace tensormill::codegen {
+namespace {
+
+using enum DType;
+using enum ir::Fn;
+using ir::Fn;
+using Id = KernelCase::Id;
+
+constexpr DType kDTypes[] = {kBool,   kInt8,   kInt16,   kInt32,    kInt64,   kUInt8,  kUInt16,
+                             kUInt32, kUInt64, kFloat16, kBFloat16, kFloat32, kFloat64};
+// Every length of a partial vector of 16, and rows that reach each loop.
+constexpr int64_t kWidths[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 32, 43, 64, 87, 151};
+
+Tensor zeros(DType dtype, int64_t size) { return Tensor::filled(dtype, {size}, 0); }
+
+template <typename T>
+Tensor converted(const std::vector<T>& values, DType dtype) {
+  return ir::apply(kCast, dtype, std::array{Tensor::borrow(dtype_of<T>, {std::ssize(values)}, values.data())});
+}
+
+Tensor extreme_values(DType dtype) {
+  if (kFloatTypes.contains(dtype)) {
+    std::vector<double> values{std::numeric_limits<double>::quiet_NaN()};
+    for (const double x :
+         {0.0,   5e-324, 1e-42, 1e-30, 1e-8,    0.3,    0.5,          1.0,    1.00390625, 1.5,  2.5,   3.0,
+          300.7, 88.5,   100.0, 709.0, 65520.0, 0x1p31, 0x1p31 + 300, 0x1p63, 0x1p64,     3e38, 1e308, HUGE_VAL}) {
+      values.insert(values.end(), {x, -x});
+    }
+    return converted(values, dtype);
+  }
+  std::vector<uint64_t> values{
+      0, 1, 2, 3, 5, 31, 33, 64, 1000003, ~0ULL, ~0ULL - 1, ~0ULL - 6, (1ULL << 60) + (1ULL << 36) + 1};
+  for (const int bit : {7, 15, 31, 63}) values.insert(values.end(), {1ULL << bit, (1ULL << bit) - 1});
+  return converted(values, dtype);
+}
+
+int ulps_for(Fn fn) { return (fn >= kExp && fn <= kTan) || fn == kPow ? 3 : 0; }
+
+// Every function on every pair of values. With `uniform`, the operands are scalars in each row.
+KernelCase all_functions(DType dtype, bool uniform) {
+  const Tensor values = extreme_values(dtype);
+  const int64_t n = values.size();
+  KernelCase test(uniform ? Dims{n, n, 1} : Dims{1, n, n});
+  const Id x = test.load(values, {uniform ? Dims{0, 1, 0} : Dims{0, 0, 1}});
+  const Id y = test.load(values, {uniform ? Dims{1, 0, 0} : Dims{0, 1, 0}});
+
+  std::vector<Id> results;
+  const auto add = [&](Fn fn, DType to, const std::vector<Id>& operands) {
+    results.push_back(test.map(fn, to, operands));
+  };
+  const auto add_all = [&](std::initializer_list<Fn> fns) {
+    for (const Fn fn : fns) add(fn, fn >= kEqual ? kBool : dtype, fn >= kAdd ? std::vector{x, y} : std::vector{x});
+  };
+  add_all({kCopy, kAdd, kMin, kLess});
+  add(kSelect, dtype, {results.back(), y, x});
+  for (const DType to : kDTypes) {
+    if (!kHalfTypes.contains(dtype) || to == kFloat32) add(kCast, to, {x});
+    if (size_of(to) == size_of(dtype)) add(kBitcast, to, {x});
+  }
+  if (!kHalfTypes.contains(dtype))
+    add_all({kNeg, kAbs, kSub, kMul, kDiv, kRem, kPow, kMax, kEqual, kNotEqual, kLessEqual});
+  if (!kFloatTypes.contains(dtype)) add_all({kNot, kAnd, kOr, kXor, kShiftLeft, kShiftRight});
+  if (dtype == kFloat32 || dtype == kFloat64) {
+    add_all({kFloor, kCeil, kRound, kSqrt, kExp, kExpm1, kLog, kLog1p, kTanh, kSigmoid, kErf, kSin, kCos, kTan});
+  }
+  for (const Id id : results) {
+    const ir::Statement result = test.kernel().body[id];
+    test.store(zeros(result.dtype, n * n), {uniform ? Dims{n, 1, 0} : Dims{0, n, 1}}, kCopy, id, ulps_for(result.fn));
+  }
+  return test;
+}
+
+class Codegen : public testing::TestWithParam<CpuTarget> {};
+
+INSTANTIATE_TEST_SUITE_P(Targets, Codegen, testing::ValuesIn(test_targets()), [](const auto& info) {
+  return std::to_string(info.index) + "_" + std::to_string(info.param.lanes) + "_lanes";
+});
+
+TEST_P(Codegen, EveryFunctionMatchesTheReference) {
+  for (const DType dtype : kDTypes) {
+    for (const bool uniform : {false, true}) all_functions(dtype, uniform).check(GetParam());
+  }
+}
+
+TEST_P(Codegen, InlineFunctionsAreAccurate) {
+  // Random bits reach every exponent, and the second half covers the range in which the functions bend.
+  constexpr int64_t kSize = 20000;
+  std::mt19937 random(1);
+  const Tensor x(kFloat32, {kSize});
+  for (int64_t i = 0; i < kSize; ++i) {
+    const float spread = std::uniform_real_distribution<float>(-1, 1)(random);
+    x.data<float>()[i] =
+        i < kSize / 2 ? std::bit_cast<float>(static_cast<uint32_t>(random())) : spread * (i % 4 == 0 ? 110 : 4);
+  }
+  KernelCase test({kSize});
+  const Id input = test.load(x, {{1}});
+  for (const Fn fn : {kExp, kExpm1, kLog, kLog1p, kTanh, kSigmoid, kErf}) {
+    test.store(zeros(kFloat32, kSize), {{1}}, kCopy, test.map(fn, kFloat32, {input}), ulps_for(fn));
+  }
+  test.check(GetParam());
+}
+
+TEST_P(Codegen, LogarithmTakesDenormalsForZeroWhenTheyAreFlushed) {
+  KernelCase test({4});
+  const Id x = test.load(converted<double>({1e-42, -1e-42, 0x1p-126, 0}, kFloat32), {{1}});
+  test.store(zeros(kFloat32, 4), {{1}}, kCopy, test.map(kLog, kFloat32, {x}), 1);
+  const FlushDenormals flush;
+  test.check(GetParam());
+}
+
+TEST_P(Codegen, ProductsAndSumsRoundSeparately) {
+  KernelCase test({19});
+  const Id x = test.load(Tensor::filled(kFloat32, {19}, 1 + 0x1p-12), {{1}});
+  const Id y = test.load(Tensor::filled(kFloat32, {1}, -1), {{0}});
+  test.store(zeros(kFloat32, 19), {{1}}, kCopy, test.map(kAdd, kFloat32, {test.map(kMul, kFloat32, {x, x}), y}));
+  test.check(GetParam());
+}
+
+TEST_P(Codegen, MovesElementsOfEverySizeAtEveryStride) {
+  for (const DType dtype : {kBool, kInt8, kBFloat16, kFloat32, kInt64}) {
+    for (const int64_t n : kWidths) {
+      const Tensor x = random_integers(dtype, 6 * n, 0, dtype == kBool ? 1 : 100);
+      KernelCase test({2, 3, n});
+      const Id dense = test.load(x, {{3 * n, n, 1}});
+      const Id reversed = test.load(x, {{-3 * n, -n, -1}, 6 * n - 1});
+      const Id broadcast = test.load(x, {{1, 2, 0}});
+      test.store(zeros(dtype, 6 * n), {{1, 2, 6}}, kCopy, dense);
+      test.store(zeros(dtype, 6 * n), {{3 * n, n, 1}}, kCopy, reversed);
+      test.store(zeros(dtype, 6 * n + 5), {{3 * n + 3, n + 1, 1}}, kCopy, broadcast);  // The gaps must survive.
+      test.store(zeros(dtype, 3), {{0, 1, 0}}, kCopy, dense);
+      test.check(GetParam());
+    }
+  }
+}
+
+TEST_P(Codegen, UpdatesInPlace) {
+  for (const int64_t n : kWidths) {
+    const Tensor x = random_integers(kFloat64, n, 1, 100);
+    KernelCase test({n});
+    const Id value = test.load(x, {{1}});
+    test.store(x, {{1}}, kCopy, test.map(kMul, kFloat64, {value, value}));
+    test.check(GetParam());
+  }
+}
+
+TEST_P(Codegen, CountsIndices) {
+  for (const int64_t n : kWidths) {
+    KernelCase test({2, n});
+    for (const int64_t stride : {0, 1, -7}) {
+      test.store(zeros(kInt64, 2 * n), {{n, 1}}, kCopy, test.index({{1LL << 40, stride}, -5}));
+    }
+    test.check(GetParam());
+  }
+}
+
+TEST_P(Codegen, ReducesRowsAndColumns) {
+  const std::pair<Fn, DType> reductions[] = {{kAdd, kFloat32}, {kAdd, kFloat64}, {kAdd, kInt8},    {kMul, kInt64},
+                                             {kMul, kFloat32}, {kMin, kFloat64}, {kMax, kFloat32}, {kMin, kUInt16},
+                                             {kMax, kInt32},   {kAnd, kBool},    {kOr, kBool},     {kMax, kFloat16}};
+  for (const auto [fn, dtype] : reductions) {
+    for (const int64_t n : kWidths) {
+      // Values that a wrong identity would spoil, and that keep a product from overflowing.
+      const int low = fn == kMax ? -99 : fn == kOr ? 0 : 1;
+      const Tensor x = random_integers(dtype, 3 * n, low, fn == kMul ? 2 : fn == kOr ? 0 : low + 90);
+      if (dtype == kBool) x.data<bool>()[2 * n - 1] ^= true;
+      if (dtype == kFloat32 && fn == kMax) x.data<float>()[n + n / 2] = NAN;
+      KernelCase test({3, n});
+      const Id value = test.load(x, {{n, 1}});
+      test.store(random_integers(dtype, 3, low, low), {{1, 0}}, fn, value);
+      test.store(random_integers(dtype, n, low, low), {{0, 1}}, fn, value);
+      test.check(GetParam());
+    }
+  }
+}
+
+TEST_P(Codegen, SumsSeveralThingsAtOnce) {
+  for (const int64_t n : kWidths) {
+    KernelCase test({3, n});
+    const Id x = test.map(kCast, kFloat64, {test.load(random_integers(kFloat32, 3 * n, -99, 99), {{n, 1}})});
+    const Id uniform = test.load(random_integers(kInt32, 3, 1, 9), {{1, 0}});
+    test.store(zeros(kFloat64, 3), {{1, 0}}, kAdd, x);
+    test.store(zeros(kFloat64, 1), {{0, 0}}, kAdd, test.map(kMul, kFloat64, {x, x}));
+    test.store(zeros(kInt32, 3), {{1, 0}}, kAdd, uniform);
+    test.check(GetParam());
+  }
+}
+
+TEST_P(Codegen, GathersAndScattersInOrder) {
+  for (const DType dtype : {kUInt8, kFloat32}) {
+    for (const int64_t n : kWidths) {
+      const Tensor table = random_integers(dtype, n + 2, 0, 100);
+      KernelCase test({4, n});
+      const Id each = test.load(random_integers(kInt64, 4 * n, 1000000, 1000002), {{n, 1}});
+      const Id per_row = test.load(random_integers(kInt64, 4, 0, 2), {{1, 0}});
+      // A lane that does not exist has no offset to make up for this base.
+      const Id gathered = test.load(table, {{0, 1}, -1000000, each});
+      const Id sliced = test.load(table, {{0, 1}, 0, per_row});
+      test.store(zeros(dtype, 3), {{0, 0}, -1000000, each}, kCopy, sliced);
+      test.store(zeros(dtype, n + 2), {{0, 1}, -1000000, each}, kAdd, sliced);
+      test.store(zeros(dtype, n + 2), {{0, 1}, 0, per_row}, kAdd, gathered);
+      test.store(zeros(dtype, 3), {{0, 0}, 0, per_row}, kAdd, gathered);
+      test.store(zeros(dtype, 2 * n + 2), {{1, 2}}, kMax, gathered);
+      test.check(GetParam());
+    }
+  }
+}
+
+TEST(CodegenErrors, RejectsMalformedKernels) {
+  const auto compile = [](DType loaded, Fn fn, DType dtype, const std::vector<Id>& operands) {
+    KernelCase test({1});
+    test.load(Tensor(loaded, {1}), {{1}});
+    test.map(fn, dtype, operands);
+    compile_object(test.kernel(), host_target());
+  };
+  EXPECT_NO_THROW(compile(kInt32, kAdd, kInt32, {0, 0}));
+  EXPECT_THROW(compile(kInt32, kAdd, kInt32, {0}), Error);
+  EXPECT_THROW(compile(kInt32, kAdd, kInt32, {0, 7}), Error);
+  EXPECT_THROW(compile(kInt32, kAdd, kInt64, {0, 0}), Error);
+  EXPECT_THROW(compile(kInt32, kExp, kInt32, {0}), Error);
+  EXPECT_THROW(compile(kInt32, kBitcast, kInt64, {0}), Error);
+  EXPECT_THROW(compile(kComplex64, kNeg, kComplex64, {0}), Error);
+}
+
+}  // namespace
+}  // namespace tensormill::codegen
