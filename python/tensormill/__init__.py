@@ -1,0 +1,19 @@
+"""Tensormill: TensorFlow 1.15's API on a compiling engine.
+
+Each module below publishes its own names with `framework.exports.export`.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import tensormill.client.session
+import tensormill.compat
+import tensormill.errors
+import tensormill.framework.indexed_slices
+import tensormill.ops.assign
+import tensormill.ops.sources
+import tensormill.ops.variables
+import tensormill.raw_ops
+
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any: ...

@@ -1,0 +1,1 @@
+"""Graphs, tensors and their types: what every op is built from."""

@@ -1,0 +1,1 @@
+"""The public op functions, a module for each family."""

@@ -1,0 +1,1 @@
+"""Optimizers and the state of a training run."""
