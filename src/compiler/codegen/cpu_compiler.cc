@@ -101,7 +101,7 @@ std::string compile_object(const ir::Kernel& kernel, const CpuTarget& target) {
 
 std::string compiler_identity(const CpuTarget& target) {
   return fmt::format("{} LLVM {} {} {} {} {} {} {}\n", TENSORMILL_GENERATOR_HASH, LLVM_VERSION_STRING, LLVM_HOST_TRIPLE,
-                     target.name, target.features, target.register_bytes, target.lanes, target.has_masks);
+                     target.name, target.features, target.register_bytes, target.lanes, static_cast<int>(target.masks));
 }
 
 }  // namespace tensormill::codegen

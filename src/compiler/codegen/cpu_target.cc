@@ -14,13 +14,16 @@ CpuTarget detect() {
   std::set<std::string> features;
   for (const auto& [name, present] : has) features.insert((present ? "+" : "-") + name.str());
 
+  const bool avx = has.lookup("avx");
   const bool avx512 = has.lookup("avx512bw") && has.lookup("avx512dq") && has.lookup("avx512vl");
-  const int register_bytes = avx512 ? 64 : has.lookup("avx") ? 32 : 16;
+  const int register_bytes = avx512 ? 64 : avx ? 32 : 16;
   return {.name = llvm::sys::getHostCPUName().str(),
           .features = absl::StrJoin(features, ","),
           .register_bytes = register_bytes,
           .lanes = register_bytes / static_cast<int>(sizeof(float)),
-          .has_masks = avx512};
+          .masks = avx512 ? Masks::kAll
+                   : avx  ? Masks::kWordLoads
+                          : Masks::kNone};
 }
 
 }  // namespace

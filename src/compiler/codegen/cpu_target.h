@@ -5,14 +5,19 @@
 
 namespace tensormill::codegen {
 
+// Which accesses can skip lanes quickly.
+enum class Masks {
+  kNone,       // NEON and SSE.
+  kWordLoads,  // AVX: loads of 4- and 8-byte elements. Its masked stores are microcoded on AMD.
+  kAll,        // AVX-512, which also has quick gathers and scatters of such elements.
+};
+
 struct CpuTarget {
   std::string name;        // LLVM's: "znver3".
   std::string features;    // LLVM's: "+avx2,-avx512f".
   int register_bytes = 0;  // Of a vector register.
   int lanes = 0;           // The elements that a kernel handles at once: a power of two.
-  bool has_masks = false;  // Whether masked loads, stores, gathers and scatters are quick.
-
-  bool operator==(const CpuTarget&) const = default;
+  Masks masks = Masks::kNone;
 };
 
 // The CPU that this process runs on. Any thread may call it.

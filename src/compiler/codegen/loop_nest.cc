@@ -21,10 +21,8 @@ namespace {
 using ir::Fn;
 using ir::Statement;
 using ir::Stride;
-using llvm::BasicBlock;
 using llvm::Value;
 using Kind = Statement::Kind;
-using Values = llvm::SmallVector<Value*, 8>;
 
 // Whether `fn` takes many instructions or a long one.
 bool is_expensive(Fn fn) { return (fn >= Fn::kSqrt && fn <= Fn::kTan) || (fn >= Fn::kDiv && fn <= Fn::kPow); }
@@ -36,9 +34,9 @@ class LoopNest {
         rank_(kernel.rank),
         lanes_(target.lanes),
         function_(function),
-        b_(BasicBlock::Create(function.getContext(), "entry", &function)),
-        memory_(b_, target),
+        b_(llvm::BasicBlock::Create(function.getContext(), "entry", &function)),
         emitter_(b_, [&](Fn fn, auto operands) { return call_sleef(b_, target, fn, operands); }),
+        memory_(b_, emitter_, target),
         lines_(body_.size()) {
     classify();
   }
@@ -54,6 +52,7 @@ class LoopNest {
         starts.push_back(b_.CreatePtrAdd(b_.CreateLoad(b_.getPtrTy(), slot), base));
       }
     }
+    tail_ = memory_.tail_of(geometry(rank_ - 1));
     emit_loops(0, starts);
     b_.CreateRetVoid();
   }
@@ -113,53 +112,16 @@ class LoopNest {
                                           : memory_.advance(body_[id].dtype, from, elements);
   }
 
-  // Control flow. Both helpers thread `state` through the code that they wrap, and return its final value.
-
-  BasicBlock* new_block() { return BasicBlock::Create(b_.getContext(), "", &function_); }
-
-  Values new_phis(const Values& values, BasicBlock* from) {
-    Values phis;
-    for (Value* value : values) phis.push_back(b_.CreatePHI(value->getType(), 2));
-    add_incoming(phis, values, from);
-    return phis;
-  }
-
-  static void add_incoming(const Values& phis, const Values& values, BasicBlock* from) {
-    for (size_t i = 0; i < phis.size(); ++i) llvm::cast<llvm::PHINode>(phis[i])->addIncoming(values[i], from);
-  }
-
   // For i = begin, begin + step, ... until it equals `end`, which `begin` does not.
   Values loop(Value* begin, Value* end, int step, Values state, llvm::function_ref<void(Value* i, Values&)> body) {
-    BasicBlock* before = b_.GetInsertBlock();
-    BasicBlock* top = new_block();
-    b_.CreateBr(top);
-    b_.SetInsertPoint(top);
-    const Values counter = new_phis({begin}, before);
-    const Values phis = state = new_phis(state, before);
-    body(counter[0], state);
-    Value* next = b_.CreateAdd(counter[0], b_.getInt64(step));
-    add_incoming(counter, {next}, b_.GetInsertBlock());
-    add_incoming(phis, state, b_.GetInsertBlock());
-    BasicBlock* after = new_block();
-    b_.CreateCondBr(b_.CreateICmpNE(next, end), top, after);
-    b_.SetInsertPoint(after);
+    state.push_back(begin);
+    state = emit_do_while(b_, state, [&](Values& current) {
+      Value* i = current.pop_back_val();
+      body(i, current);
+      return b_.CreateICmpNE(current.emplace_back(b_.CreateAdd(i, b_.getInt64(step))), end);
+    });
+    state.pop_back();
     return state;
-  }
-
-  Values unless_equal(Value* x, Value* y, const Values& state, llvm::function_ref<Values()> body) {
-    BasicBlock* before = b_.GetInsertBlock();
-    BasicBlock* then = new_block();
-    BasicBlock* after = new_block();
-    b_.CreateCondBr(b_.CreateICmpNE(x, y), then, after);
-    b_.SetInsertPoint(then);
-    const Values changed = body();
-    BasicBlock* last = b_.GetInsertBlock();
-    b_.CreateBr(after);
-    after->moveAfter(last);
-    b_.SetInsertPoint(after);
-    Values merged = new_phis(state, before);
-    add_incoming(merged, changed, last);
-    return merged;
   }
 
   void emit_loops(int depth, const Values& starts) {
@@ -181,20 +143,18 @@ class LoopNest {
     Value* done = b_.getInt64(0);
     const auto emit_vectors = [&](int at_once) {
       Value* end = b_.CreateAnd(extent, b_.getInt64(-at_once * lanes_));
-      totals = unless_equal(done, end, totals, [&] { return emit_vector_loop(done, end, at_once, totals); });
+      totals = emit_if(b_, b_.CreateICmpNE(done, end), totals,
+                       [&](Values& current) { current = emit_vector_loop(done, end, at_once, current); });
       done = end;
     };
     if (const int at_once = vectors_at_once(); at_once > 1) emit_vectors(at_once);
     emit_vectors(1);
-    totals = unless_equal(done, extent, totals, [&] {
-      Values updated = totals;
-      emit_vector(done, b_.CreateAnd(extent, lanes_ - 1), updated);
-      return updated;
-    });
+    totals = emit_if(b_, b_.CreateICmpNE(done, extent), totals,
+                     [&](Values& current) { emit_vector(done, &tail_, current); });
 
     for (size_t i = 0; i < reductions_.size(); ++i) {
-      const int id = reductions_[i];
-      update(body_[id], lines_[id].start, fold_lanes(body_[id], totals[i]));
+      const Statement& s = body_[reductions_[i]];
+      memory_.store(s.dtype, lines_[reductions_[i]].start, s.fn, fold_lanes(s, totals[i]));
     }
   }
 
@@ -209,7 +169,7 @@ class LoopNest {
         case Kind::kLoad: line.scalar = memory_.load_scalar(s.dtype, line.start); break;
         case Kind::kIndex: line.scalar = line.start; break;
         case Kind::kMap: line.scalar = map(s, &Line::scalar); break;
-        case Kind::kStore: update(s, line.start, lines_[s.operands[0]].scalar); continue;
+        case Kind::kStore: memory_.store(s.dtype, line.start, s.fn, lines_[s.operands[0]].scalar); continue;
       }
       line.vector = splat(line.scalar);
     }
@@ -233,9 +193,10 @@ class LoopNest {
     return all;
   }
 
-  // The varying statements, for the vector that starts at element `i` of the row. `live` is as in VectorAddress.
-  void emit_vector(Value* i, Value* live, std::span<Value*> totals) {
+  // The varying statements, for the vector that starts at element `i` of the row.
+  void emit_vector(Value* i, const Tail* tail, std::span<Value*> totals) {
     auto total = totals.begin();
+    llvm::SmallVector<VectorStore> stores;
     for (int id = 0; id < std::ssize(body_); ++id) {
       const Statement& s = body_[id];
       Line& line = lines_[id];
@@ -244,23 +205,24 @@ class LoopNest {
         line.vector = map(s, &Line::vector);
       } else if (is_row_reduction(s)) {
         Value* values = lines_[s.operands[0]].vector;
-        if (live != nullptr)
-          values = b_.CreateSelect(memory_.mask(live), values, splat(emitter_.identity(s.fn, s.dtype)));
+        if (tail != nullptr)
+          values = b_.CreateSelect(memory_.mask(tail), values, splat(emitter_.identity(s.fn, s.dtype)));
         *total = combine(s, values, *total);
         ++total;
-      } else if (const VectorAddress at = address(id, i, live); s.kind == Kind::kStore) {
-        update(s, at, lines_[s.operands[0]].vector);
+      } else if (const VectorAddress at = address(id, i, tail); s.kind == Kind::kStore) {
+        stores.push_back({at, s.fn, lines_[s.operands[0]].vector});
       } else if (s.kind == Kind::kLoad) {
         line.vector = memory_.load(at);
       } else {
         line.vector = b_.CreateAdd(splat(at.first), memory_.lane_positions(at));
       }
     }
+    memory_.store(stores);
   }
 
-  VectorAddress address(int id, Value* i, Value* live) {
+  VectorAddress address(int id, Value* i, const Tail* tail) {
     const Statement& s = body_[id];
-    VectorAddress at{.dtype = s.dtype, .first = lines_[id].start, .live = live};
+    VectorAddress at{.dtype = s.dtype, .first = lines_[id].start, .tail = tail};
     if (s.stride == Stride::kZero) {
       at.stride = b_.getInt64(0);
     } else if (s.stride == Stride::kUnit) {
@@ -298,29 +260,14 @@ class LoopNest {
     return combine(store, b_.CreateExtractElement(vector, 1), b_.CreateExtractElement(vector, uint64_t{0}));
   }
 
-  void update(const Statement& store, Value* pointer, Value* value) {
-    if (store.fn != Fn::kCopy) value = combine(store, memory_.load_scalar(store.dtype, pointer), value);
-    memory_.store_scalar(store.dtype, pointer, value);
-  }
-
-  void update(const Statement& store, const VectorAddress& at, Value* values) {
-    if (store.fn == Fn::kCopy) {
-      memory_.store(at, values);
-    } else if (at.is_contiguous()) {
-      memory_.store(at, combine(store, memory_.load(at), values));
-    } else {  // Lanes may collide.
-      memory_.for_each_lane(
-          at, [&](int lane, Value* pointer) { update(store, pointer, b_.CreateExtractElement(values, lane)); });
-    }
-  }
-
   const std::vector<Statement>& body_;
   const int rank_;
   const int lanes_;
   llvm::Function& function_;
   Builder b_;
-  VectorMemory memory_;
   ScalarEmitter emitter_;
+  VectorMemory memory_;
+  Tail tail_{};
   std::vector<Line> lines_;
   std::vector<int> accesses_;
   std::vector<int> reductions_;  // The stores that combine a whole row into one element.

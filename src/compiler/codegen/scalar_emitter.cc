@@ -190,30 +190,14 @@ Value* ScalarEmitter::power(bool is_signed, Value* x, Value* y) {
   Value* zero = integer_like(x, 0);
   Value* one = integer_like(x, 1);
   Value* negative = b_.CreateICmp(is_signed ? llvm::CmpInst::ICMP_SLT : llvm::CmpInst::ICMP_ULT, y, zero);
-  Value* first_exponent = b_.CreateSelect(negative, zero, y);
-
-  llvm::BasicBlock* before = b_.GetInsertBlock();
-  auto* loop = llvm::BasicBlock::Create(b_.getContext(), "power", before->getParent());
-  auto* after = llvm::BasicBlock::Create(b_.getContext(), "", before->getParent());
-  b_.CreateBr(loop);
-  b_.SetInsertPoint(loop);
-  const auto variable = [&](Value* initial) {
-    llvm::PHINode* phi = b_.CreatePHI(x->getType(), 2);
-    phi->addIncoming(initial, before);
-    return phi;
-  };
-  llvm::PHINode* base = variable(x);
-  llvm::PHINode* exponent = variable(first_exponent);
-  llvm::PHINode* product = variable(one);
-  Value* result = b_.CreateMul(product, b_.CreateSelect(b_.CreateIsNull(b_.CreateAnd(exponent, 1)), one, base));
-  Value* rest = b_.CreateLShr(exponent, 1);
-  base->addIncoming(b_.CreateMul(base, base), loop);
-  exponent->addIncoming(rest, loop);
-  product->addIncoming(result, loop);
-  Value* more = b_.CreateIsNotNull(rest);
-  b_.CreateCondBr(more->getType()->isVectorTy() ? b_.CreateOrReduce(more) : more, loop, after);
-  b_.SetInsertPoint(after);
-  return b_.CreateSelect(negative, zero, result);
+  const Values final_state = emit_do_while(b_, {one, x, b_.CreateSelect(negative, zero, y)}, [&](Values& state) {
+    Value* base = state[1];
+    Value* factor = b_.CreateSelect(b_.CreateIsNull(b_.CreateAnd(state[2], 1)), one, base);
+    state = {b_.CreateMul(state[0], factor), b_.CreateMul(base, base), b_.CreateLShr(state[2], 1)};
+    Value* more = b_.CreateIsNotNull(state[2]);
+    return more->getType()->isVectorTy() ? b_.CreateOrReduce(more) : more;
+  });
+  return b_.CreateSelect(negative, zero, final_state[0]);
 }
 
 Value* ScalarEmitter::on_floats(Fn fn, Value* x, Value* y) {

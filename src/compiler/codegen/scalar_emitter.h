@@ -1,16 +1,13 @@
 // LLVM IR for the table of scalar functions. It takes scalars or vectors of any length, and knows no target.
 #pragma once
 
-#include <llvm/IR/IRBuilder.h>
-
 #include <functional>
 #include <span>
 
+#include "compiler/codegen/control_flow.h"
 #include "compiler/scalar_function.h"
 
 namespace tensormill::codegen {
-
-using Builder = llvm::IRBuilder<>;
 
 // How one element is held in a register: a bool is an i1, and a 16-bit float is its bits.
 llvm::Type* register_type(llvm::LLVMContext& context, DType dtype);

@@ -2,11 +2,13 @@
 
 #include <llvm/IR/Module.h>
 
+#include <array>
 #include <numeric>
 
 namespace tensormill::codegen {
 namespace {
 
+using ir::Fn;
 using llvm::Value;
 
 llvm::Align alignment_of(DType dtype) { return llvm::Align(size_of(dtype)); }
@@ -45,128 +47,155 @@ Value* VectorMemory::advance(DType dtype, Value* pointer, Value* elements) {
   return b_.CreateGEP(memory_type(dtype), pointer, elements);
 }
 
-Value* VectorMemory::load_scalar(DType dtype, Value* pointer) {
-  return from_memory(dtype, b_.CreateAlignedLoad(memory_type(dtype), pointer, alignment_of(dtype)));
-}
-
-void VectorMemory::store_scalar(DType dtype, Value* pointer, Value* value) {
-  b_.CreateAlignedStore(to_memory(dtype, value), pointer, alignment_of(dtype));
-}
-
 Value* VectorMemory::lane_numbers() {
-  const auto numbers = sequence(0, target_.lanes);
+  const auto numbers = sequence(0, lanes_);
   return llvm::ConstantDataVector::get(b_.getContext(), llvm::SmallVector<uint64_t>(numbers.begin(), numbers.end()));
-}
-
-Value* VectorMemory::mask(Value* live) {
-  if (live == nullptr) return b_.getAllOnesMask(llvm::ElementCount::getFixed(target_.lanes));
-  Value* limit = b_.CreateVectorSplat(target_.lanes, b_.CreateTrunc(live, b_.getInt32Ty()));
-  return b_.CreateICmpSLT(b_.CreateTrunc(lane_numbers(), limit->getType()), limit);
-}
-
-Value* VectorMemory::load(const VectorAddress& address) {
-  const DType dtype = address.dtype;
-  auto* type = llvm::FixedVectorType::get(memory_type(dtype), target_.lanes);
-  Value* values = llvm::Constant::getNullValue(type);
-  if (address.is_contiguous()) {
-    if (address.live == nullptr) {
-      values = b_.CreateAlignedLoad(type, address.first, alignment_of(dtype));
-    } else if (target_.has_masks) {
-      values = b_.CreateMaskedLoad(type, address.first, alignment_of(dtype), mask(address.live), values);
-    } else {
-      values = load_pieces(address);
-    }
-  } else if (can_gather(dtype)) {
-    values = b_.CreateMaskedGather(type, lane_pointers(address), alignment_of(dtype), mask(address.live), values);
-  } else {
-    for (int lane = 0; lane < target_.lanes; ++lane) {
-      Value* element =
-          b_.CreateAlignedLoad(memory_type(dtype), lane_pointer(address, lane, zeros()), alignment_of(dtype));
-      values = b_.CreateInsertElement(values, element, lane);
-    }
-  }
-  return from_memory(dtype, values);
-}
-
-void VectorMemory::store(const VectorAddress& address, Value* values) {
-  const llvm::Align alignment = alignment_of(address.dtype);
-  values = to_memory(address.dtype, values);
-  if (address.is_contiguous()) {
-    if (address.live == nullptr) {
-      b_.CreateAlignedStore(values, address.first, alignment);
-    } else if (target_.has_masks) {
-      b_.CreateMaskedStore(values, address.first, alignment, mask(address.live));
-    } else {
-      store_pieces(address, values);
-    }
-  } else if (can_gather(address.dtype)) {
-    b_.CreateMaskedScatter(values, lane_pointers(address), alignment, mask(address.live));
-  } else {
-    for_each_lane(address, [&](int lane, Value* pointer) {
-      b_.CreateAlignedStore(b_.CreateExtractElement(values, lane), pointer, alignment);
-    });
-  }
-}
-
-void VectorMemory::for_each_lane(const VectorAddress& address, llvm::function_ref<void(int, Value*)> visit) {
-  for (int lane = 0; lane < target_.lanes; ++lane) visit(lane, lane_pointer(address, lane, scratch()));
-}
-
-// Without quick masks, a partial vector moves in one piece for each bit of its length: 7 = 4 + 2 + 1. NEON has no
-// masks; those of AVX2 skip bytes, are microcoded on AMD, and do not forward a store to the next load.
-
-Value* VectorMemory::has_piece(Value* live, int length) { return b_.CreateIsNotNull(b_.CreateAnd(live, length)); }
-
-Value* VectorMemory::piece_pointer(const VectorAddress& address, int length, Value* otherwise) {
-  Value* start = 2 * length == target_.lanes ? b_.getInt64(0) : b_.CreateAnd(address.live, b_.getInt64(-2 * length));
-  return b_.CreateSelect(has_piece(address.live, length), advance(address.dtype, address.first, start), otherwise);
-}
-
-Value* VectorMemory::load_pieces(const VectorAddress& address) {
-  llvm::Type* element = memory_type(address.dtype);
-  Value* rest = llvm::Constant::getNullValue(llvm::FixedVectorType::get(element, 1));
-  for (int length = 1; length < target_.lanes; length *= 2) {
-    Value* piece =
-        b_.CreateAlignedLoad(rest->getType(), piece_pointer(address, length, zeros()), alignment_of(address.dtype));
-    Value* front = length == 1 ? piece : blend(b_, has_piece(address.live, length), piece, rest);
-    rest = b_.CreateShuffleVector(front, rest, sequence(0, 2 * length));
-  }
-  return rest;
-}
-
-void VectorMemory::store_pieces(const VectorAddress& address, Value* values) {
-  for (int length = target_.lanes / 2; length >= 1; length /= 2) {
-    Value* front = slice(b_, values, 0, length);
-    b_.CreateAlignedStore(front, piece_pointer(address, length, scratch()), alignment_of(address.dtype));
-    if (length > 1) values = blend(b_, has_piece(address.live, length), slice(b_, values, length, length), front);
-  }
 }
 
 Value* VectorMemory::lane_positions(const VectorAddress& address) {
   Value* positions = lane_numbers();
-  if (address.stride != nullptr)
-    positions = b_.CreateMul(positions, b_.CreateVectorSplat(target_.lanes, address.stride));
-  if (address.offsets != nullptr) positions = b_.CreateAdd(positions, address.offsets);
-  return positions;
+  if (address.stride != nullptr) positions = b_.CreateMul(positions, b_.CreateVectorSplat(lanes_, address.stride));
+  return address.offsets == nullptr ? positions : b_.CreateAdd(positions, address.offsets);
 }
 
 Value* VectorMemory::lane_pointers(const VectorAddress& address) {
   return advance(address.dtype, address.first, lane_positions(address));
 }
 
-Value* VectorMemory::lane_pointer(const VectorAddress& address, int lane, Value* otherwise) {
-  if (address.live != nullptr && lane == target_.lanes - 1) return otherwise;
+Value* VectorMemory::lane_pointer(const VectorAddress& address, int lane, Value* if_missing) {
+  if (address.tail != nullptr && lane == lanes_ - 1) return if_missing;
   Value* position = b_.getInt64(lane);
   if (address.stride != nullptr) position = b_.CreateMul(position, address.stride);
   if (address.offsets != nullptr) position = b_.CreateAdd(position, b_.CreateExtractElement(address.offsets, lane));
   Value* pointer = advance(address.dtype, address.first, position);
-  if (address.live == nullptr || lane == 0) return pointer;
-  return b_.CreateSelect(b_.CreateICmpUGT(address.live, b_.getInt64(lane)), pointer, otherwise);
+  if (address.tail == nullptr || lane == 0) return pointer;
+  return b_.CreateSelect(b_.CreateICmpUGT(address.tail->count, b_.getInt64(lane)), pointer, if_missing);
+}
+
+Tail VectorMemory::tail_of(Value* extent) {
+  Value* count = b_.CreateAnd(extent, lanes_ - 1);
+  Value* limit = b_.CreateVectorSplat(lanes_, b_.CreateTrunc(count, b_.getInt32Ty()));
+  return {count, b_.CreateSub(b_.CreateTrunc(lane_numbers(), limit->getType()), limit)};
+}
+
+Value* VectorMemory::mask(const Tail* tail) {
+  return tail == nullptr ? b_.getAllOnesMask(llvm::ElementCount::getFixed(lanes_)) : b_.CreateIsNeg(tail->signs);
+}
+
+Value* VectorMemory::load_scalar(DType dtype, Value* pointer) {
+  return from_memory(dtype, b_.CreateAlignedLoad(memory_type(dtype), pointer, alignment_of(dtype)));
+}
+
+Value* VectorMemory::load(const VectorAddress& address) {
+  const DType dtype = address.dtype;
+  const llvm::Align alignment = alignment_of(dtype);
+  auto* type = llvm::FixedVectorType::get(memory_type(dtype), lanes_);
+  Value* values = llvm::Constant::getNullValue(type);
+  if (address.is_contiguous()) {
+    if (address.tail == nullptr) {
+      values = b_.CreateAlignedLoad(type, address.first, alignment);
+    } else if (masks_ == Masks::kAll || (masks_ == Masks::kWordLoads && size_of(dtype) >= 4)) {
+      values = b_.CreateMaskedLoad(type, address.first, alignment, mask(address.tail), values);
+    } else {
+      values = load_pieces(address);
+    }
+  } else if (can_gather(dtype)) {
+    values = b_.CreateMaskedGather(type, lane_pointers(address), alignment, mask(address.tail), values);
+  } else {
+    for (int lane = 0; lane < lanes_; ++lane) {
+      Value* element = b_.CreateAlignedLoad(memory_type(dtype), lane_pointer(address, lane, zeros()), alignment);
+      values = b_.CreateInsertElement(values, element, lane);
+    }
+  }
+  return from_memory(dtype, values);
+}
+
+Value* VectorMemory::combine(Fn fn, DType dtype, Value* old_values, Value* values) {
+  return emitter_.emit(fn, dtype, dtype, std::array{old_values, values});
+}
+
+void VectorMemory::store(DType dtype, Value* pointer, Fn fn, Value* values) {
+  if (fn != Fn::kCopy) {
+    Value* old_values =
+        b_.CreateAlignedLoad(values->getType()->getWithNewType(memory_type(dtype)), pointer, alignment_of(dtype));
+    values = combine(fn, dtype, from_memory(dtype, old_values), values);
+  }
+  b_.CreateAlignedStore(to_memory(dtype, values), pointer, alignment_of(dtype));
+}
+
+void VectorMemory::store(std::span<const VectorStore> stores) {
+  llvm::SmallVector<VectorStore> in_pieces;
+  for (const VectorStore& one : stores) {
+    const auto& [address, fn, values] = one;
+    if (!address.is_contiguous()) {
+      scatter(one);
+    } else if (address.tail == nullptr) {
+      store(address.dtype, address.first, fn, values);
+    } else if (masks_ == Masks::kAll && fn == Fn::kCopy) {
+      b_.CreateMaskedStore(to_memory(address.dtype, values), address.first, alignment_of(address.dtype),
+                           mask(address.tail));
+    } else {
+      // A column reduction loads what the last row stored, and a masked store would not forward that.
+      in_pieces.push_back(one);
+    }
+  }
+  if (!in_pieces.empty()) store_pieces(in_pieces);
+}
+
+void VectorMemory::scatter(const VectorStore& one) {
+  const auto& [address, fn, values] = one;
+  if (fn == Fn::kCopy && can_gather(address.dtype)) {
+    b_.CreateMaskedScatter(values, lane_pointers(address), alignment_of(address.dtype), mask(address.tail));
+    return;
+  }
+  for (int lane = 0; lane < lanes_ - (address.tail != nullptr ? 1 : 0); ++lane) {
+    store(address.dtype, lane_pointer(address, lane, scratch()), fn, b_.CreateExtractElement(values, lane));
+  }
+}
+
+// Without masks, a partial vector moves in one piece for each bit of its length: 7 = 4 + 2 + 1.
+
+Value* VectorMemory::has_piece(const Tail& tail, int length) {
+  return b_.CreateIsNotNull(b_.CreateAnd(tail.count, length));
+}
+
+Value* VectorMemory::piece_pointer(const VectorAddress& address, int length) {
+  if (2 * length == lanes_) return address.first;
+  return advance(address.dtype, address.first, b_.CreateAnd(address.tail->count, b_.getInt64(-2 * length)));
+}
+
+Value* VectorMemory::load_pieces(const VectorAddress& address) {
+  Value* rest = llvm::Constant::getNullValue(llvm::FixedVectorType::get(memory_type(address.dtype), 1));
+  for (int length = 1; length < lanes_; length *= 2) {
+    Value* exists = has_piece(*address.tail, length);
+    Value* pointer = b_.CreateSelect(exists, piece_pointer(address, length), zeros());
+    Value* piece = b_.CreateAlignedLoad(rest->getType(), pointer, alignment_of(address.dtype));
+    rest = b_.CreateShuffleVector(length == 1 ? piece : blend(b_, exists, piece, rest), rest, sequence(0, 2 * length));
+  }
+  return rest;
+}
+
+// The stores share their branches, which go the same way in every row. Each piece moves the next one to lane 0.
+void VectorMemory::store_pieces(std::span<const VectorStore> stores) {
+  Values rest;
+  for (const VectorStore& one : stores) rest.push_back(to_memory(one.address.dtype, one.values));
+  for (int length = lanes_ / 2; length >= 1; length /= 2) {
+    Values fronts;
+    for (Value* values : rest) fronts.push_back(slice(b_, values, 0, length));
+    rest = emit_if(b_, has_piece(*stores[0].address.tail, length), fronts, [&](Values& next) {
+      for (size_t i = 0; i < stores.size(); ++i) {
+        const VectorAddress& address = stores[i].address;
+        store(address.dtype, piece_pointer(address, length), stores[i].fn,
+              from_memory(address.dtype, slice(b_, rest[i], 0, length)));
+        next[i] = slice(b_, rest[i], length, length);
+      }
+    });
+  }
 }
 
 Value* VectorMemory::zeros() {
   if (zeros_ == nullptr) {
-    auto* type = llvm::ArrayType::get(b_.getInt64Ty(), target_.lanes / 2);
+    auto* type = llvm::ArrayType::get(b_.getInt64Ty(), lanes_ / 2);
     // The module owns it.
     zeros_ = new llvm::GlobalVariable(*b_.GetInsertBlock()->getModule(), type, /*isConstant=*/true,
                                       llvm::GlobalValue::PrivateLinkage, llvm::Constant::getNullValue(type), "zeros");
@@ -177,7 +206,7 @@ Value* VectorMemory::zeros() {
 Value* VectorMemory::scratch() {
   if (scratch_ == nullptr) {
     llvm::BasicBlock& entry = b_.GetInsertBlock()->getParent()->getEntryBlock();
-    scratch_ = Builder(&entry, entry.begin()).CreateAlloca(llvm::ArrayType::get(b_.getInt64Ty(), target_.lanes / 2));
+    scratch_ = Builder(&entry, entry.begin()).CreateAlloca(b_.getInt64Ty());
   }
   return scratch_;
 }

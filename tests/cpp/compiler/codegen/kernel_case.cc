@@ -65,7 +65,7 @@ bool agrees(const Tensor& actual, const Tensor& expected, int64_t i, uint64_t ul
 std::vector<CpuTarget> test_targets() {
   std::vector<CpuTarget> targets{host_target(), host_target()};
   targets[1].lanes = 16;
-  targets[1].has_masks = true;
+  targets[1].masks = Masks::kAll;
 #ifdef __x86_64__
   targets.push_back({.name = "x86-64", .register_bytes = 16, .lanes = 4});
 #endif
