@@ -34,8 +34,8 @@ constexpr const char* kSkippedPasses[] = {
     "disable-postra-machine-sink",
 };
 
-const llvm::Target& native_backend() {
-  static const llvm::Target& backend = []() -> const llvm::Target& {
+const llvm::Target& native_architecture() {
+  static const llvm::Target& architecture = []() -> const llvm::Target& {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
     for (const char* name : kSkippedPasses) {
@@ -47,19 +47,48 @@ const llvm::Target& native_backend() {
     if (found == nullptr) throw internal_error("LLVM cannot generate code for this machine: {}", problem);
     return *found;
   }();
-  return backend;
+  return architecture;
 }
 
-// A machine is slow to build and serves one thread, so each thread keeps its latest.
-llvm::TargetMachine& machine_for(const CpuTarget& target) {
-  thread_local std::unique_ptr<llvm::TargetMachine> machine;
-  if (!machine || machine->getTargetCPU() != target.name || machine->getTargetFeatureString() != target.features) {
-    machine.reset(native_backend().createTargetMachine(llvm::sys::getProcessTriple(), target.name, target.features, {},
-                                                       llvm::Reloc::PIC_, llvm::CodeModel::Small,
-                                                       llvm::CodeGenOptLevel::Less));
+// LLVM's back end for one target. It is slow to set up, and serves one thread.
+class Backend {
+ public:
+  explicit Backend(const CpuTarget& target)
+      : machine_(native_architecture().createTargetMachine(llvm::sys::getProcessTriple(), target.name, target.features,
+                                                           {}, llvm::Reloc::PIC_, llvm::CodeModel::Small,
+                                                           llvm::CodeGenOptLevel::Less)) {
+    if (machine_->addPassesToEmitFile(passes_, stream_, nullptr, llvm::CodeGenFileType::ObjectFile)) {
+      throw internal_error("LLVM cannot write object files for this machine");
+    }
   }
-  return *machine;
-}
+
+  // Each thread keeps its latest.
+  static Backend& of(const CpuTarget& target) {
+    thread_local std::unique_ptr<Backend> latest;
+    if (!latest || latest->machine_->getTargetCPU() != target.name ||
+        latest->machine_->getTargetFeatureString() != target.features) {
+      latest = std::make_unique<Backend>(target);
+    }
+    return *latest;
+  }
+
+  void prepare(llvm::Module& module) const {
+    module.setTargetTriple(machine_->getTargetTriple().str());
+    module.setDataLayout(machine_->createDataLayout());
+  }
+
+  std::string compile(llvm::Module& module) {
+    object_.clear();
+    passes_.run(module);
+    return std::string(object_);
+  }
+
+ private:
+  std::unique_ptr<llvm::TargetMachine> machine_;
+  llvm::SmallString<0> object_;
+  llvm::raw_svector_ostream stream_{object_};
+  llvm::legacy::PassManager passes_;
+};
 
 llvm::Function& declare_kernel(llvm::Module& module, const CpuTarget& target) {
   llvm::Type* pointer = llvm::PointerType::getUnqual(module.getContext());
@@ -74,12 +103,11 @@ llvm::Function& declare_kernel(llvm::Module& module, const CpuTarget& target) {
 
 std::string compile_object(const ir::Kernel& kernel, const CpuTarget& target) {
   check_kernel(kernel);
-  llvm::TargetMachine& machine = machine_for(target);
+  Backend& backend = Backend::of(target);
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   llvm::Module module("kernel", context);
-  module.setTargetTriple(machine.getTargetTriple().str());
-  module.setDataLayout(machine.createDataLayout());
+  backend.prepare(module);
   llvm::Function& function = declare_kernel(module, target);
   emit_loop_nest(kernel, target, function);
 
@@ -88,15 +116,7 @@ std::string compile_object(const ir::Kernel& kernel, const CpuTarget& target) {
   if (llvm::raw_string_ostream stream(problems); llvm::verifyFunction(function, &stream)) {
     throw internal_error("Generated bad code: {}for this {}", problems, to_string(kernel));
   }
-
-  llvm::SmallString<0> object;
-  llvm::raw_svector_ostream stream(object);
-  llvm::legacy::PassManager passes;
-  if (machine.addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile)) {
-    throw internal_error("LLVM cannot write object files for this machine");
-  }
-  passes.run(module);
-  return std::string(object);
+  return backend.compile(module);
 }
 
 std::string compiler_identity(const CpuTarget& target) {

@@ -49,68 +49,74 @@ Real mul_add(Real x, Real y, Real z) {
   return x.with(x.b.CreateIntrinsic(llvm::Intrinsic::fmuladd, {x.value->getType()}, {x.value, y.value, z.value}));
 }
 
-// The highest power comes first.
-Real polynomial(Real x, std::initializer_list<float> coefficients) {
-  Value* sum = nullptr;
-  for (const float coefficient : coefficients) {
-    sum = sum == nullptr ? x.constant(coefficient).value : mul_add(x.with(sum), x, x.constant(coefficient)).value;
-  }
+// The highest power comes first. Horner's rule in x squared, over pairs of terms, halves the chain of dependent steps.
+template <size_t kCount>
+Real polynomial(Real x, const float (&coefficients)[kCount]) {
+  const auto pair = [&](size_t i) { return mul_add(x.constant(coefficients[i]), x, x.constant(coefficients[i + 1])); };
+  const Real square = x * x;
+  Value* sum = (kCount % 2 == 0 ? pair(0) : x.constant(coefficients[0])).value;
+  for (size_t i = 2 - kCount % 2; i < kCount; i += 2) sum = mul_add(x.with(sum), square, pair(i)).value;
   return x.with(sum);
 }
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int kMantissaBits = 23;
+constexpr int kExponentBias = 127;
 
 // ln 2 in two parts. The first is short enough that its product with any exponent is exact.
 constexpr double kLn2High = 0x1.62e4p-1;
 constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
 
-// exp(x) = 2**exponent * (1 + fraction)
+// exp(x) = 2**n * (1 + fraction)
 struct Exponential {
-  Value* exponent;
+  Value* exponent;  // Its lowest nine bits are n + bias.
   Real fraction;
 
-  Real power_of_two(Value* n) const {
-    return fraction.from_bits(
-        fraction.b.CreateAdd(fraction.b.CreateShl(n, kMantissaBits), fraction.constant(1).bits()));
-  }
+  // 2**(field - kExponentBias), going by the lowest nine bits.
+  Real scale(Value* field) const { return fraction.from_bits(fraction.b.CreateShl(field, kMantissaBits)); }
+  Real scale() const { return scale(exponent); }
 };
 
-Exponential split_exponential(Real x) {
-  const Real shifter = x.constant(0x1.8p23);  // Adding it rounds to an integer, and leaves that in the lowest bits.
+Exponential split_exponential(Real x, int bias = kExponentBias) {
+  const Real shifter = x.constant(0x1.8p23 + bias);  // Adding it rounds to an integer, left in the lowest bits.
   const Real shifted = mul_add(x, x.constant(std::numbers::log2e), shifter);
   const Real n = shifted - shifter;
   const Real r = mul_add(n, x.constant(-kLn2Low), mul_add(n, x.constant(-kLn2High), x));
   // |r| <= ln(2) / 2
   const Real p = polynomial(r, {0.00138706458F, 0.00836625881F, 0.0416674353F, 0.166665465F, 0.49999997F});
-  return {x.b.CreateSub(shifted.bits(), shifter.bits()), mul_add(r * r, p, r)};
+  return {shifted.bits(), mul_add(r * r, p, r)};
 }
 
-// For results that are normal numbers.
-Real exp_in_range(Real x) {
-  const Exponential e = split_exponential(x);
-  const Real scale = e.power_of_two(e.exponent);
+// exp(x) * 2**shift, which must be a normal number.
+Real exp_in_range(Real x, int shift = 0) {
+  const Exponential e = split_exponential(x, kExponentBias + shift);
+  const Real scale = e.scale();
   return mul_add(e.fraction, scale, scale);
 }
 
+constexpr double kExpUnderflows = -104;
+constexpr double kExpOverflows = 89;
+
 Real exp(Real x) {
-  const Exponential e = split_exponential(at_most(at_least(x, -104), 89));
   // Scaling in two steps lets the result overflow and underflow by itself.
-  Value* half = x.b.CreateAShr(e.exponent, 1);
-  const Real scale = e.power_of_two(half);
-  return mul_add(e.fraction, scale, scale) * e.power_of_two(x.b.CreateSub(e.exponent, half));
+  const Exponential e = split_exponential(at_most(at_least(x, kExpUnderflows), kExpOverflows), 2 * kExponentBias);
+  Value* half = x.b.CreateLShr(e.exponent, 1);
+  const Real scale = e.scale(half);
+  return mul_add(e.fraction, scale, scale) * e.scale(x.b.CreateSub(e.exponent, half));
 }
 
+Real exp_of_negative(Real x) { return exp_in_range(at_least(x, kExpUnderflows), 32) * 0x1p-32; }
+
 Real expm1(Real x) {
-  const Exponential e = split_exponential(at_most(at_least(x, -20), 89));
-  Value* one = llvm::ConstantInt::get(e.exponent->getType(), 1);
-  const Real half_scale = e.power_of_two(x.b.CreateSub(e.exponent, one));  // 2**128 is out of range.
-  return where(abs(x) < 0x1p-25, x, mul_add(e.fraction, half_scale, half_scale - 0.5) * 2);
+  // It works on halves, because 2**128 is out of range.
+  const Exponential e = split_exponential(at_most(at_least(x, -20), kExpOverflows), kExponentBias - 1);
+  const Real scale = e.scale();
+  return where(abs(x) < 0x1p-25, x, mul_add(e.fraction, scale, scale - 0.5) * 2);
 }
 
 Real tanh(Real x) {
   const Exponential e = split_exponential(at_most(abs(x), 10) * 2);
-  const Real scale = e.power_of_two(e.exponent);
+  const Real scale = e.scale();
   const Real m = mul_add(e.fraction, scale, scale - 1);  // expm1(2|x|)
   return with_sign(m / (m + 2), x);
 }
@@ -145,8 +151,9 @@ Real erf(Real x) {
 }
 
 Real evaluate(const MathLibrary& library, Fn fn, Real x) {
+  const bool is_float32 = x.value->getType()->getScalarType()->isFloatTy();
   if (fn == Fn::kSigmoid) {
-    const Real e = evaluate(library, Fn::kExp, -abs(x));
+    const Real e = is_float32 ? exp_of_negative(-abs(x)) : evaluate(library, Fn::kExp, -abs(x));
     return where(x < 0, e, x.constant(1)) / (e + 1);
   }
   if (fn == Fn::kLog1p) {
@@ -155,7 +162,7 @@ Real evaluate(const MathLibrary& library, Fn fn, Real x) {
     const Real result = evaluate(library, Fn::kLog, u);
     return where(equals(u, 1), x, where(abs(result) < kInfinity, result + (x - (u - 1)) / u, result));
   }
-  if (x.value->getType()->getScalarType()->isFloatTy()) {
+  if (is_float32) {
     switch (fn) {
       case Fn::kExp: return exp(x);
       case Fn::kExpm1: return expm1(x);

@@ -1,9 +1,9 @@
 // A row has up to five parts:
-//   1. the statements that are uniform along it, as scalars;
+//   1. the values that are uniform along it, as scalars;
 //   2. if it has a short reduction, a loop over several vectors at once, each with its own accumulators;
 //   3. a loop over single vectors;
 //   4. one partial vector;
-//   5. the accumulators, folded and combined with memory.
+//   5. the stores of single elements: uniform values, and accumulators folded across their lanes.
 #include "compiler/codegen/loop_nest.h"
 
 #include <llvm/IR/Module.h>
@@ -135,7 +135,7 @@ class LoopNest {
 
   void emit_row(const Values& starts) {
     for (size_t i = 0; i < accesses_.size(); ++i) lines_[accesses_[i]].start = starts[i];
-    emit_uniform_statements();
+    emit_uniform_values();
 
     Values totals;
     for (const int id : reductions_) totals.push_back(splat(emitter_.identity(body_[id].fn, body_[id].dtype)));
@@ -152,13 +152,22 @@ class LoopNest {
     totals = emit_if(b_, b_.CreateICmpNE(done, extent), totals,
                      [&](Values& current) { emit_vector(done, &tail_, current); });
 
-    for (size_t i = 0; i < reductions_.size(); ++i) {
-      const Statement& s = body_[reductions_[i]];
-      memory_.store(s.dtype, lines_[reductions_[i]].start, s.fn, fold_lanes(s, totals[i]));
+    emit_scalar_stores(totals);
+  }
+
+  void emit_scalar_stores(const Values& totals) {
+    const auto* total = totals.begin();
+    for (const int id : accesses_) {
+      const Statement& s = body_[id];
+      if (is_row_reduction(s)) {
+        memory_.store(s.dtype, lines_[id].start, s.fn, fold_lanes(s, *total++));
+      } else if (s.kind == Kind::kStore && !varies(id)) {
+        memory_.store(s.dtype, lines_[id].start, s.fn, lines_[s.operands[0]].scalar);
+      }
     }
   }
 
-  void emit_uniform_statements() {
+  void emit_uniform_values() {
     for (int id = 0; id < std::ssize(body_); ++id) {
       const Statement& s = body_[id];
       Line& line = lines_[id];
@@ -169,7 +178,7 @@ class LoopNest {
         case Kind::kLoad: line.scalar = memory_.load_scalar(s.dtype, line.start); break;
         case Kind::kIndex: line.scalar = line.start; break;
         case Kind::kMap: line.scalar = map(s, &Line::scalar); break;
-        case Kind::kStore: memory_.store(s.dtype, line.start, s.fn, lines_[s.operands[0]].scalar); continue;
+        case Kind::kStore: continue;
       }
       line.vector = splat(line.scalar);
     }

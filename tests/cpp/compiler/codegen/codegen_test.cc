@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "compiler/codegen/cpu_compiler.h"
 #include "compiler/codegen/kernel_case.h"
+#include "devices/cpu/jit.h"
 
 namespace tensormill::codegen {
 namespace {
@@ -155,6 +156,16 @@ TEST_P(Codegen, UpdatesInPlace) {
   }
 }
 
+TEST_P(Codegen, LoadsBeforeItStores) {
+  const Tensor x = Tensor::filled(kInt32, {1}, 1);
+  KernelCase test({1});
+  const Id old_value = test.load(x, {{1}});
+  const Id new_value = test.load(Tensor::filled(kInt32, {1}, 2), {{0}});
+  test.store(x, {{0}}, kCopy, new_value);
+  test.store(zeros(kInt32, 1), {{1}}, kCopy, old_value);
+  test.check(GetParam());
+}
+
 TEST_P(Codegen, CountsIndices) {
   for (const int64_t n : kWidths) {
     KernelCase test({2, n});
@@ -217,7 +228,26 @@ TEST_P(Codegen, GathersAndScattersInOrder) {
   }
 }
 
-TEST(CodegenErrors, RejectsMalformedKernels) {
+// A thread reuses LLVM's passes from one kernel to the next.
+TEST(CpuCompiler, CodeDoesNotDependOnEarlierKernels) {
+  const KernelCase test = all_functions(kFloat16, false);
+  const std::string first = compile_object(test.kernel(), host_target());
+  compile_object(all_functions(kFloat32, true).kernel(), host_target());
+  EXPECT_EQ(compile_object(test.kernel(), host_target()), first);
+}
+
+#ifdef __x86_64__
+// The host may be unable to run this code, but it can check that the code exists and links.
+TEST(CpuCompiler, CompilesForAvx512) {
+  const CpuTarget target{.name = "x86-64-v4", .register_bytes = 64, .lanes = 16, .masks = Masks::kAll};
+  for (const DType dtype : {kBool, kFloat32, kFloat64}) {
+    const std::string object = compile_object(all_functions(dtype, false).kernel(), target);
+    EXPECT_NE(cpu::load_objects(std::array{object})[0], nullptr);
+  }
+}
+#endif
+
+TEST(CpuCompiler, RejectsMalformedKernels) {
   const auto compile = [](DType loaded, Fn fn, DType dtype, const std::vector<Id>& operands) {
     KernelCase test({1});
     test.load(Tensor(loaded, {1}), {{1}});
