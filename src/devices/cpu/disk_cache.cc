@@ -124,7 +124,10 @@ std::string kernel_cache_directory() {
   if (const char* xdg = std::getenv("XDG_CACHE_HOME"); xdg != nullptr && *xdg == '/')
     return under(xdg, "tensormill/kernels");
   const char* home = std::getenv("HOME");
-  return home != nullptr && *home == '/' ? under(home, ".cache/tensormill/kernels") : "";
+  if (home == nullptr || *home != '/') return "";
+  // Under sudo, a private ~/.cache made by root would lock its user out.
+  if (struct stat status; stat(home, &status) != 0 || status.st_uid != geteuid()) return "";
+  return under(home, ".cache/tensormill/kernels");
 }
 
 }  // namespace tensormill::cpu

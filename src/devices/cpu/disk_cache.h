@@ -31,7 +31,7 @@ class DiskCache {
 };
 
 // "kernels" under TENSORMILL_CACHE_DIR, which defaults to "tensormill" in the user's XDG cache. Empty if that variable
-// is set but empty, or if there is no home.
+// is set but empty, or if the user has no home of their own.
 std::string kernel_cache_directory();
 
 }  // namespace tensormill::cpu

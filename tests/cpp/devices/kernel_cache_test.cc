@@ -192,7 +192,7 @@ TEST_F(DiskCacheTest, StaysWithinItsCapacity) {
 }
 
 TEST_F(DiskCacheTest, FollowsTheEnvironment) {
-  set_variable("HOME", "/home/someone");
+  set_variable("HOME", root_.c_str());
   set_variable("XDG_CACHE_HOME", "/xdg");
   EXPECT_EQ(kernel_cache_directory(), root_ / "kernels");
   set_variable("TENSORMILL_CACHE_DIR", "");
@@ -200,7 +200,10 @@ TEST_F(DiskCacheTest, FollowsTheEnvironment) {
   set_variable("TENSORMILL_CACHE_DIR", nullptr);
   EXPECT_EQ(kernel_cache_directory(), "/xdg/tensormill/kernels");
   set_variable("XDG_CACHE_HOME", "relative");
-  EXPECT_EQ(kernel_cache_directory(), "/home/someone/.cache/tensormill/kernels");
+  EXPECT_EQ(kernel_cache_directory(), root_ / ".cache/tensormill/kernels");
+  const bool gave_away = geteuid() == 0 && chown(root_.c_str(), 1, 1) == 0;
+  if (!gave_away) set_variable("HOME", geteuid() == 0 ? (root_ / "missing").c_str() : "/");
+  EXPECT_EQ(kernel_cache_directory(), "");
   set_variable("HOME", nullptr);
   EXPECT_EQ(kernel_cache_directory(), "");
 }
