@@ -270,4 +270,19 @@ void accumulate(Fn fn, const Tensor& target, std::span<const int64_t> positions,
   }
 }
 
+Tensor identity_of(Fn fn, DType dtype) {
+  if (fn == Fn::kAdd || fn == Fn::kOr) return Tensor::filled(dtype, {}, 0);
+  if (fn == Fn::kMul) return Tensor::filled(dtype, {}, 1);
+  if (fn == Fn::kAnd) return Tensor::filled(dtype, {}, -1);
+  return dispatch(dtype, [&]<typename T>(std::type_identity<T>) {
+    Tensor identity = Tensor::filled(dtype, {}, 0);
+    if constexpr (std::is_integral_v<T>) {
+      *identity.data<T>() = fn == Fn::kMin ? std::numeric_limits<T>::max() : std::numeric_limits<T>::lowest();
+    } else {
+      identity = Tensor::filled(dtype, {}, fn == Fn::kMin ? HUGE_VAL : -HUGE_VAL);
+    }
+    return identity;
+  });
+}
+
 }  // namespace tensormill::ir

@@ -72,4 +72,7 @@ Tensor apply(Fn fn, DType dtype, std::span<const Tensor> operands);
 // kMax, kAnd or kOr. kCopy overwrites.
 void accumulate(Fn fn, const Tensor& target, std::span<const int64_t> positions, const Tensor& values);
 
+// The scalar that `accumulate` may start from without changing any result.
+Tensor identity_of(Fn fn, DType dtype);
+
 }  // namespace tensormill::ir

@@ -1,0 +1,50 @@
+#include "graph/expression.h"
+
+#include "graph/scope.h"
+
+namespace tensormill {
+namespace {
+
+Node& create_beside_inputs(std::string_view op, std::vector<Output> inputs, Attrs attrs) {
+  if (inputs.empty() || !inputs.front()) throw internal_error("{} has no input to tell its graph", op);
+  Graph& graph = inputs.front().graph();
+  return create_node(graph, op, std::move(inputs), std::move(attrs));
+}
+
+}  // namespace
+
+Output apply(std::string_view op, std::vector<Output> inputs, Attrs attrs) {
+  return create_beside_inputs(op, std::move(inputs), std::move(attrs)).output(0);
+}
+
+std::vector<Output> apply_all(std::string_view op, std::vector<Output> inputs, Attrs attrs) {
+  return create_beside_inputs(op, std::move(inputs), std::move(attrs)).outputs();
+}
+
+Output constant(Graph& graph, Tensor value) {
+  const DType dtype = value.dtype();
+  return create_node(graph, "Const", {}, {{"value", std::move(value)}, {"dtype", dtype}}).output(0);
+}
+
+Output scalar_like(Output like, double value) { return constant(like.graph(), Tensor::filled(like.dtype(), {}, value)); }
+
+Output int_scalar(Graph& graph, int64_t value, DType dtype) {
+  return constant(graph, Tensor::of_integers(dtype, {value}).reshaped({}));
+}
+
+Output int_vector(Graph& graph, const Dims& values, DType dtype) {
+  return constant(graph, Tensor::of_integers(dtype, values));
+}
+
+Output shape_of(Output x, DType dtype) { return apply("Shape", {x}, {{"out_type", dtype}}); }
+Output zeros_like(Output x) { return apply("ZerosLike", {x}); }
+Output cast(Output x, DType dtype) { return x.dtype() == dtype ? x : apply("Cast", {x}, {{"DstT", dtype}}); }
+Output reshape(Output x, Output shape) { return apply("Reshape", {x, shape}); }
+
+Output apply_binary(std::string_view op, Term x, Term y) {
+  if (!x.output && !y.output) throw internal_error("Both inputs of {} are missing", op);
+  return apply(op, {x.output ? x.output : scalar_like(y.output, x.number),
+                    y.output ? y.output : scalar_like(x.output, y.number)});
+}
+
+}  // namespace tensormill

@@ -1,0 +1,151 @@
+#include "graph/op_def.h"
+
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+
+#include <algorithm>
+
+namespace tensormill {
+namespace {
+
+// Debian's Abseil has a string_view of its own.
+using Text = absl::string_view;
+
+std::pair<std::string, std::string> split_spec(std::string_view spec) {
+  return absl::StrSplit(Text(spec.data(), spec.size()), absl::MaxSplits(": ", 1));
+}
+
+ArgDef parse_arg(std::string_view spec) {
+  const auto [name, whole_type] = split_spec(spec);
+  ArgDef arg{.name = name};
+  Text type = whole_type;
+  arg.is_ref = absl::ConsumePrefix(&type, "Ref(") && absl::ConsumeSuffix(&type, ")");
+  const std::vector<std::string> factors = absl::StrSplit(type, " * ");
+  if (factors.size() == 2) arg.number_attr = factors.front();
+  const std::string& element = factors.back();
+  if (const std::optional<DType> dtype = dtype_named(element == "float" ? "float32" : element)) {
+    arg.dtype = *dtype;
+  } else {
+    arg.type_attr = element;
+  }
+  return arg;
+}
+
+Attr::Kind kind_named(std::string_view name) {
+  for (int kind = 0; kind < std::variant_size_v<Attr::Variant>; ++kind) {
+    if (name_of(static_cast<Attr::Kind>(kind)) == name) return static_cast<Attr::Kind>(kind);
+  }
+  throw internal_error("There is no kind of attribute called '{}'", name);
+}
+
+}  // namespace
+
+OpDef& OpDef::input(std::string_view spec, ArgDef::Use use) {
+  inputs_.emplace_back(parse_arg(spec)).use = use;
+  return *this;
+}
+
+OpDef& OpDef::output(std::string_view spec) {
+  outputs_.push_back(parse_arg(spec));
+  return *this;
+}
+
+OpDef& OpDef::attr(std::string_view spec, std::optional<Attr> default_value) {
+  const auto [name, kind] = split_spec(spec);
+  AttrDef attr{.name = name, .default_value = std::move(default_value)};
+  if (kind.starts_with('{')) {
+    attr.kind = Attr::Kind::kString;
+    attr.allowed_strings = absl::StrSplit(kind, absl::ByAnyChar("{}, "), absl::SkipEmpty());
+  } else {
+    attr.kind = kind_named(kind);
+  }
+  attrs_.push_back(std::move(attr));
+  return *this;
+}
+
+OpDef& OpDef::attr(std::string_view name, DTypeSet allowed, DType default_value) {
+  AttrDef attr{.name = std::string(name), .kind = Attr::Kind::kType, .allowed_types = allowed};
+  if (default_value != DType::kInvalid) attr.default_value = default_value;
+  attrs_.push_back(std::move(attr));
+  return *this;
+}
+
+OpDef& OpDef::shape(ShapeRule rule) {
+  shape_rule_ = std::move(rule);
+  return *this;
+}
+
+OpDef& OpDef::lower(LoweringRule rule) {
+  lowering_ = std::move(rule);
+  return *this;
+}
+
+OpDef& OpDef::kernel(Kernel kernel, const std::string& device_type) {
+  kernels_[device_type] = std::move(kernel);
+  return *this;
+}
+
+OpDef& OpDef::blocking_kernel(BlockingKernel kernel) {
+  blocking_kernel_ = std::move(kernel);
+  return stateful();
+}
+
+OpDef& OpDef::gradient(GradientRule rule) {
+  gradient_rule_ = std::move(rule);
+  return *this;
+}
+
+OpDef& OpDef::no_gradient() {
+  stops_gradients_ = true;
+  return *this;
+}
+
+OpDef& OpDef::role(Role role) {
+  role_ = role;
+  return *this;
+}
+
+OpDef& OpDef::stateful() {
+  is_stateful_ = true;
+  return *this;
+}
+
+OpDef& OpDef::moves_elements() {
+  moves_elements_ = true;
+  return *this;
+}
+
+const AttrDef* OpDef::find_attr(std::string_view name) const {
+  const auto found = std::ranges::find(attrs_, name, &AttrDef::name);
+  return found == attrs_.end() ? nullptr : &*found;
+}
+
+const OpDef::Kernel* OpDef::kernel_for(const std::string& device_type) const {
+  const auto found = kernels_.find(device_type);
+  return found == kernels_.end() ? nullptr : &found->second;
+}
+
+OpRegistry& OpRegistry::global() {
+  static auto* const registry = new OpRegistry;  // Never destroyed: other threads may still be running steps at exit.
+  return *registry;
+}
+
+OpDef& OpRegistry::op(const std::string& name) {
+  const auto [entry, is_new] = ops_.try_emplace(name, name);
+  if (!is_new) throw Error(Code::kAlreadyExists, fmt::format("Op '{}' is defined twice", name));
+  return entry->second;
+}
+
+const OpDef& OpRegistry::find(std::string_view name) const {
+  const auto found = ops_.find(name);
+  if (found == ops_.end()) throw not_found("Op type not registered '{}'", name);
+  return found->second;
+}
+
+std::vector<const OpDef*> OpRegistry::all() const {
+  std::vector<const OpDef*> result;
+  for (const auto& [name, op] : ops_) result.push_back(&op);
+  return result;
+}
+
+}  // namespace tensormill

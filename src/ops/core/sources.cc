@@ -1,0 +1,73 @@
+// Where values enter a graph, and the ops that only pass them on.
+#include "ops/family.h"
+
+namespace tensormill::ops {
+namespace {
+
+Gradient pass_on(Backprop& op) { return op.raw_grad(); }
+
+void define_ops(OpRegistry& registry) {
+  registry.op("Const")
+      .output("output: dtype")
+      .attr("value: tensor")
+      .attr("dtype", kAllTypes)
+      .shape([](const Inference& op) {
+        const auto& value = op.attr<Tensor>("value");
+        if (value.dtype() != op.attr<DType>("dtype")) throw DTypeError("A constant's value must have its dtype");
+        return value.dims();
+      })
+      .lower([](Lowering& op) { return constant(op.builder(), op.attr<Tensor>("value")); })
+      .no_gradient();
+
+  registry.op("Placeholder")
+      .output("output: dtype")
+      .attr("dtype", kAllTypes)
+      .attr("shape: shape", Shape())
+      .shape([](const Inference& op) { return op.attr<Shape>("shape"); })
+      .role(Role::kPlaceholder)
+      .no_gradient();
+
+  registry.op("PlaceholderWithDefault")
+      .input("input: dtype")
+      .output("output: dtype")
+      .attr("dtype", kAllTypes)
+      .attr("shape: shape")
+      .shape([](const Inference& op) {
+        merge(op.input(0), op.attr<Shape>("shape"));
+        return op.attr<Shape>("shape");
+      })
+      .role(Role::kAlias)
+      .gradient(pass_on);
+
+  registry.op("NoOp").role(Role::kNoOp).no_gradient();
+
+  const auto alias = [&](const std::string& name) -> OpDef& {
+    return registry.op(name)
+        .input("input: T")
+        .output("output: T")
+        .attr("T", kAllTypes)
+        .shape(same_as_input)
+        .role(Role::kAlias)
+        .moves_elements();
+  };
+  alias("Identity").gradient(pass_on);
+  alias("StopGradient").no_gradient();
+  alias("PreventGradient").attr("message: string", "").gradient([](Backprop& op) -> Output {
+    throw not_found("Gradient explicitly disabled. Reason: {}", op.attr<std::string>("message"));
+  });
+
+  // Unlike Identity, it gives the value that a variable has at that moment.
+  registry.op("Snapshot")
+      .input("input: T")
+      .output("output: T")
+      .attr("T", kAllTypes)
+      .shape(same_as_input)
+      .lower([](Lowering& op) { return op.input(0); })
+      .moves_elements()
+      .gradient(pass_on);
+}
+
+const OpFamily kFamily(define_ops);
+
+}  // namespace
+}  // namespace tensormill::ops
