@@ -13,21 +13,23 @@ namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
 
-// Linux may grant more than this, and then kill the process when the pages are touched.
-size_t machine_memory() {
-  struct sysinfo info{};
-  return sysinfo(&info) == 0 ? (info.totalram + info.totalswap) * info.mem_unit : SIZE_MAX / 2;
-}
-
 }  // namespace
 
+size_t memory_limit() {
+  static const size_t limit = [] {
+    struct sysinfo info{};
+    return sysinfo(&info) == 0 ? (info.totalram + info.totalswap) * info.mem_unit : SIZE_MAX / 2;
+  }();
+  return limit;
+}
+
 std::shared_ptr<void> allocate(size_t bytes) {
-  static const size_t limit = machine_memory();
   const bool huge = bytes >= kHugePage / 2;
   void* block = nullptr;
   size_t space = bytes + (huge ? 2 * kHugePage : kAlignment);
-  // Aligning by hand keeps small blocks on malloc's fast path.
-  if (bytes <= limit) block = std::malloc(space);
+  // Aligning by hand keeps small blocks on malloc's fast path. Linux may grant more than the limit, and then kill
+  // the process when the pages are touched.
+  if (bytes <= memory_limit()) block = std::malloc(space);
   if (block == nullptr) throw resource_exhausted("Out of memory when allocating {} bytes", bytes);
   void* data = block;
   std::align(huge ? kHugePage : kAlignment, bytes, data, space);

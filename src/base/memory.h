@@ -10,6 +10,9 @@ inline constexpr size_t kAlignment = 64;
 
 constexpr size_t align_up(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
 
+// The bytes of memory and swap that the machine has.
+size_t memory_limit();
+
 // Uninitialised memory at kAlignment. Throws kResourceExhausted for more than the machine can hold.
 std::shared_ptr<void> allocate(size_t bytes);
 

@@ -123,8 +123,7 @@ Id Builder::simplify_read(const Instruction& read) {
   const Instruction& source = program_[read.operands[0]];
   if (read.layout().is_identity(source.size)) return read.operands[0];
 
-  const bool is_view = source.opcode == Opcode::kIota || (source.opcode == Opcode::kRead && source.offsets() == kNoId);
-  const std::optional<Layout> layout = is_view ? compose(source.layout(), read.layout()) : std::nullopt;
+  const std::optional<Layout> layout = source.is_view() ? compose(source.layout(), read.layout()) : std::nullopt;
   if (!layout) return kNoId;
   Instruction view = source;
   view.size = read.size;
@@ -140,7 +139,7 @@ Id Builder::add_constant(const Tensor& tensor) {
 Id Builder::uniform_source(Id id) {
   const Instruction& read = program_[id];
   if (read.size == 1) return id;
-  const bool repeats = read.opcode == Opcode::kRead && read.offsets() == kNoId && program_[read.operands[0]].size == 1;
+  const bool repeats = read.opcode == Opcode::kRead && read.is_view() && program_[read.operands[0]].size == 1;
   return repeats ? read.operands[0] : kNoId;
 }
 

@@ -57,6 +57,17 @@ struct Instruction {
 
   // The offsets of a read or write, or kNoId.
   Id offsets() const;
+
+  // Whether it is an iota, or a read without offsets. A kernel gets those from its loop counters, at no cost.
+  bool is_view() const { return opcode == Opcode::kIota || (opcode == Opcode::kRead && offsets() == kNoId); }
+
+  // Whether a kernel computes it element by element, and so may keep it in a register.
+  bool is_elementwise() const { return opcode == Opcode::kMap || (opcode == Opcode::kRead && !is_view()); }
+
+  // Whether an operand must be in memory. The others are consumed element by element, in order.
+  bool needs_stored(size_t operand) const {
+    return opcode != Opcode::kMap && (operand == 0 || (opcode != Opcode::kRead && opcode != Opcode::kWrite));
+  }
 };
 
 struct Program {

@@ -174,9 +174,10 @@ Value convolve(const Value& first, const Value& second, const Convolution& geome
   require_size(second, gives_filter ? output : filter);
   const Dims& dims = gives_input ? input : (gives_filter ? filter : output);
   if (first.size() == 0 || second.size() == 0) return full(first.builder(), dtype, dims, 0);
-  return emit(first.builder(),
-              {.opcode = Opcode::kConvolution, .dtype = dtype, .operands = {first.id(), second.id()}, .detail = geometry},
-              dims);
+  return emit(
+      first.builder(),
+      {.opcode = Opcode::kConvolution, .dtype = dtype, .operands = {first.id(), second.id()}, .detail = geometry},
+      dims);
 }
 
 void check(const Value& ok, std::string message, const std::vector<Value>& witnesses, Code code) {

@@ -8,8 +8,9 @@ namespace tensormill {
 namespace {
 
 struct Printer {
-  std::string operator()(std::integral auto value) const { return fmt::format("{}", value); }
+  std::string operator()(int64_t value) const { return fmt::format("{}", value); }
   std::string operator()(float value) const { return fmt::format("{}", value); }
+  std::string operator()(bool value) const { return fmt::format("{}", value); }
   std::string operator()(const std::string& value) const { return '"' + value + '"'; }
   std::string operator()(const Function* function) const { return function->name; }
   std::string operator()(const auto& value) const { return to_string(value); }
@@ -25,8 +26,9 @@ struct Printer {
 }  // namespace
 
 std::string_view name_of(Attr::Kind kind) {
-  static constexpr std::array kNames{"int",  "float",     "bool",        "string",       "type",       "shape",      "tensor",
-                                     "func", "list(int)", "list(float)", "list(string)", "list(type)", "list(shape)"};
+  static constexpr std::array kNames{"int",          "float",      "bool",       "string",    "type",
+                                     "shape",        "tensor",     "func",       "list(int)", "list(float)",
+                                     "list(string)", "list(type)", "list(shape)"};
   return kNames[static_cast<int>(kind)];
 }
 

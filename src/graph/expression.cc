@@ -26,7 +26,9 @@ Output constant(Graph& graph, Tensor value) {
   return create_node(graph, "Const", {}, {{"value", std::move(value)}, {"dtype", dtype}}).output(0);
 }
 
-Output scalar_like(Output like, double value) { return constant(like.graph(), Tensor::filled(like.dtype(), {}, value)); }
+Output scalar_like(Output like, double value) {
+  return constant(like.graph(), Tensor::filled(like.dtype(), {}, value));
+}
 
 Output int_scalar(Graph& graph, int64_t value, DType dtype) {
   return constant(graph, Tensor::of_integers(dtype, {value}).reshaped({}));

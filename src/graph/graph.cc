@@ -4,8 +4,8 @@
 #include <absl/strings/ascii.h>
 
 #include <algorithm>
-#include <map>
 #include <atomic>
+#include <map>
 
 #include "graph/arguments.h"
 #include "graph/scope.h"
