@@ -52,7 +52,8 @@ class Graph:
 
     def __init__(self) -> None:
         self.seed: int | None = None
-        self._core = _core.Graph()
+        graph = weakref.proxy(self)  # The collector cannot see the engine's references.
+        self._core = _core.Graph(lambda node: graph._apply_device_functions(node))
         self._operations: dict[int, Operation] = {}
         self._collections: dict[Any, list[Any]] = {}
         self._python_scope = _PythonScope()
@@ -224,9 +225,6 @@ class Graph:
 
     @contextmanager
     def _placed(self, device: str, functions: tuple[DeviceFunction, ...]) -> Iterator[None]:
-        if functions:
-            graph = weakref.proxy(self)  # The collector cannot see the engine's references.
-            self._core.set_placer(lambda node: graph._apply_device_functions(node))
         with _changed(self._core.scope, device=device), _changed(self._python_scope, device_functions=functions):
             yield
 

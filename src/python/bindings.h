@@ -1,0 +1,52 @@
+// What the files of the extension module share. Unless a comment says otherwise, everything here needs the GIL.
+//
+// A bound function may take a Graph& (`graph._core`), a Node* (`operation._node`) or an Output (a tf.Tensor is one).
+// Python turns the Outputs and Nodes that it gets back into its own with Graph.tensor_of and Graph.operation_of.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "base/error.h"
+#include "python/casters.h"
+
+namespace tensormill::python {
+
+namespace nb = nanobind;
+
+void bind_errors();
+void bind_graph(nb::module_& module);
+void bind_registry(nb::module_& module);
+void bind_session(nb::module_& module);
+
+// Raises what TensorFlow does for a mistake in building a graph: TypeError for a dtype, ValueError for a shape or an
+// attribute, LookupError for a missing gradient. Elsewhere an Error becomes the tf.errors type of its code.
+[[noreturn]] void raise_building_error(const Error& error);
+
+template <typename Build>
+decltype(auto) while_building(Build build) {
+  try {
+    return build();
+  } catch (const Error& error) {
+    raise_building_error(error);
+  }
+}
+
+// Lets other Python threads run for as long as it lives. Unlike nb::gil_scoped_release, it does not abort the process
+// if a daemon thread comes back after the interpreter has begun to exit.
+class ReleasedGil {
+ public:
+  ReleasedGil() : state_(PyEval_SaveThread()) {}
+  ~ReleasedGil() { acquire(); }
+  ReleasedGil(const ReleasedGil&) = delete;
+  ReleasedGil& operator=(const ReleasedGil&) = delete;
+
+  // Runs Python's signal handlers, without the caller holding the GIL. If one raises, its exception is left pending.
+  bool is_interrupted();
+
+ private:
+  void acquire();
+
+  PyThreadState* state_;
+};
+
+}  // namespace tensormill::python

@@ -1,0 +1,23 @@
+#include <unistd.h>
+
+#include "python/bindings.h"
+
+namespace tensormill::python {
+
+void ReleasedGil::acquire() {
+  try {
+    PyEval_RestoreThread(state_);
+  } catch (...) {
+    // An exiting interpreter ends this thread by unwinding it, which our destructors would turn into an abort.
+    while (true) pause();
+  }
+}
+
+bool ReleasedGil::is_interrupted() {
+  acquire();
+  const bool raised = PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
+  state_ = PyEval_SaveThread();
+  return raised;
+}
+
+}  // namespace tensormill::python

@@ -1,0 +1,30 @@
+// The extension module tensormill._core.
+#include <nanobind/stl/map.h>
+
+#include "base/counters.h"
+#include "python/bindings.h"
+
+namespace tensormill::python {
+namespace {
+
+std::map<std::string, int64_t> read_counters() {
+  const Counters& counts = counters();
+  return {{"allocations", counts.allocations}, {"plans", counts.plans},
+          {"bindings", counts.bindings},       {"bound_calls", counts.bound_calls},
+          {"kernels", counts.kernels},         {"compiled_kernels", counts.compiled_kernels}};
+}
+
+}  // namespace
+
+NB_MODULE(_core, module) {
+  // Python does not free all that is alive at exit, such as what a daemon thread holds. That is no leak.
+  nb::set_leak_warnings(false);
+  import_numpy();
+  bind_errors();
+  bind_registry(module);
+  bind_graph(module);
+  bind_session(module);
+  module.def("counters", read_counters, "Process-wide counts of the costly events that a warm step avoids.");
+}
+
+}  // namespace tensormill::python

@@ -1,0 +1,206 @@
+// Session.run: from Python's fetches and feeds to a step, and from its results back.
+//
+// Tensors, operations, lists, tuples, dicts and ready arrays are handled here, since a small step takes less
+// time than a few lines of Python. For anything else, and to word an error, it asks the Python session: the client.
+#include "runtime/session.h"
+
+#include <absl/container/inlined_vector.h>
+#include <nanobind/stl/shared_ptr.h>
+
+#include <algorithm>
+
+#include "python/bindings.h"
+
+namespace tensormill::python {
+namespace {
+
+constexpr size_t kUsualCount = 8;
+
+template <typename T>
+using SmallVector = absl::InlinedVector<T, kUsualCount>;
+
+struct BoundSession {
+  BoundSession(const std::shared_ptr<Graph>& graph, int cpu_devices, bool allow_soft_placement, int64_t timeout_ms)
+      : graph(*graph),
+        session(graph, {.cpu_devices = cpu_devices,
+                        .allow_soft_placement = allow_soft_placement,
+                        .timeout = std::chrono::milliseconds(timeout_ms)}) {}
+
+  const Graph& graph;
+  Session session;
+};
+
+// Makes a structure that contains itself a RecursionError.
+class RecursionGuard {
+ public:
+  RecursionGuard() {
+    if (Py_EnterRecursiveCall(" in the fetches or feeds") != 0) throw nb::python_error();
+  }
+  ~RecursionGuard() { Py_LeaveRecursiveCall(); }
+  RecursionGuard(const RecursionGuard&) = delete;
+  RecursionGuard& operator=(const RecursionGuard&) = delete;
+};
+
+// One call of Session.run.
+class Call {
+ public:
+  Call(BoundSession& bound, nb::handle client) : bound_(bound), client_(client) {}
+
+  void add_fetch(nb::handle fetch) {
+    if (const Output* output = own_output(fetch)) {
+      signature_.fetches.push_back(*output);
+      layout_.push_back({Part::kTensor});
+    } else if (PyList_CheckExact(fetch.ptr()) || PyTuple_CheckExact(fetch.ptr())) {
+      add_container(PyList_CheckExact(fetch.ptr()) ? Part::kList : Part::kTuple, fetch, {});
+    } else if (PyDict_CheckExact(fetch.ptr())) {
+      const auto dict = nb::borrow<nb::dict>(fetch);
+      add_container(Part::kDict, dict.values(), dict.keys());
+    } else if (Node* node = own_node(fetch)) {
+      signature_.targets.push_back(node);
+      layout_.push_back({Part::kOperation});
+    } else {
+      const RecursionGuard guard;
+      const nb::object expansion = client_.attr("_expand_fetch")(fetch);
+      const nb::object rebuild = expansion[1];
+      if (!rebuild.is_none()) layout_.push_back({Part::kRebuilt, 1, rebuild});
+      add_fetch(expansion[0]);
+    }
+  }
+
+  void add_feeds(nb::handle feed_dict) {
+    if (feed_dict.is_none()) return;
+    const auto dict = PyDict_Check(feed_dict.ptr()) ? nb::borrow<nb::dict>(feed_dict)
+                                                    : nb::cast<nb::dict>(nb::handle(&PyDict_Type)(feed_dict));
+    signature_.feeds.reserve(dict.size());
+    for (const auto [key, value] : dict) add_feed(nb::borrow(key), nb::borrow(value));
+  }
+
+  nb::object run(std::chrono::milliseconds timeout) {
+    try {
+      ReleasedGil gil;
+      const RunOptions options{.timeout = timeout, .is_interrupted = [&gil] { return gil.is_interrupted(); }};
+      results_ = bound_.session.run(*bound_.session.prepare(signature_), feeds_, options);
+    } catch (...) {
+      if (PyErr_Occurred() == nullptr) throw current_error();
+    }
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();  // A signal handler's, such as KeyboardInterrupt.
+    return next_result();
+  }
+
+ private:
+  // The structure of the fetches, in prefix order.
+  struct Part {
+    enum Kind : uint8_t { kTensor, kOperation, kList, kTuple, kDict, kRebuilt };
+
+    Kind kind;
+    Py_ssize_t children = 0;
+    nb::object detail;  // A dict's keys, or the function that rebuilds.
+  };
+
+  // The output that `object` is, if it is a tensor of this graph.
+  const Output* own_output(nb::handle object) const {
+    static auto* const output_type = reinterpret_cast<PyTypeObject*>(nb::type<Output>().ptr());
+    if (PyObject_TypeCheck(object.ptr(), output_type) == 0 || !nb::inst_ready(object)) return nullptr;
+    const Output* output = nb::inst_ptr<Output>(object);
+    return &output->graph() == &bound_.graph ? output : nullptr;
+  }
+
+  // The node that `object` is, if it is an operation of this graph.
+  Node* own_node(nb::handle object) const {
+    static PyObject* const attribute = PyUnicode_InternFromString("_node");
+    Node* node = nullptr;
+    const bool is_node = nb::try_cast(nb::getattr(object, attribute, nb::none()), node) && node != nullptr;
+    return is_node && &node->graph() == &bound_.graph ? node : nullptr;
+  }
+
+  void add_container(Part::Kind kind, nb::handle items, nb::object detail) {
+    const RecursionGuard guard;
+    const size_t position = layout_.size();
+    layout_.push_back({kind, 0, std::move(detail)});
+    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(items.ptr()); ++i) {
+      add_fetch(nb::borrow(PySequence_Fast_GET_ITEM(items.ptr(), i)));
+      ++layout_[position].children;
+    }
+  }
+
+  void add_feed(nb::handle key, nb::handle value) {
+    const Output* output = own_output(key);
+    if (output == nullptr) {
+      const RecursionGuard guard;
+      may_repeat_feeds_ = true;
+      for (nb::handle pair : client_.attr("_expand_feed")(key, value)) add_feed(pair[0], pair[1]);
+      return;
+    }
+    Tensor tensor = ready_feed(value, output->dtype());
+    if (!tensor || !output->shape().admits(tensor.dims())) {
+      const nb::object array = client_.attr("_convert_feed")(key, value);
+      tensor = ready_feed(array, output->dtype());
+      if (!tensor) tensor = copy_array(array);
+    }
+    const auto earlier = may_repeat_feeds_ ? std::ranges::find(signature_.feeds, *output) : signature_.feeds.end();
+    if (earlier == signature_.feeds.end()) {
+      signature_.feeds.push_back(*output);
+      feeds_.push_back(std::move(tensor));
+    } else {
+      feeds_[earlier - signature_.feeds.begin()] = std::move(tensor);
+    }
+  }
+
+  // A feed that needs no conversion, or no tensor.
+  Tensor ready_feed(nb::handle value, DType dtype) {
+    if (PyFloat_CheckExact(value.ptr()) && kFloatTypes.contains(dtype)) {
+      return Tensor::filled(dtype, {}, PyFloat_AS_DOUBLE(value.ptr()));
+    }
+    Tensor tensor = borrow_array(value, dtype);
+    if (tensor) lenders_.push_back(nb::borrow(value));
+    return tensor;
+  }
+
+  nb::object next_result() {
+    const Part& part = layout_[next_part_++];
+    if (part.kind == Part::kTensor) return to_numpy(std::move(results_[next_tensor_++]));
+    if (part.kind == Part::kOperation) return nb::none();
+    if (part.kind == Part::kRebuilt) return part.detail(next_result());
+    if (part.kind == Part::kDict) {
+      nb::dict dict;
+      for (nb::handle key : part.detail) dict[key] = next_result();
+      return dict;
+    }
+    nb::list items;
+    for (Py_ssize_t i = 0; i < part.children; ++i) items.append(next_result());
+    return part.kind == Part::kList ? nb::object(std::move(items)) : nb::tuple(items);
+  }
+
+  BoundSession& bound_;
+  nb::handle client_;
+  Signature signature_;
+  SmallVector<Part> layout_;
+  SmallVector<Tensor> feeds_;
+  SmallVector<nb::object> lenders_;  // Another thread may empty the feed dict while the step runs.
+  bool may_repeat_feeds_ = false;    // Once a name or a tuple has been a key, two keys may mean one tensor.
+  std::vector<Tensor> results_;
+  size_t next_part_ = 0;
+  size_t next_tensor_ = 0;
+};
+
+nb::object run(BoundSession& bound, nb::handle client, nb::handle fetches, nb::handle feed_dict, int64_t timeout_ms) {
+  Call call(bound, client);
+  call.add_fetch(fetches);
+  call.add_feeds(feed_dict);
+  return call.run(std::chrono::milliseconds(timeout_ms));
+}
+
+}  // namespace
+
+void bind_session(nb::module_& module) {
+  nb::class_<BoundSession>(module, "Session")
+      .def(nb::init<const std::shared_ptr<Graph>&, int, bool, int64_t>(), nb::arg("graph"), nb::arg("cpu_devices"),
+           nb::arg("allow_soft_placement"), nb::arg("timeout_ms"))
+      .def("run", run, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(),
+           nb::sig("def run(self, client: object, fetches: object, feeds: object, timeout_ms: int, /) -> typing.Any"))
+      .def(
+          "close", [](BoundSession& bound) { bound.session.close(); }, nb::call_guard<ReleasedGil>())
+      .def("devices", [](const BoundSession& bound) { return bound.session.devices(); });
+}
+
+}  // namespace tensormill::python
