@@ -39,8 +39,9 @@ const llvm::Target& native_architecture() {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
     for (const char* name : kSkippedPasses) {
-      if (llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup(name))
+      if (llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup(name)) {
         option->addOccurrence(0, name, "true");
+      }
     }
     std::string problem;
     const llvm::Target* found = llvm::TargetRegistry::lookupTarget(llvm::sys::getProcessTriple(), problem);

@@ -128,8 +128,9 @@ class LoopNest {
     if (depth == rank_ - 1) return emit_row(starts);
     loop(geometry(depth), b_.getInt64(0), -1, starts, [&](Value*, Values& current) {
       emit_loops(depth + 1, current);
-      for (size_t i = 0; i < accesses_.size(); ++i)
+      for (size_t i = 0; i < accesses_.size(); ++i) {
         current[i] = advance(accesses_[i], current[i], stride(accesses_[i], depth));
+      }
     });
   }
 
@@ -171,8 +172,9 @@ class LoopNest {
     for (int id = 0; id < std::ssize(body_); ++id) {
       const Statement& s = body_[id];
       Line& line = lines_[id];
-      if (s.offset != Statement::kNone && !varies(s.offset))
+      if (s.offset != Statement::kNone && !varies(s.offset)) {
         line.start = advance(id, line.start, lines_[s.offset].scalar);
+      }
       if (line.varies) continue;
       switch (s.kind) {
         case Kind::kLoad: line.scalar = memory_.load_scalar(s.dtype, line.start); break;
@@ -214,8 +216,9 @@ class LoopNest {
         line.vector = map(s, &Line::vector);
       } else if (is_row_reduction(s)) {
         Value* values = lines_[s.operands[0]].vector;
-        if (tail != nullptr)
+        if (tail != nullptr) {
           values = b_.CreateSelect(memory_.mask(tail), values, splat(emitter_.identity(s.fn, s.dtype)));
+        }
         *total = combine(s, values, *total);
         ++total;
       } else if (const VectorAddress at = address(id, i, tail); s.kind == Kind::kStore) {

@@ -92,8 +92,9 @@ std::optional<std::string> DiskCache::find(std::string_view key) const {
 
   std::string contents(status.st_size, '\0');
   const size_t value_begin = encode(key, "").size();
-  if (contents.size() < value_begin || read(file, contents.data(), contents.size()) != status.st_size)
+  if (contents.size() < value_begin || read(file, contents.data(), contents.size()) != status.st_size) {
     return std::nullopt;
+  }
   std::string value = contents.substr(value_begin);
   if (contents != encode(key, value)) return std::nullopt;
   futimens(file, nullptr);  // Marks it as used.
@@ -121,8 +122,9 @@ std::string kernel_cache_directory() {
   const auto under = [](const char* root, const char* rest) { return (fs::path(root) / rest).string(); };
   if (const char* chosen = std::getenv("TENSORMILL_CACHE_DIR")) return *chosen == '\0' ? "" : under(chosen, "kernels");
   // The XDG specification ignores relative paths.
-  if (const char* xdg = std::getenv("XDG_CACHE_HOME"); xdg != nullptr && *xdg == '/')
+  if (const char* xdg = std::getenv("XDG_CACHE_HOME"); xdg != nullptr && *xdg == '/') {
     return under(xdg, "tensormill/kernels");
+  }
   const char* home = std::getenv("HOME");
   if (home == nullptr || *home != '/') return "";
   // Under sudo, a private ~/.cache made by root would lock its user out.

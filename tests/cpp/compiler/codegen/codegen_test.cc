@@ -228,6 +228,36 @@ TEST_P(Codegen, GathersAndScattersInOrder) {
   }
 }
 
+// Exact functions only, in any mixture of dtypes and strides: this is about what the back end makes of them together.
+KernelCase random_kernel(int seed) {
+  std::mt19937 random(seed);
+  const auto pick = [&](const auto& choices) { return std::data(choices)[random() % std::size(choices)]; };
+  const int64_t n = pick(kWidths);
+  const auto position = [&] { return KernelCase::Position{{pick(Dims{0, 1, n}), pick(Dims{0, 1, 1, 1, 2})}}; };
+  KernelCase test({2, n});
+  const auto dtype = [&](Id id) { return test.kernel().body[id].dtype; };
+
+  std::vector<Id> values{test.index(position())};
+  for (int i = 0; i < 3; ++i) values.push_back(test.load(random_integers(pick(kDTypes), 3 * n, -3, 9 + i), position()));
+  const auto value_as = [&](DType to) { return test.map(kCast, to, {pick(values)}); };
+  for (int i = 0; i < 8; ++i) {
+    const Id x = pick(values);
+    const Id y = value_as(dtype(x));
+    const Fn fn = pick(std::array{kAdd, kSub, kMul, kDiv, kMin, kMax, kLess, kEqual, kSelect});
+    values.push_back(fn == kSelect ? test.map(fn, dtype(x), {value_as(kBool), x, y})
+                                   : test.map(fn, fn >= kEqual ? kBool : dtype(x), {x, y}));
+  }
+  for (const Id id : std::span(values).last(3)) {
+    const Fn fn = kFloatTypes.contains(dtype(id)) ? kCopy : pick(std::array{kCopy, kAdd, kMul, kMin, kMax, kAnd, kOr});
+    test.store(random_integers(dtype(id), 3 * n, 0, 3), position(), fn, id);
+  }
+  return test;
+}
+
+TEST_P(Codegen, RandomKernelsMatchTheReference) {
+  for (int seed = 0; seed < 25; ++seed) random_kernel(seed).check(GetParam());
+}
+
 // A thread reuses LLVM's passes from one kernel to the next.
 TEST(CpuCompiler, CodeDoesNotDependOnEarlierKernels) {
   const KernelCase test = all_functions(kFloat16, false);
