@@ -13,6 +13,7 @@ import tensormill.ops.assign
 import tensormill.ops.sources
 import tensormill.ops.variables
 import tensormill.raw_ops
+import tensormill.training.global_step
 
 if TYPE_CHECKING:
 

@@ -1,0 +1,63 @@
+# Each of setup, demo, test, lint and bench does all of its own set-up on a fresh Debian 12.
+
+SYSTEM_PYTHON ?= /usr/bin/python3
+JOBS ?= $(shell nproc)
+PYTHON := .venv/bin/python
+CXX_FILES = $(shell find src tests/cpp $(wildcard benchmarks) -name '*.cc' -o -name '*.h')
+
+BUILD_PACKAGES := ccache clang-19 cmake libabsl-dev libfmt-dev libgmock-dev libgtest-dev libleveldb-dev \
+  libprotobuf-dev libsleef-dev libsnappy-dev libzstd-dev lld-19 llvm-19-dev ninja-build protobuf-compiler \
+  python3-dev python3-venv zlib1g-dev
+
+.PHONY: setup demo test lint format bench clean
+.DELETE_ON_ERROR:
+.NOTPARALLEL:
+
+setup: build/build.ninja
+	ninja -C build -j$(JOBS) _core
+
+demo: setup .venv/installed-examples
+	@tools/install_packages.sh dataset-fashion-mnist
+	$(PYTHON) examples/fashion_mnist.py
+
+test: setup .venv/installed-test
+	ninja -C build -j$(JOBS) tensormill_tests
+	build/tensormill_tests --gtest_brief=1
+	$(PYTHON) -m pytest -q
+
+lint: setup .venv/installed-lint
+	@tools/install_packages.sh clang-format-19 clang-tidy-19
+	$(PYTHON) tools/check_layers.py
+	.venv/bin/ruff format --check
+	.venv/bin/ruff check
+	ninja -C build _core_stub
+	.venv/bin/mypy
+	@echo clang-format; clang-format-19 --dry-run --Werror $(CXX_FILES)
+	@echo clang-tidy; printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -P$(JOBS) -n1 clang-tidy-19 -p build --quiet
+
+format: .venv/installed-lint
+	@tools/install_packages.sh clang-format-19
+	.venv/bin/ruff format
+	@clang-format-19 -i $(CXX_FILES)
+
+bench: setup .venv/installed-test
+	$(PYTHON) benchmarks/run.py
+
+clean:
+	rm -rf build .venv python/tensormill/_core.* python/tensormill/protos.binpb
+
+build/build.ninja: Makefile .venv/installed-build
+	cmake -S . -B build -G Ninja -DTENSORMILL_TESTS=ON -DPython_EXECUTABLE=$(abspath $(PYTHON)) \
+	  -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+	  -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld-19 -DCMAKE_MODULE_LINKER_FLAGS=-fuse-ld=lld-19
+
+# The package is used where it lies, so a change to it needs no reinstalling.
+.venv/created: Makefile
+	@tools/install_packages.sh $(BUILD_PACKAGES)
+	$(SYSTEM_PYTHON) -m venv .venv
+	echo "$(CURDIR)/python" > "$$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])')/tensormill.pth"
+	@touch $@
+
+.venv/installed-%: pyproject.toml .venv/created
+	$(PYTHON) tools/list_requirements.py $* > $@
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check --requirement $@
