@@ -1,0 +1,187 @@
+// Ops that pick parts of an array by index, and ScatterNd, which puts them back.
+#include "graph/static_value.h"
+#include "ops/array/extents.h"
+#include "ops/array/zeros.h"
+#include "ops/family.h"
+
+namespace tensormill::ops {
+namespace {
+
+// The first `batch` axes of the indices pair up with those of the array; the others replace `axis`.
+struct GatherAxes {
+  int axis = 0;
+  int batch = 0;
+};
+
+GatherAxes gather_axes(const OpContext& op, int64_t axis, int params_rank, int indices_rank) {
+  const int64_t given = op.attr<int64_t>("batch_dims");
+  const int64_t batch = given < 0 ? given + indices_rank : given;
+  const int normal_axis = normalize_axis(axis, params_rank);
+  if (batch < 0 || batch > indices_rank || batch > normal_axis) {
+    throw invalid_argument("batch_dims {} must not exceed the axis, {}, or the rank of the indices, {}", given,
+                           normal_axis, indices_rank);
+  }
+  return {normal_axis, static_cast<int>(batch)};
+}
+
+Shape gathered_shape(const Shape& params, const Shape& indices, GatherAxes axes) {
+  return joined({merge(leading(params, axes.batch), leading(indices, axes.batch)),
+                 trailing(leading(params, axes.axis), axes.batch), trailing(indices, axes.batch),
+                 trailing(params, axes.axis + 1)});
+}
+
+Shape gather_v2_shape(const Inference& op) {
+  const Shape params = op.input(0).with_rank_at_least(1);
+  const Shape& indices = op.input(1);
+  const std::optional<int64_t> axis = scalar_integer(op, 2);
+  if (!params.has_rank() || !indices.has_rank()) return {};
+  const GatherAxes axes = gather_axes(op, axis.value_or(-1), params.rank(), indices.rank());
+  return axis ? gathered_shape(params, indices, axes) : Shape::of_rank(params.rank() + indices.rank() - axes.batch - 1);
+}
+
+// The array as a matrix, with the first `axes` axes as its rows.
+Value as_rows(const Value& x, int axes) {
+  return reshape(x, {leading(x.dims(), axes).size(), trailing(x.dims(), axes).size()});
+}
+
+Value lower_gather(Lowering& op, GatherAxes axes) {
+  const Value& params = op.input(0);
+  const int64_t extent = params.dim(axes.axis);
+  const Value indices = checked_indices(op.input(1), extent);
+  if (axes.batch == 0) return gather(params, indices, axes.axis);
+
+  const Value lists = as_rows(indices, axes.batch);
+  const Shape outer{lists.dim(0), trailing(leading(params.dims(), axes.axis), axes.batch).size(), 1};
+  const Value first_rows = iota(op.builder(), ir::Layout::dense(outer.dims())) * extent;
+  const Value rows = first_rows + reshape(lists, {lists.dim(0), 1, lists.dim(1)});
+  return reshape(gather(as_rows(params, axes.axis + 1), rows, 0), op.output_dims());
+}
+
+Gradient sparse_rows(Backprop& op) {
+  Graph& graph = op.graph();
+  const Output shape = shape_of(op.input(0));
+  const Output indices = reshape(op.input(1), int_vector(graph, {-1}));
+  const Output row_shape = apply("Slice", {shape, int_vector(graph, {1}), int_vector(graph, {-1})});
+  const Output values_shape = apply("ConcatV2", {shape_of(indices), row_shape, int_scalar(graph, 0)});
+  return {reshape(op.grad(), values_shape), indices, shape};
+}
+
+// On any other axis, gathering the numbers of the rows in the same way tells where each row of the gradient belongs.
+Gradient gather_v2_gradient(Backprop& op) {
+  const Tensor static_axis = static_value(op.input(2));
+  if (static_axis && static_axis.number() == 0) return sparse_rows(op);
+
+  Graph& graph = op.graph();
+  const auto scalar = [&](int64_t value) { return int_scalar(graph, value, DType::kInt64); };
+  const Output shape = shape_of(op.input(0), DType::kInt64);
+  const Output axis =
+      apply("FloorMod", {cast(op.input(2), DType::kInt64), cast(apply("Size", {shape}), DType::kInt64)});
+  const Output rows_shape = apply("Slice", {shape, int_vector(graph, {0}, DType::kInt64), apply("Pack", {axis + 1})});
+  const Output row_count = apply("Prod", {rows_shape, scalar(0)});
+  const Output numbers = reshape(apply("Range", {scalar(0), row_count, scalar(1)}), rows_shape);
+  const Output rows = apply("GatherV2", {numbers, op.input(1), axis}, {{"batch_dims", op.node().attr("batch_dims")}});
+  return reshape(apply("UnsortedSegmentSum", {op.grad(), rows, row_count}), shape);
+}
+
+// The last axis of the indices holds coordinates on the first axes of the array.
+Shape nd_gathered_shape(const Shape& array, const Shape& indices) {
+  const int64_t depth = indices.with_rank_at_least(1)[-1];
+  if (depth == kUnknown || !array.has_rank()) return {};
+  if (depth > array.rank()) {
+    throw invalid_argument("Indices with {} coordinates are too deep for shape {}", depth, to_string(array));
+  }
+  return joined({leading(indices, indices.rank() - 1), trailing(array, static_cast<int>(depth))});
+}
+
+// The row of as_rows(array, depth) that each list of coordinates names.
+Value nd_rows(const Dims& array, const Value& indices) {
+  const Value lists = as_rows(indices, indices.rank() - 1);
+  const int64_t count = lists.dim(0);
+  Value rows = full(indices.builder(), DType::kInt64, {count}, 0);
+  for (int64_t axis = 0; axis < lists.dim(1); ++axis) {
+    const Value coordinates = reshape(slice(lists, {0, axis}, {count, 1}), {count});
+    rows = rows * array[axis] + checked_indices(coordinates, array[axis], fmt::format("indices[..., {}]", axis));
+  }
+  return rows;
+}
+
+int nd_depth(const Value& indices) { return static_cast<int>(indices.dim(-1)); }
+
+Value lower_gather_nd(Lowering& op) {
+  const Value& params = op.input(0);
+  const Value& indices = op.input(1);
+  return reshape(gather(as_rows(params, nd_depth(indices)), nd_rows(params.dims(), indices), 0), op.output_dims());
+}
+
+Value lower_scatter_nd(Lowering& op) {
+  const Value& indices = op.input(0);
+  const Value& updates = op.input(1);
+  const Value base = as_rows(zeros(op.builder(), updates.dtype(), op.output_dims()), nd_depth(indices));
+  const Fn combine = updates.dtype() == DType::kBool ? Fn::kOr : Fn::kAdd;
+  const Value rows = nd_rows(op.output_dims(), indices);
+  return reshape(scatter(combine, base, rows, as_rows(updates, indices.rank() - 1)), op.output_dims());
+}
+
+void define_ops(OpRegistry& registry) {
+  registry.op("Gather")
+      .input("params: Tparams")
+      .input("indices: Tindices")
+      .output("output: Tparams")
+      .attr("validate_indices: bool", true)
+      .attr("Tparams", kAllTypes)
+      .attr("Tindices", kIndexTypes)
+      .shape([](const Inference& op) { return gathered_shape(op.input(0), op.input(1), {}); })
+      .lower([](Lowering& op) { return lower_gather(op, {}); })
+      .moves_elements()
+      .gradient(sparse_rows);
+
+  registry.op("GatherV2")
+      .input("params: Tparams")
+      .input("indices: Tindices")
+      .known_input("axis: Taxis")
+      .output("output: Tparams")
+      .attr("batch_dims: int", int64_t{0})
+      .attr("Tparams", kAllTypes)
+      .attr("Tindices", kIndexTypes)
+      .attr("Taxis", kIndexTypes)
+      .shape(gather_v2_shape)
+      .lower([](Lowering& op) {
+        return lower_gather(op, gather_axes(op, op.integers(2)[0], op.input(0).rank(), op.input(1).rank()));
+      })
+      .moves_elements()
+      .gradient(gather_v2_gradient);
+
+  registry.op("GatherNd")
+      .input("params: Tparams")
+      .input("indices: Tindices")
+      .output("output: Tparams")
+      .attr("Tparams", kAllTypes)
+      .attr("Tindices", kIndexTypes)
+      .shape([](const Inference& op) { return nd_gathered_shape(op.input(0).with_rank_at_least(1), op.input(1)); })
+      .lower(lower_gather_nd)
+      .gradient([](Backprop& op) -> Gradient {
+        const Output indices = op.input(1);
+        if (indices.shape().rank() == 2 && indices.shape()[1] == 1) return sparse_rows(op);
+        return apply("ScatterNd", {indices, op.grad(), shape_of(op.input(0), indices.dtype())});
+      });
+
+  registry.op("ScatterNd")
+      .input("indices: Tindices")
+      .input("updates: T")
+      .known_input("shape: Tindices")
+      .output("output: T")
+      .attr("T", kPlainTypes | DTypeSet{DType::kString})
+      .attr("Tindices", kIndexTypes)
+      .shape([](const Inference& op) {
+        const Shape result = op.shape_value(2).with_rank_at_least(1);
+        merge(nd_gathered_shape(result, op.input(0)), op.input(1));
+        return result;
+      })
+      .lower(lower_scatter_nd)
+      .gradient([](Backprop& op) { return std::vector{Output(), apply("GatherNd", {op.grad(), op.input(0)})}; });
+}
+
+const OpFamily kFamily(define_ops);
+
+}  // namespace
+}  // namespace tensormill::ops

@@ -1,0 +1,98 @@
+// Ops whose result has a size that depends on the data, which makes them kernels.
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+
+#include "base/dtype_dispatch.h"
+#include "compiler/scalar_function.h"
+#include "ops/family.h"
+
+namespace tensormill::ops {
+namespace {
+
+Tensor where(KernelContext& op) {
+  const Tensor& input = op.input(0);
+  const Tensor mask = input.dtype() == DType::kBool ? input : ir::apply(Fn::kCast, DType::kBool, {&input, 1});
+  const std::span<const bool> is_true = mask.elements<const bool>();
+  const Tensor result(DType::kInt64, {std::ranges::count(is_true, true), input.rank()});
+  const Dims strides = row_major_strides(input.dims());
+  auto* coordinate = result.data<int64_t>();
+  for (int64_t position = 0; position < input.size(); ++position) {
+    if (!is_true[position]) continue;
+    int64_t rest = position;
+    for (const int64_t stride : strides) {
+      *coordinate++ = rest / stride;
+      rest %= stride;
+    }
+  }
+  return result;
+}
+
+// Elements are grouped by ==, so that -0 joins 0 and each NaN stands alone.
+template <typename T>
+auto key_of(const T& element) {
+  if constexpr (std::is_same_v<T, std::string>) {
+    return std::string_view(element);
+  } else if constexpr (std::is_integral_v<T>) {
+    return static_cast<int64_t>(element);
+  } else if constexpr (HalfPrecision<T>) {
+    return static_cast<double>(static_cast<float>(element));
+  } else {
+    return static_cast<double>(element);
+  }
+}
+
+// Numbers each element's group in order of first appearance, and gives the place of each group's first element.
+template <typename T>
+Dims number_groups(std::span<const T> elements, Dims& groups) {
+  absl::flat_hash_map<decltype(key_of(T())), int64_t> numbers;
+  Dims firsts;
+  for (int64_t place = 0; place < std::ssize(elements); ++place) {
+    const auto key = key_of(elements[place]);
+    const int64_t next = std::ssize(firsts);
+    // NOLINTNEXTLINE(misc-redundant-expression): NaNs stay out of the table, where they would all collide.
+    groups.push_back(key == key ? numbers.try_emplace(key, next).first->second : next);
+    if (groups.back() == next) firsts.push_back(place);
+  }
+  return firsts;
+}
+
+std::vector<Tensor> unique(KernelContext& op) {
+  const Tensor& x = op.input(0);
+  Dims groups;
+  groups.reserve(x.size());
+  const Dims firsts = dispatch(x.dtype(), [&]<typename T>(std::type_identity<T>) -> Dims {
+    if constexpr (Complex<T> || std::is_same_v<T, Handle>) {
+      throw internal_error("Unique was given {}", to_string(x.dtype()));
+    } else {
+      return number_groups(x.elements<const T>(), groups);
+    }
+  });
+  const Tensor y(x.dtype(), {std::ssize(firsts)});
+  for (int64_t i = 0; i < y.size(); ++i) copy_elements(x, firsts[i], y, i, 1);
+  return {y, Tensor::of_integers(op.attr<DType>("out_idx"), groups)};
+}
+
+void define_ops(OpRegistry& registry) {
+  registry.op("Where")
+      .input("input: T")
+      .output("index: int64")
+      .attr("T", kPlainTypes, DType::kBool)
+      .shape([](const Inference& op) { return Shape{kUnknown, op.input(0).rank()}; })
+      .kernel(where)
+      .no_gradient();
+
+  registry.op("Unique")
+      .input("x: T")
+      .output("y: T")
+      .output("idx: out_idx")
+      .attr("T", kRealTypes | DTypeSet{DType::kBool, DType::kString})
+      .attr("out_idx", kIndexTypes, DType::kInt32)
+      .shape([](const Inference& op) { return std::vector{Shape{kUnknown}, op.input(0).with_rank(1)}; })
+      .kernel(unique);
+}
+
+const OpFamily kFamily(define_ops);
+
+}  // namespace
+}  // namespace tensormill::ops

@@ -1,0 +1,178 @@
+// NumPy's basic indexing, x[1, 2:8:3, ..., None], and its transpose.
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "ops/array/extents.h"
+#include "ops/array/zeros.h"
+#include "ops/family.h"
+
+namespace tensormill::ops {
+namespace {
+
+constexpr std::array kMasks{"begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"};
+
+// One of the comma-separated items of a subscript. A number is empty if it is not known yet.
+struct Item {
+  enum class Kind : uint8_t { kRange, kIndex, kNewAxis, kEllipsis };
+
+  Kind kind = Kind::kRange;
+  std::optional<int64_t> begin;
+  std::optional<int64_t> end;
+  std::optional<int64_t> step = 1;
+  bool omits_begin = true;
+  bool omits_end = true;
+
+  bool takes_axis() const { return kind == Kind::kRange || kind == Kind::kIndex; }
+};
+
+// The items, among which is exactly one ellipsis: a subscript without one has it at the end.
+std::vector<Item> parse_items(const OpContext& op, const PartialIntegers& begin, const PartialIntegers& end,
+                              const PartialIntegers& steps) {
+  if (std::popcount(static_cast<uint64_t>(op.attr<int64_t>("ellipsis_mask"))) > 1) {
+    throw invalid_argument("Multiple ellipses in slice spec not allowed");
+  }
+  std::vector<Item> items;
+  for (size_t i = 0; i < begin.size(); ++i) {
+    const auto has = [&](const char* mask) { return i < 64 && ((op.attr<int64_t>(mask) >> i) & 1) != 0; };
+    const Item::Kind kind = has("ellipsis_mask")      ? Item::Kind::kEllipsis
+                            : has("new_axis_mask")    ? Item::Kind::kNewAxis
+                            : has("shrink_axis_mask") ? Item::Kind::kIndex
+                                                      : Item::Kind::kRange;
+    items.push_back({kind, begin[i], end[i], steps[i], has("begin_mask"), has("end_mask")});
+  }
+  if (std::ranges::count(items, Item::Kind::kEllipsis, &Item::kind) == 0) items.push_back({Item::Kind::kEllipsis});
+  return items;
+}
+
+// What a subscript selects: a progression on each axis of the input, and the shape that the result has.
+class Selection {
+ public:
+  Selection(const Shape& input, const std::vector<Item>& items) : input_(input) {
+    const auto named = std::ranges::count_if(items, &Item::takes_axis);
+    if (named > input.rank()) throw invalid_argument("{} indices are too many for shape {}", named, to_string(input));
+    for (const Item& item : items) {
+      if (item.takes_axis() && item.step == 0) throw invalid_argument("strides[{}] must be non-zero", axis());
+      switch (item.kind) {
+        case Item::Kind::kRange: take_range(item); break;
+        case Item::Kind::kIndex: take_index(item); break;
+        case Item::Kind::kNewAxis: result_.push_back(1); break;
+        case Item::Kind::kEllipsis:
+          for (auto i = named; i < input.rank(); ++i) take_range({});
+      }
+    }
+  }
+
+  const Dims& result() const { return result_; }
+  ir::Layout layout() const { return ir::slice_layout(input_.dims(), begin_, extents_, steps_); }
+
+ private:
+  int axis() const { return static_cast<int>(begin_.size()); }
+
+  void take(int64_t begin, int64_t count, int64_t step) {
+    begin_.push_back(count > 0 ? begin : 0);
+    extents_.push_back(count);
+    steps_.push_back(step);
+  }
+
+  void take_index(const Item& item) {
+    const int64_t extent = input_[axis()];
+    if (item.step.value_or(1) < 0) throw invalid_argument("Only stride 1 is allowed on non-range indexing");
+    const int64_t index = item.begin.value_or(0);
+    if (extent != kUnknown && item.begin && (index < -extent || index >= extent)) {
+      throw invalid_argument("slice index {} of dimension {} out of bounds", index, axis());
+    }
+    take(index < 0 && extent != kUnknown ? index + extent : index, 1, 1);
+  }
+
+  void take_range(const Item& item) {
+    const int64_t extent = input_[axis()];
+    if (extent == kUnknown || !item.step || !(item.begin || item.omits_begin) || !(item.end || item.omits_end)) {
+      take(0, kUnknown, 1);
+    } else {
+      // As in Python, bounds are clamped to the whole axis, which going backwards runs from the last element to -1.
+      const int64_t step = *item.step;
+      const int64_t lowest = step > 0 ? 0 : -1;
+      const int64_t highest = lowest + extent;
+      const auto clamp = [&](int64_t bound) { return std::clamp(bound < 0 ? bound + extent : bound, lowest, highest); };
+      const int64_t begin = item.omits_begin ? (step > 0 ? lowest : highest) : clamp(*item.begin);
+      const int64_t end = item.omits_end ? (step > 0 ? highest : lowest) : clamp(*item.end);
+      const int64_t distance = step > 0 ? end - begin : begin - end;
+      take(begin, distance > 0 ? std::abs((distance - 1) / step) + 1 : 0, step);
+    }
+    result_.push_back(extents_.back());
+  }
+
+  Shape input_;
+  Dims begin_;
+  Dims extents_;
+  Dims steps_;
+  Dims result_;
+};
+
+// Both ops have begin, end and strides as inputs 1 to 3.
+
+Shape selected_shape(const Inference& op, const Shape& input) {
+  const int64_t length = merge(merge(op.input(1).with_rank(1), op.input(2)), op.input(3))[0];
+  if (length == kUnknown || !input.has_rank()) return {};
+  if (length > 2 * kMaxRank) throw invalid_argument("{} indices are too many", length);
+  const auto vector = [&](int index) { return op.partial_integers(index).value_or(PartialIntegers(length)); };
+  return Selection(input, parse_items(op, vector(1), vector(2), vector(3))).result();
+}
+
+ir::Layout selected_layout(const Lowering& op, const Dims& input) {
+  const auto vector = [&](int index) {
+    const Dims integers = op.integers(index);
+    return PartialIntegers(integers.begin(), integers.end());
+  };
+  return Selection(input, parse_items(op, vector(1), vector(2), vector(3))).layout();
+}
+
+Attrs masks_of(const OpContext& op) {
+  Attrs masks;
+  for (const char* mask : kMasks) masks.emplace(mask, op.node().attr(mask));
+  return masks;
+}
+
+OpDef& with_subscript(OpDef& op) {
+  op.known_input("begin: Index").known_input("end: Index").known_input("strides: Index");
+  op.output("output: T").attr("T", kAllTypes).attr("Index", kIndexTypes);
+  for (const std::string mask : kMasks) op.attr(mask + ": int", int64_t{0});
+  return op;
+}
+
+void define_ops(OpRegistry& registry) {
+  with_subscript(registry.op("StridedSlice").input("input: T"))
+      .shape([](const Inference& op) { return selected_shape(op, op.input(0)); })
+      .lower([](Lowering& op) {
+        return reshape(read(op.input(0), selected_layout(op, op.input(0).dims())), op.output_dims());
+      })
+      .moves_elements()
+      .gradient([](Backprop& op) {
+        const Output shape = shape_of(op.input(0), op.attr<DType>("Index"));
+        return apply("StridedSliceGrad", {shape, op.input(1), op.input(2), op.input(3), op.grad()}, masks_of(op));
+      });
+
+  with_subscript(registry.op("StridedSliceGrad").known_input("shape: Index"))
+      .input("dy: T")
+      .shape([](const Inference& op) {
+        const Shape whole = op.shape_value(0);
+        merge(selected_shape(op, whole), op.input(4));
+        return whole;
+      })
+      .lower([](Lowering& op) {
+        const Value& dy = op.input(4);
+        const ir::Layout layout = selected_layout(op, op.output_dims());
+        return write(Fn::kCopy, zeros(op.builder(), dy.dtype(), op.output_dims()), reshape(dy, layout.extents), layout);
+      })
+      .gradient([](Backprop& op) {
+        std::vector<Output> gradients(op.input_count());
+        gradients.back() = apply("StridedSlice", {op.grad(), op.input(1), op.input(2), op.input(3)}, masks_of(op));
+        return gradients;
+      });
+}
+
+const OpFamily kFamily(define_ops);
+
+}  // namespace
+}  // namespace tensormill::ops
