@@ -1,0 +1,63 @@
+// What the random ops share: their signature, and how they turn words into numbers as TensorFlow does.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "graph/op_def.h"
+
+namespace tensormill::ops {
+
+// The blocks that a run sets aside for `count` numbers. It is TensorFlow's figure, which later runs depend on, and it
+// leaves room for sampling by rejection.
+inline int64_t blocks_reserved_for(int64_t count) { return static_cast<int64_t>(static_cast<uint64_t>(count) * 256); }
+
+// How many of a word's low bits make a uniform number in [0, 1): those that the dtype has after the point. A float64
+// draws on two words, the high one first.
+constexpr int fraction_bits(DType dtype) {
+  switch (dtype) {
+    case DType::kBFloat16: return 7;
+    case DType::kFloat16: return 10;
+    case DType::kFloat32: return 23;
+    default: return 52;
+  }
+}
+
+// Two independent standard normal numbers from two uniform ones.
+template <typename T>
+std::array<T, 2> box_muller(const T& u, const T& v) {
+  using std::cos, std::log, std::sin, std::sqrt;
+  constexpr double kSmallest = 1e-7;  // Keeps the logarithm finite.
+  T positive;
+  if constexpr (std::is_floating_point_v<T>) {
+    positive = std::max<T>(u, kSmallest);
+  } else {
+    positive = maximum(u, kSmallest);
+  }
+  const T radius = sqrt(-2 * log(positive));
+  const T angle = 2 * std::numbers::pi * v;
+  return {sin(angle) * radius, cos(angle) * radius};
+}
+
+// Starts the definition of an op that draws from a stream.
+inline OpDef& random_op(OpRegistry& registry, const std::string& name) {
+  return registry.op(name).attr("seed: int", int64_t{0}).attr("seed2: int", int64_t{0}).stateful().no_gradient();
+}
+
+// The same, for an op whose first input is the shape of its result.
+inline OpDef& sampling_op(OpRegistry& registry, const std::string& name, const std::string& dtype_attr,
+                          DTypeSet dtypes) {
+  return random_op(registry, name)
+      .known_input("shape: T")
+      .output("output: " + dtype_attr)
+      .attr(dtype_attr, dtypes)
+      .attr("T", kIndexTypes)
+      .shape([](const Inference& op) {
+        for (const Shape& parameter : op.inputs().subspan(1)) parameter.with_rank(0);
+        return op.shape_value(0);
+      });
+}
+
+}  // namespace tensormill::ops
