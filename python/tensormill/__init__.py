@@ -9,8 +9,11 @@ import tensormill.client.session
 import tensormill.compat
 import tensormill.errors
 import tensormill.framework.indexed_slices
+import tensormill.ops.array
 import tensormill.ops.assign
+import tensormill.ops.random
 import tensormill.ops.sources
+import tensormill.ops.state
 import tensormill.ops.variables
 import tensormill.raw_ops
 import tensormill.training.global_step

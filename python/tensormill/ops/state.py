@@ -1,0 +1,39 @@
+"""Writes to some rows of a variable. Each gives the variable, once it is written."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensormill import raw_ops
+from tensormill.framework.exports import export
+from tensormill.framework.tensor import Tensor
+
+
+@export("scatter_update")
+def scatter_update(ref: Any, indices: Any, updates: Any, use_locking: bool = True, name: str | None = None) -> Tensor:
+    return raw_ops.ScatterUpdate(ref, indices, updates, use_locking=use_locking, name=name)
+
+
+@export("scatter_add")
+def scatter_add(ref: Any, indices: Any, updates: Any, use_locking: bool = False, name: str | None = None) -> Tensor:
+    return raw_ops.ScatterAdd(ref, indices, updates, use_locking=use_locking, name=name)
+
+
+@export("scatter_sub")
+def scatter_sub(ref: Any, indices: Any, updates: Any, use_locking: bool = False, name: str | None = None) -> Tensor:
+    return raw_ops.ScatterSub(ref, indices, updates, use_locking=use_locking, name=name)
+
+
+@export("scatter_mul")
+def scatter_mul(ref: Any, indices: Any, updates: Any, use_locking: bool = False, name: str | None = None) -> Tensor:
+    return raw_ops.ScatterMul(ref, indices, updates, use_locking=use_locking, name=name)
+
+
+@export("scatter_min")
+def scatter_min(ref: Any, indices: Any, updates: Any, use_locking: bool = False, name: str | None = None) -> Tensor:
+    return raw_ops.ScatterMin(ref, indices, updates, use_locking=use_locking, name=name)
+
+
+@export("scatter_max")
+def scatter_max(ref: Any, indices: Any, updates: Any, use_locking: bool = False, name: str | None = None) -> Tensor:
+    return raw_ops.ScatterMax(ref, indices, updates, use_locking=use_locking, name=name)
