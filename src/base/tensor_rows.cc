@@ -1,0 +1,38 @@
+#include "base/tensor_rows.h"
+
+#include <utility>
+
+namespace tensormill {
+
+Tensor copy_rows(const Tensor& tensor, int64_t first, int64_t count) {
+  Dims dims = tensor.dims();
+  dims.front() = count;
+  Tensor rows(tensor.dtype(), std::move(dims));
+  if (rows.size() > 0) copy_elements(tensor, first * (rows.size() / count), rows, 0, rows.size());
+  return rows;
+}
+
+std::vector<Tensor> unstack(const Tensor& tensor) {
+  const Dims row_dims(tensor.dims().begin() + 1, tensor.dims().end());
+  std::vector<Tensor> rows;
+  rows.reserve(tensor.dims().front());
+  for (int64_t i = 0; i < tensor.dims().front(); ++i) rows.push_back(copy_rows(tensor, i, 1).reshaped(row_dims));
+  return rows;
+}
+
+Tensor join(DType dtype, Dims dims, std::span<const Tensor> parts) {
+  Tensor whole(dtype, std::move(dims));
+  int64_t position = 0;
+  for (const Tensor& part : parts) {
+    copy_elements(part, 0, whole, position, part.size());
+    position += part.size();
+  }
+  return whole;
+}
+
+Tensor stack(DType dtype, Dims row_dims, std::span<const Tensor> rows) {
+  row_dims.insert(row_dims.begin(), std::ssize(rows));
+  return join(dtype, std::move(row_dims), rows);
+}
+
+}  // namespace tensormill
