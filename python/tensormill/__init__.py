@@ -11,6 +11,10 @@ import tensormill.errors
 import tensormill.framework.indexed_slices
 import tensormill.ops.array
 import tensormill.ops.assign
+import tensormill.ops.control_flow
+import tensormill.ops.functional
+import tensormill.ops.gradients
+import tensormill.ops.queues
 import tensormill.ops.random
 import tensormill.ops.sources
 import tensormill.ops.state

@@ -1,5 +1,7 @@
 #include "graph/expression.h"
 
+#include <algorithm>
+
 #include "graph/scope.h"
 
 namespace tensormill {
@@ -38,7 +40,15 @@ Output int_vector(Graph& graph, const Dims& values, DType dtype) {
   return constant(graph, Tensor::of_integers(dtype, values));
 }
 
-Output shape_of(Output x, DType dtype) { return apply("Shape", {x}, {{"out_type", dtype}}); }
+Output shape_of(Output x, DType dtype) {
+  // A constant where possible, so that a loop need not keep x for a gradient that only measures it.
+  const Dims& dims = x.shape().dims();
+  const bool is_constant = x.shape().is_known() && std::ranges::all_of(dims, [](int64_t n) { return n <= INT32_MAX; });
+  if (!is_constant) return apply("Shape", {x}, {{"out_type", dtype}});
+  const Attrs attrs{{"value", Tensor::of_integers(dtype, dims)}, {"dtype", dtype}};
+  return create_node(x.graph(), "Const", {}, attrs, "Shape").output(0);
+}
+
 Output zeros_like(Output x) { return apply("ZerosLike", {x}); }
 Output cast(Output x, DType dtype) { return x.dtype() == dtype ? x : apply("Cast", {x}, {{"DstT", dtype}}); }
 Output reshape(Output x, Output shape) { return apply("Reshape", {x, shape}); }

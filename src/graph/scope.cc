@@ -9,6 +9,17 @@ FlowContext* enclosing_function(FlowContext* context) {
   return context;
 }
 
+bool encloses(const FlowContext* outer, const FlowContext* inner) {
+  while (inner != outer && inner != nullptr) inner = inner->parent();
+  return inner == outer;
+}
+
+void check_visible(const Node& node, const FlowContext* from) {
+  if (!encloses(enclosing_function(node.context()), from)) {
+    throw invalid_argument("Cannot use '{}' outside the while loop that it is in", node.name());
+  }
+}
+
 std::string nested_prefix(Graph& graph, const std::string& name) {
   if (name.empty() || name.ends_with('/')) return name;
   return graph.unique_name(graph.scope().prefix + name) + '/';
@@ -25,6 +36,10 @@ Node& create_node(Graph& graph, std::string_view op, std::vector<Output> inputs,
                 .context = scope.context};
   spec.name.pop_back();
   if (spec.context != nullptr) spec.context->admit(spec);
+  for (const Output& input : spec.inputs) {
+    if (input) check_visible(*input.node, spec.context);
+  }
+  for (const Node* control : spec.control_inputs) check_visible(*control, spec.context);
   return graph.add_node(std::move(spec));
 }
 

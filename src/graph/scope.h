@@ -32,6 +32,12 @@ class FlowContext {
 // The innermost function around a context, itself included, or null.
 FlowContext* enclosing_function(FlowContext* context);
 
+// Whether `inner` is `outer` or lies within it. Null is the whole graph.
+bool encloses(const FlowContext* outer, const FlowContext* inner);
+
+// Throws if the node is in a function that `from` is not in: nothing outside a loop can refer to one iteration of it.
+void check_visible(const Node& node, const FlowContext* from);
+
 struct Scope {
   std::string prefix;  // Empty, or ending in '/'.
   std::string device;

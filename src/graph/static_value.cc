@@ -7,6 +7,7 @@
 #include "compiler/builder.h"
 #include "compiler/evaluator.h"
 #include "graph/arguments.h"
+#include "graph/control_flow_blocks.h"
 
 namespace tensormill {
 namespace {
@@ -47,6 +48,7 @@ class Folder {
 
  private:
   Tensor fold(Output output) {
+    if (const Output outer = outer_value(output)) return value_of(outer);
     const OpDef& op = output.node->op();
     if (op.role() == Role::kAlias && op.only_moves_elements()) return value_of(output.node->input(0));
     if (op.role() != Role::kCompute || op.is_stateful() || !op.lowering() || !is_small(output.shape())) return {};

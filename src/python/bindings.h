@@ -13,6 +13,7 @@ namespace tensormill::python {
 
 namespace nb = nanobind;
 
+void bind_control_flow(nb::module_& module);
 void bind_errors();
 void bind_graph(nb::module_& module);
 void bind_registry(nb::module_& module);

@@ -23,6 +23,7 @@ NB_MODULE(_core, module) {
   bind_errors();
   bind_registry(module);
   bind_graph(module);
+  bind_control_flow(module);
   bind_session(module);
   module.def("counters", read_counters, "Process-wide counts of the costly events that a warm step avoids.");
 }

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -32,6 +32,7 @@ class _PythonScope(threading.local):
     """The part of a thread's scope that the engine's cannot hold."""
 
     device_functions: tuple[DeviceFunction, ...] = ()  # Innermost first.
+    gradient_names: Mapping[str, str] = {}  # By op type.
 
 
 @contextmanager
@@ -53,9 +54,10 @@ class Graph:
     def __init__(self) -> None:
         self.seed: int | None = None
         graph = weakref.proxy(self)  # The collector cannot see the engine's references.
-        self._core = _core.Graph(lambda node: graph._apply_device_functions(node))
+        self._core = _core.Graph(lambda node: graph._apply_python_scope(node))
         self._operations: dict[int, Operation] = {}
         self._collections: dict[Any, list[Any]] = {}
+        self._gradient_overrides: dict[int, str] = {}  # By node.
         self._python_scope = _PythonScope()
 
     def as_default(self) -> AbstractContextManager[Graph]:
@@ -228,7 +230,15 @@ class Graph:
         with _changed(self._core.scope, device=device), _changed(self._python_scope, device_functions=functions):
             yield
 
-    def _apply_device_functions(self, node: _core.Node) -> None:
+    def gradient_override_map(self, op_type_map: Mapping[str, str]) -> AbstractContextManager[None]:
+        """Gives new nodes of each type the gradient that is registered under another name."""
+        if not all(isinstance(name, str) for pair in dict(op_type_map).items() for name in pair):
+            raise TypeError("op_type_map must be a dictionary mapping strings to strings")
+        return _changed(self._python_scope, gradient_names={**self._python_scope.gradient_names, **op_type_map})
+
+    def _apply_python_scope(self, node: _core.Node) -> None:
+        if (names := self._python_scope.gradient_names) and node.type in names:
+            self._gradient_overrides[node.id] = names[node.type]
         for function in self._python_scope.device_functions:
             node.device = device_string(function(self.operation_of(node)))
 

@@ -1,0 +1,194 @@
+#include "graph/control_flow_gradients.h"
+
+#include <array>
+
+#include "graph/expression.h"
+#include "graph/gradient_sums.h"
+#include "graph/tensor_lists.h"
+
+namespace tensormill {
+namespace {
+
+Branch* branch_of(Output value) { return dynamic_cast<Branch*>(value.node->context()); }
+
+// Builds the gradient of one loop. Each of its iterations pops what the matching forward iteration pushed.
+class BackwardLoop {
+ public:
+  BackwardLoop(Loop& forward, const GradientSweep& outer)
+      : forward_(forward), graph_(forward.body().graph()), backward_(graph_.own<Loop>(graph_)), outer_(outer) {}
+
+  std::vector<Gradient> build(std::span<const Gradient> gradients);
+
+ private:
+  // The variables of the backward loop that hold the gradient of one forward variable.
+  struct Carrier {
+    int forward;
+    int values = -1;
+    int indices = -1;  // If the gradient is sparse. Both are then lists.
+    Gradient no_rows;
+  };
+
+  Output recall(Output value, const GradientSweep& sweep);
+  Output add_countdown();
+  void accumulate(Carrier& carrier, const Gradient& term);
+  int add_list(Output first, Output each);
+  Gradient result(const Carrier& carrier) const;
+
+  Loop& forward_;
+  Graph& graph_;
+  Loop& backward_;
+  const GradientSweep& outer_;
+};
+
+// What stands in the backward body for a tensor of the forward body.
+Output BackwardLoop::recall(Output value, const GradientSweep& sweep) {
+  const Node& node = *value.node;
+  if (!encloses(&forward_.body(), node.context())) return {};
+  if (const Output outer = outer_value(value)) return outer;
+  if (node.type() == "Identity" && node.control_inputs().empty()) return node.input(0);
+
+  const ContextScope scope(graph_, &backward_.body());
+  if (node.type() == "Const") return constant(graph_, node.attr<Tensor>("value"));
+  scope->device = forward_.node()->device();
+  const int index = backward_.add_variable(forward_.history(value), Shape::scalar());
+  const Output list = backward_.variable(index).argument;
+  scope->context = sweep.counterpart(node.context());
+  const auto [rest, element] = pop(list, value.dtype(), element_shape(graph_, value.shape()));
+  backward_.set_next(index, merge_out_of_branches(rest, list));
+  return element;
+}
+
+// Gives the loop's test.
+Output BackwardLoop::add_countdown() {
+  const int index = backward_.add_variable(forward_.trip_count(), Shape::scalar());
+  const ContextScope scope(graph_, &backward_.body());
+  backward_.set_next(index, backward_.variable(index).argument - 1);
+  scope->context = &backward_.test();
+  return apply("Greater", {backward_.variable(index).test_argument, int_scalar(graph_, 0)});
+}
+
+// Adds a list that starts with `first`, so that it is never empty, and gains `each` in every iteration.
+int BackwardLoop::add_list(Output first, Output each) {
+  const ContextScope scope(graph_, backward_.body().parent());
+  const int index = backward_.add_variable(push(empty_list(graph_, first.dtype(), {}), first), Shape::scalar());
+  scope->context = &backward_.body();
+  backward_.set_next(index, push(backward_.variable(index).argument, each));
+  return index;
+}
+
+// Sums the gradient of an invariant over the iterations. Sparse ones stay so: a loop may look up a large embedding.
+void BackwardLoop::accumulate(Carrier& carrier, const Gradient& term) {
+  const Output invariant = forward_.variable(carrier.forward).initial;
+  const ContextScope scope(graph_, backward_.body().parent());
+  if (term.is_sparse()) {
+    carrier.no_rows = sparse_zero_gradient(invariant, term.indices.dtype());
+    carrier.values = add_list(carrier.no_rows.values, term.values);
+    carrier.indices = add_list(carrier.no_rows.indices, term.indices);
+    return;
+  }
+  carrier.values = backward_.add_variable(zero_gradient(invariant), invariant.shape());
+  scope->context = &backward_.body();
+  const std::array<Gradient, 2> terms{backward_.variable(carrier.values).argument, term};
+  backward_.set_next(carrier.values, sum(terms).values);
+}
+
+Gradient BackwardLoop::result(const Carrier& carrier) const {
+  Node& node = *backward_.node();
+  if (!carrier.no_rows) return node.output(carrier.values);
+  const auto join = [&](int list, Output like) {
+    return concatenate_list(node.output(list), like.dtype(), like.shape());
+  };
+  return {join(carrier.values, carrier.no_rows.values), join(carrier.indices, carrier.no_rows.indices),
+          carrier.no_rows.dense_shape};
+}
+
+std::vector<Gradient> BackwardLoop::build(std::span<const Gradient> gradients) {
+  const Output proceed = add_countdown();
+  std::vector<Carrier> changing;
+  std::vector<Carrier> invariants;
+  for (int i = 0; i < static_cast<int>(gradients.size()); ++i) {
+    const Loop::Variable variable = forward_.variable(i);
+    if (!outer_.paths().contains(variable.argument)) continue;
+    if (variable.is_invariant()) {
+      invariants.push_back({i});
+    } else {
+      const Output last = gradients[i] ? dense(gradients[i]) : zero_gradient(forward_.node()->output(i));
+      changing.push_back({i, backward_.add_variable(last, variable.argument.node->attr<Shape>("shape"))});
+    }
+  }
+
+  {
+    const ContextScope inside(graph_, &backward_.body());
+    GradientSweep sweep = outer_.nested();
+    backward_.set_substitution([&](Output value) { return recall(value, sweep); });
+    std::vector<Output> ends;
+    for (const Carrier& carrier : changing) {
+      ends.push_back(forward_.variable(carrier.forward).next);
+      sweep.add(ends.back(), backward_.variable(carrier.values).argument);
+    }
+    sweep.run(ends);
+    for (const Carrier& carrier : changing) {
+      const Output argument = forward_.variable(carrier.forward).argument;
+      const Gradient gradient = sweep.total(argument);
+      backward_.set_next(carrier.values, gradient ? dense(gradient) : zero_gradient(argument));
+    }
+    for (Carrier& carrier : invariants) {
+      if (const Gradient term = sweep.total(forward_.variable(carrier.forward).argument)) accumulate(carrier, term);
+    }
+    backward_.set_substitution(nullptr);
+  }
+  backward_.finish(proceed, forward_.node()->attr<int64_t>("parallel_iterations"));
+
+  std::vector<Gradient> results(gradients.size());
+  for (const Carrier& carrier : changing) results[carrier.forward] = result(carrier);
+  for (const Carrier& carrier : invariants) {
+    std::vector<Gradient> terms;
+    if (gradients[carrier.forward]) terms.push_back(gradients[carrier.forward]);
+    if (carrier.values >= 0) terms.push_back(result(carrier));
+    results[carrier.forward] = sum(terms);
+  }
+  return results;
+}
+
+}  // namespace
+
+bool is_branch_entrance(Node& node) {
+  return node.op().role() == Role::kSwitch && (outer_value(node.output(0)) || outer_value(node.output(1)));
+}
+
+bool is_branch_exit(const Node& node) {
+  if (node.op().role() != Role::kMerge || node.inputs().size() != 2) return false;
+  const Branch* first = branch_of(node.input(0));
+  return first != nullptr && first->parent() == node.context() && &first->sibling() == branch_of(node.input(1));
+}
+
+Gradient entrance_gradient(Node& entrance, std::span<const Gradient> gradients, const GradientSweep& sweep) {
+  const Output input = entrance.input(0);
+  const Gradient& gradient = gradients[outer_value(entrance.output(1)) ? 1 : 0];
+  if (!gradient) return {};
+  auto& branch = dynamic_cast<Branch&>(*sweep.counterpart(entrance.context()));
+  const ContextScope scope(input.graph(), &branch.sibling());
+  if (!gradient.is_sparse()) return branch.merge(gradient.values, zero_gradient(input));
+  const Gradient none = sparse_zero_gradient(input, gradient.indices.dtype());
+  scope->context = branch.parent();
+  return {branch.merge(gradient.values, none.values), branch.merge(gradient.indices, none.indices), shape_of(input)};
+}
+
+std::vector<Gradient> exit_gradient(const Node& exit, const Gradient& gradient, const GradientSweep& sweep) {
+  std::vector<Gradient> results;
+  for (const Output& input : exit.inputs()) {
+    const auto enter = [&](Output part) {
+      return part ? capture(sweep.counterpart(input.node->context()), part) : part;
+    };
+    results.push_back(sweep.paths().contains(input)
+                          ? Gradient{enter(gradient.values), enter(gradient.indices), enter(gradient.dense_shape)}
+                          : Gradient{});
+  }
+  return results;
+}
+
+std::vector<Gradient> loop_gradient(Loop& forward, std::span<const Gradient> gradients, const GradientSweep& sweep) {
+  return BackwardLoop(forward, sweep).build(gradients);
+}
+
+}  // namespace tensormill

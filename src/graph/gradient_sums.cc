@@ -1,0 +1,68 @@
+#include "graph/gradient_sums.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "graph/expression.h"
+#include "graph/scope.h"
+
+namespace tensormill {
+namespace {
+
+Output concatenate(std::vector<Output> parts) {
+  parts.push_back(int_scalar(parts.front().graph(), 0));
+  return tensormill::apply("ConcatV2", std::move(parts));
+}
+
+Gradient sparse_sum(std::span<const Gradient> terms) {
+  const bool is_wide = std::ranges::any_of(terms, [](const Gradient& g) { return g.indices.dtype() == DType::kInt64; });
+  std::vector<Output> values;
+  std::vector<Output> indices;
+  for (const Gradient& term : terms) {
+    values.push_back(term.values);
+    indices.push_back(cast(term.indices, is_wide ? DType::kInt64 : DType::kInt32));
+  }
+  return {concatenate(std::move(values)), concatenate(std::move(indices)), terms.front().dense_shape};
+}
+
+}  // namespace
+
+bool carries_gradient(DType dtype) { return (kFloatTypes | kComplexTypes | DTypeSet{DType::kVariant}).contains(dtype); }
+
+Output zero_gradient(Output x) {
+  if (x.dtype() == DType::kVariant)
+    return create_node(x.graph(), "_TensorListZerosLike", {x}, {}, "zeros_like").output(0);
+  // Where the shape is known, a loop need not keep x for the sake of this.
+  if (x.shape().is_known() && kPlainTypes.contains(x.dtype())) {
+    return apply("Fill", {int_vector(x.graph(), x.shape().dims(), DType::kInt64), scalar_like(x, 0)});
+  }
+  return zeros_like(x);
+}
+
+Gradient sparse_zero_gradient(Output x, DType index_dtype) {
+  const Output indices = int_vector(x.graph(), {}, index_dtype);
+  return {zeros_like(apply("GatherV2", {x, indices, int_scalar(x.graph(), 0)})), indices, shape_of(x)};
+}
+
+Output dense(const Gradient& gradient) {
+  if (!gradient.is_sparse()) return gradient.values;
+  if (!gradient.dense_shape) {
+    throw invalid_argument("The sparse gradient '{}' cannot be made dense without a shape", gradient.values.name());
+  }
+  const Output zero = int_scalar(gradient.values.graph(), 0);
+  const Output rows = apply("GatherV2", {gradient.dense_shape, zero, zero});
+  return apply("UnsortedSegmentSum", {gradient.values, gradient.indices, rows});
+}
+
+Gradient sum(std::span<const Gradient> terms) {
+  if (terms.size() <= 1) return terms.empty() ? Gradient() : terms.front();
+  if (std::ranges::all_of(terms, &Gradient::is_sparse)) return sparse_sum(terms);
+  std::vector<Output> parts;
+  for (const Gradient& term : terms) parts.push_back(dense(term));
+  Graph& graph = parts.front().graph();
+  const char* op = parts.front().dtype() == DType::kVariant ? "_TensorListAddN" : "AddN";
+  return create_node(graph, op, std::move(parts), {}, "AddN").output(0);
+}
+
+}  // namespace tensormill
