@@ -6,11 +6,6 @@
 #include "formats/checkpoint/shard.h"
 
 namespace tensormill {
-namespace {
-
-bool is_slice_key(const std::string& key) { return key.starts_with('\0'); }
-
-}  // namespace
 
 CheckpointReader::CheckpointReader(std::string prefix) : prefix_(std::move(prefix)) {
   if (is_file(prefix_) && !is_file(index_path(prefix_))) {
@@ -45,7 +40,7 @@ void CheckpointReader::open_shards() {
 std::vector<std::string> CheckpointReader::names() const {
   std::vector<std::string> names;
   for (const auto& [key, entry] : index_.entries) {
-    if (!is_slice_key(key)) names.push_back(key);
+    if (!key.starts_with('\0')) names.push_back(key);  // Otherwise it is a slice's.
   }
   return names;
 }
@@ -96,9 +91,9 @@ Tensor CheckpointReader::read(const std::string& name, const TensorSlice& wanted
   return tensor;
 }
 
-void CheckpointReader::verify() const {
+void CheckpointReader::check_sizes() const {
   for (const auto& [key, entry] : index_.entries) {
-    if (entry.slices.empty()) verify_in_shard(shards_.at(entry.shard), is_slice_key(key) ? "a slice" : key, entry);
+    if (entry.slices.empty()) check_within_shard(shards_.at(entry.shard), entry.bytes);
   }
 }
 

@@ -27,8 +27,8 @@ class CheckpointReader {
   Tensor read(const std::string& name) const { return read(name, TensorSlice(dims(name))); }
   Tensor read(const std::string& name, const TensorSlice& wanted) const;
 
-  // Throws unless every tensor matches its checksum.
-  void verify() const;
+  // Throws if a shard is cut short. It reads next to nothing, so other damage shows only when a tensor is read.
+  void check_sizes() const;
 
  private:
   const CheckpointEntry& entry(const std::string& name) const;

@@ -65,13 +65,11 @@ uint32_t append_strings(OutputFile& shard, const Tensor& tensor) {
   return crc;
 }
 
-// Reads into `destination`, or only checks if that is null. Returns whether the checksum is right.
+// Returns whether the checksum is right.
 bool read_numbers(const InputFile& shard, const StoredBytes& bytes, char* destination) {
-  std::string scratch(destination == nullptr ? std::min(kChunkBytes, bytes.size) : 0, '\0');
   uint32_t crc = 0;
   for (uint64_t done = 0; done < bytes.size; done += kChunkBytes) {
-    const std::span chunk(destination == nullptr ? scratch.data() : destination + done,
-                          std::min(kChunkBytes, bytes.size - done));
+    const std::span chunk(destination + done, std::min(kChunkBytes, bytes.size - done));
     shard.read(bytes.offset + done, chunk);
     crc = crc32c({chunk.data(), chunk.size()}, crc);
   }
@@ -100,10 +98,6 @@ bool read_strings(const InputFile& shard, const StoredBytes& bytes, std::span<st
     rest.remove_prefix(lengths[i]);
   }
   return rest.empty();
-}
-
-Error mismatch(const InputFile& shard, std::string_view name) {
-  return data_loss("{} is damaged: the bytes of {} do not match their checksum", shard.path(), name);
 }
 
 }  // namespace
@@ -141,18 +135,8 @@ Tensor read_from_shard(const InputFile& shard, std::string_view name, const Chec
   Tensor tensor(dtype, entry.dims);
   const bool intact = dtype == DType::kString ? read_strings(shard, entry.bytes, tensor.elements<std::string>())
                                               : read_numbers(shard, entry.bytes, tensor.data<char>());
-  if (!intact) throw mismatch(shard, name);
+  if (!intact) throw data_loss("{} is damaged: the bytes of {} do not match their checksum", shard.path(), name);
   return tensor;
-}
-
-void verify_in_shard(const InputFile& shard, std::string_view name, const CheckpointEntry& entry) {
-  if (entry.dtype_number == static_cast<int>(DType::kString)) {
-    read_from_shard(shard, name, entry);
-  } else if (entry.dtype_number == static_cast<int>(DType::kVariant)) {  // Their checksums follow other rules.
-    check_within_shard(shard, entry.bytes);
-  } else if (!read_numbers(shard, entry.bytes, nullptr)) {
-    throw mismatch(shard, name);
-  }
 }
 
 }  // namespace tensormill

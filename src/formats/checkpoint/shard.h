@@ -22,7 +22,4 @@ Tensor read_from_shard(const InputFile& shard, std::string_view name, const Chec
 // Throws as reading would if the file is too short for the bytes.
 void check_within_shard(const InputFile& shard, const StoredBytes& bytes);
 
-// Throws as reading would if the bytes are damaged, without holding a whole tensor of numbers.
-void verify_in_shard(const InputFile& shard, std::string_view name, const CheckpointEntry& entry);
-
 }  // namespace tensormill

@@ -59,7 +59,7 @@ TEST_F(Checkpoint, EveryDTypeRoundTrips) {
   }
   save(tensors);
   const CheckpointReader reader(prefix());
-  reader.verify();
+  reader.check_sizes();
   EXPECT_EQ(reader.names().size(), tensors.size());
   for (const SavedTensor& tensor : tensors) EXPECT_TRUE(reader.read(tensor.name) == tensor.value) << tensor.name;
   EXPECT_THAT([&] { reader.read("absent"); }, Fails(Code::kNotFound, "Key absent not found"));
@@ -102,7 +102,7 @@ TEST_F(Checkpoint, DamageIsDataLossNamingTheFileOrElseHarmless) {
     const std::string intact = contents(name);
     for (size_t i = 0; i < intact.size(); ++i) {
       overwrite(name, intact.substr(0, i));
-      EXPECT_THAT([&] { CheckpointReader(prefix()).verify(); }, Fails(Code::kDataLoss, path(name)));
+      EXPECT_THAT([&] { CheckpointReader(prefix()).check_sizes(); }, Fails(Code::kDataLoss, path(name)));
       for (const int flip : {0x01, 0x80, 0xff}) {
         std::string bytes = intact;
         bytes[i] = static_cast<char>(bytes[i] ^ flip);

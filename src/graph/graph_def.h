@@ -1,0 +1,17 @@
+// Exports a graph in the form that TensorFlow imports and TensorBoard draws. Any thread may call it.
+#pragma once
+
+#include <string>
+
+#include "graph/graph.h"
+
+namespace tensormill {
+
+// A serialized GraphDef, whose library holds the functions that its nodes run. Equal graphs give equal bytes.
+// `add_shapes` gives each node the attribute "_output_shapes". Throws if it would be over protobuf's limit of 2 GB.
+std::string export_graph_def(const Graph& graph, bool add_shapes = false);
+
+// A serialized NodeDef, with its inputs spelled as they are outside functions.
+std::string export_node_def(const Node& node);
+
+}  // namespace tensormill
