@@ -20,7 +20,11 @@ import tensormill.ops.sources
 import tensormill.ops.state
 import tensormill.ops.variables
 import tensormill.raw_ops
+import tensormill.summary.events
+import tensormill.summary.ops
+import tensormill.training.checkpoint_reader
 import tensormill.training.global_step
+import tensormill.training.saver
 
 if TYPE_CHECKING:
 

@@ -15,6 +15,7 @@ namespace nb = nanobind;
 
 void bind_control_flow(nb::module_& module);
 void bind_errors();
+void bind_formats(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_registry(nb::module_& module);
 void bind_session(nb::module_& module);

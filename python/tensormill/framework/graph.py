@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from tensormill import _core
+from tensormill import _core, protos
 from tensormill.framework import defaults
 from tensormill.framework.device import DeviceSpec, device_string, merge_devices
 from tensormill.framework.elements import Operation, Tensor
@@ -78,6 +78,10 @@ class Graph:
     def version(self) -> int:
         """A number that grows with each node."""
         return self._core.size
+
+    def as_graph_def(self, *, add_shapes: bool = False) -> Any:
+        """A GraphDef message. `add_shapes` gives each node the attribute "_output_shapes"."""
+        return protos.GraphDef.FromString(_core.serialize_graph(self._core, add_shapes))
 
     def _check_not_finalized(self) -> None:
         if self.finalized:

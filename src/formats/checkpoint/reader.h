@@ -18,6 +18,7 @@ namespace tensormill {
 class CheckpointReader {
  public:
   explicit CheckpointReader(std::string prefix);
+  CheckpointReader(CheckpointReader&&) = default;
 
   std::vector<std::string> names() const;  // Sorted.
   DType dtype(const std::string& name) const { return dtype_numbered(entry(name).dtype_number); }

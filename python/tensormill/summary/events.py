@@ -1,0 +1,114 @@
+"""Writing and reading event files."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from tensormill import _core, protos
+from tensormill.framework.exports import export, export_proto
+from tensormill.framework.graph import Graph
+
+export_proto("Event", "HistogramProto", "LogMessage", "SessionLog", "Summary", "SummaryMetadata")
+export_proto("summary.Event", "summary.SessionLog", "summary.Summary", "summary.TaggedRunMetadata")
+
+
+def _serialized(message: Any) -> bytes:
+    """Going through bytes also admits TensorFlow's and TensorBoard's classes for the same messages."""
+    if isinstance(message, bytes):
+        return message
+    if not hasattr(message, "SerializeToString"):
+        raise TypeError(f"Expected a message or its bytes, not {message!r}")
+    return message.SerializeToString()
+
+
+@export("summary.FileWriter")
+class FileWriter:
+    """Writes events to a new file in `logdir`. Any thread may use it.
+
+    Nothing is queued: TensorBoard can see each event at once, and it outlives the process. So `max_queue` and
+    `flush_secs` change nothing.
+    """
+
+    def __init__(
+        self,
+        logdir: str | os.PathLike[str],
+        graph: Any = None,
+        max_queue: int = 10,
+        flush_secs: float = 120,
+        graph_def: Any = None,
+        filename_suffix: str | None = None,
+        session: Any = None,
+    ) -> None:
+        self._logdir = os.fsdecode(logdir)
+        self._suffix = filename_suffix or ""
+        self._lock = threading.Lock()
+        self._file: _core.EventWriter | None = None
+        self._open()
+        if graph is not None or graph_def is not None:
+            self.add_graph(graph, graph_def=graph_def)
+
+    def _open(self) -> _core.EventWriter:
+        with self._lock:
+            if self._file is None:
+                self._file = _core.EventWriter(self._logdir, self._suffix)
+            return self._file
+
+    def _add(self, step: Any, **content: Any) -> None:
+        self.add_event(protos.Event(wall_time=time.time(), step=None if step is None else int(step), **content))
+
+    def get_logdir(self) -> str:
+        return self._logdir
+
+    def add_event(self, event: Any) -> None:
+        """A closed writer reopens, so that no event is dropped."""
+        self._open().write(_serialized(event))
+
+    def add_summary(self, summary: Any, global_step: Any = None) -> None:
+        self._add(global_step, summary=protos.Summary.FromString(_serialized(summary)))
+
+    def add_session_log(self, session_log: Any, global_step: Any = None) -> None:
+        self._add(global_step, session_log=protos.SessionLog.FromString(_serialized(session_log)))
+
+    def add_run_metadata(self, run_metadata: Any, tag: str, global_step: Any = None) -> None:
+        self._add(global_step, tagged_run_metadata={"tag": tag, "run_metadata": _serialized(run_metadata)})
+
+    def add_graph(self, graph: Any, global_step: Any = None, graph_def: Any = None) -> None:
+        """Takes a Graph or a GraphDef."""
+        if graph is not None and graph_def is not None:
+            raise ValueError("Pass only graph or graph_def, not both.")
+        graph = graph_def if graph is None else graph
+        serialized = _core.serialize_graph(graph._core, True) if isinstance(graph, Graph) else _serialized(graph)
+        self._add(global_step, graph_def=serialized)
+
+    def flush(self) -> None:
+        """Waits until the events are on the disk."""
+        if file := self._file:
+            file.sync()
+
+    def close(self) -> None:
+        with self._lock:
+            file, self._file = self._file, None
+        if file:
+            file.sync()
+
+    def reopen(self) -> None:
+        """Starts a new file, if the writer is closed."""
+        self._open()
+
+    def __enter__(self) -> FileWriter:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+@export("train.summary_iterator")
+def summary_iterator(path: str | os.PathLike[str]) -> Iterator[Any]:
+    """The Event messages of one file."""
+    reader = _core.RecordReader(os.fsdecode(path))
+    while (record := reader.next()) is not None:
+        yield protos.Event.FromString(record)

@@ -1,0 +1,55 @@
+"""Nodes that give serialized Summary messages."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from tensormill import raw_ops
+from tensormill.framework.exports import export
+from tensormill.framework.graph import GraphKeys, get_collection, name_scope
+from tensormill.framework.tensor import Tensor
+
+
+def _clean(name: str) -> str:
+    """A tag is also a node's name, so it is held to the same characters."""
+    return re.sub(r"[^-/\w.]", "_", name, flags=re.ASCII).lstrip("/")
+
+
+def _summarize(
+    op: Callable[..., Tensor], name: str, values: Any, collections: Iterable[str] | None, family: str | None
+) -> Tensor:
+    # TensorBoard groups by the first part of a tag, so the family goes before any name scope as well.
+    group = f"{_clean(family)}/" if family else ""
+    with name_scope(group + _clean(name), values=[values]) as scope:
+        summary = op(group + scope.removesuffix("/"), values, name=scope)
+    summary.graph.add_to_collections([GraphKeys.SUMMARIES] if collections is None else collections, summary)
+    return summary
+
+
+@export("summary.scalar")
+def scalar(name: str, tensor: Any, collections: Iterable[str] | None = None, family: str | None = None) -> Tensor:
+    return _summarize(raw_ops.ScalarSummary, name, tensor, collections, family)
+
+
+@export("summary.histogram")
+def histogram(name: str, values: Any, collections: Iterable[str] | None = None, family: str | None = None) -> Tensor:
+    return _summarize(raw_ops.HistogramSummary, name, values, collections, family)
+
+
+@export("summary.merge")
+def merge(inputs: Iterable[Any], collections: Iterable[str] | None = None, name: str | None = None) -> Tensor:
+    summaries = list(inputs)
+    if not summaries:
+        raise ValueError("There are no summaries to merge")
+    with name_scope(name and _clean(name), "Merge", summaries):
+        merged = raw_ops.MergeSummary(summaries, name=name and _clean(name))
+    merged.graph.add_to_collections(collections or [], merged)
+    return merged
+
+
+@export("summary.merge_all")
+def merge_all(key: str = GraphKeys.SUMMARIES, scope: str | None = None, name: str | None = None) -> Tensor | None:
+    summaries = get_collection(key, scope)
+    return merge(summaries, name=name) if summaries else None

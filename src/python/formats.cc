@@ -1,0 +1,71 @@
+// GraphDefs, checkpoints, records and event files. Whatever touches a file releases the GIL.
+#include "base/file_system.h"
+#include "formats/checkpoint/reader.h"
+#include "formats/checkpoint/writer.h"
+#include "formats/event_writer.h"
+#include "formats/records.h"
+#include "graph/graph_def.h"
+#include "python/bindings.h"
+
+namespace tensormill::python {
+namespace {
+
+using WithoutGil = nb::call_guard<ReleasedGil>;
+
+nb::bytes to_bytes(const std::string& bytes) { return nb::bytes(bytes.data(), bytes.size()); }
+
+template <typename Work>
+decltype(auto) without_gil(Work work) {
+  const ReleasedGil released;
+  return work();
+}
+
+void bind_graph_defs(nb::module_& module) {
+  module.def("serialize_graph", [](const Graph& graph, bool add_shapes) {
+    return to_bytes(while_building([&] { return export_graph_def(graph, add_shapes); }));
+  });
+  module.def("serialize_node",
+             [](const Node& node) { return to_bytes(while_building([&] { return export_node_def(node); })); });
+}
+
+void bind_checkpoints(nb::module_& module) {
+  nb::class_<CheckpointReader>(module, "CheckpointReader")
+      .def(nb::init<std::string>(), WithoutGil())
+      .def("names", &CheckpointReader::names)
+      .def("dtype", &CheckpointReader::dtype)
+      .def("dims", &CheckpointReader::dims)
+      .def("check_sizes", &CheckpointReader::check_sizes, WithoutGil())
+      .def("read", [](const CheckpointReader& reader, const std::string& name) {
+        return to_numpy(without_gil([&] { return reader.read(name); }));
+      });
+  module.def("delete_checkpoint", delete_checkpoint, WithoutGil());
+  module.def("replace_file", replace_file, WithoutGil());
+}
+
+void bind_events(nb::module_& module) {
+  nb::class_<EventWriter>(module, "EventWriter")
+      .def(nb::init<const std::string&, std::string_view>(), WithoutGil())
+      .def("sync", &EventWriter::sync, WithoutGil())
+      .def("write", [](EventWriter& writer, const nb::bytes& event) {
+        const std::string_view serialized(event.c_str(), event.size());
+        without_gil([&] { writer.write(serialized); });
+      });
+
+  // Only a generator holds one, which keeps a second thread out.
+  nb::class_<RecordReader>(module, "RecordReader")
+      .def(nb::init<const std::string&>(), WithoutGil())
+      .def("next", [](RecordReader& reader) -> std::optional<nb::bytes> {
+        const std::optional<std::string> record = without_gil([&] { return reader.next(); });
+        return record ? std::optional(to_bytes(*record)) : std::nullopt;
+      });
+}
+
+}  // namespace
+
+void bind_formats(nb::module_& module) {
+  bind_graph_defs(module);
+  bind_checkpoints(module);
+  bind_events(module);
+}
+
+}  // namespace tensormill::python

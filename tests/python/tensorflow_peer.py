@@ -1,0 +1,23 @@
+"""Real TensorFlow in a process of its own, as the other party to the files that Tensormill reads and writes."""
+
+import functools
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+
+@functools.cache
+def _process():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def _call(function, args):
+    import tensorflow.compat.v1 as tf
+
+    tf.disable_v2_behavior()
+    with tf.Graph().as_default():
+        return function(tf, *args)
+
+
+def in_tensorflow(function, *args):
+    """Gives `function(tf, *args)`, run in a new graph. The function must be defined at the top of a module."""
+    return _process().submit(_call, function, args).result()
