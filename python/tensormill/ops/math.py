@@ -1,0 +1,232 @@
+"""Elementwise arithmetic and logic, casts and matrix products."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Protocol
+
+from tensormill import raw_ops
+from tensormill.framework import dtypes
+from tensormill.framework.exports import export
+from tensormill.framework.graph import name_scope
+from tensormill.framework.indexed_slices import IndexedSlices
+from tensormill.framework.tensor import Tensor, convert_to_tensor, first_tensor
+
+
+class Unary(Protocol):
+    def __call__(self, x: Any, name: str | None = None) -> Tensor: ...
+
+
+class Binary(Protocol):
+    def __call__(self, x: Any, y: Any, name: str | None = None) -> Tensor: ...
+
+
+def _publish(function: Any, op: str, name: str, aliases: Iterable[str]) -> Any:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"Applies {op} to each element."
+    return export(f"math.{name}", name, *aliases)(function)
+
+
+def _unary(op: str, public_name: str, *aliases: str) -> Unary:
+    def function(x: Any, name: str | None = None) -> Tensor:
+        return getattr(raw_ops, op)(x, name=name)
+
+    return _publish(function, op, public_name, aliases)
+
+
+def _binary(op: str, public_name: str, *aliases: str, node_name: str | None = None) -> Binary:
+    def function(x: Any, y: Any, name: str | None = None) -> Tensor:
+        return getattr(raw_ops, op)(x, y, name=name or node_name)
+
+    return _publish(function, op, public_name, aliases)
+
+
+abs = _unary("Abs", "abs")
+ceil = _unary("Ceil", "ceil")
+cos = _unary("Cos", "cos")
+erf = _unary("Erf", "erf")
+exp = _unary("Exp", "exp")
+expm1 = _unary("Expm1", "expm1")
+floor = _unary("Floor", "floor")
+is_finite = _unary("IsFinite", "is_finite", "debugging.is_finite")
+is_inf = _unary("IsInf", "is_inf", "debugging.is_inf")
+is_nan = _unary("IsNan", "is_nan", "debugging.is_nan")
+log = _unary("Log", "log")
+log1p = _unary("Log1p", "log1p")
+logical_not = _unary("LogicalNot", "logical_not")
+negative = _unary("Neg", "negative")
+reciprocal = _unary("Reciprocal", "reciprocal")
+rint = _unary("Rint", "rint")
+rsqrt = _unary("Rsqrt", "rsqrt")
+sigmoid = _unary("Sigmoid", "sigmoid", "nn.sigmoid")
+sign = _unary("Sign", "sign")
+sin = _unary("Sin", "sin")
+sqrt = _unary("Sqrt", "sqrt")
+square = _unary("Square", "square")
+tan = _unary("Tan", "tan")
+tanh = _unary("Tanh", "tanh", "nn.tanh")
+
+add = _binary("Add", "add")
+divide_no_nan = _binary("DivNoNan", "divide_no_nan", "div_no_nan", node_name="div_no_nan")
+equal = _binary("Equal", "equal")
+floor_div = _binary("FloorDiv", "floor_div")
+floordiv = _binary("FloorDiv", "floordiv", node_name="floordiv")
+floormod = _binary("FloorMod", "floormod", "math.mod", "mod")
+greater = _binary("Greater", "greater")
+greater_equal = _binary("GreaterEqual", "greater_equal")
+less = _binary("Less", "less")
+less_equal = _binary("LessEqual", "less_equal")
+logical_and = _binary("LogicalAnd", "logical_and")
+logical_or = _binary("LogicalOr", "logical_or")
+maximum = _binary("Maximum", "maximum")
+minimum = _binary("Minimum", "minimum")
+multiply = _binary("Mul", "multiply")
+multiply_no_nan = _binary("MulNoNan", "multiply_no_nan", node_name="multiply_no_nan")
+not_equal = _binary("NotEqual", "not_equal")
+pow = _binary("Pow", "pow")
+realdiv = _binary("RealDiv", "realdiv")
+squared_difference = _binary("SquaredDifference", "squared_difference")
+subtract = _binary("Sub", "subtract")
+truncatediv = _binary("TruncateDiv", "truncatediv")
+truncatemod = _binary("TruncateMod", "truncatemod")
+
+
+def _operands(x: Any, y: Any, names: str = "xy") -> tuple[Tensor, Tensor]:
+    """Two tensors of one dtype: that of whichever is a tensor already, or else the first's."""
+    if first_tensor(x) is None and (tensor := first_tensor(y)) is not None:
+        x = convert_to_tensor(x, tensor.dtype, names[0])
+    x = convert_to_tensor(x, name=names[0])
+    y = convert_to_tensor(y, x.dtype if first_tensor(y) is None else None, names[1])
+    if x.dtype.base_dtype != y.dtype.base_dtype:
+        raise TypeError(f"{names[0]} and {names[1]} must have the same dtype, got {x.dtype!r} != {y.dtype!r}")
+    return x, y
+
+
+@export("math.truediv", "truediv")
+def truediv(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """Divides as Python 3 does: integers become floats that can hold them."""
+    with name_scope(name, "truediv", [x, y]) as scope:
+        x, y = _operands(x, y)
+        if x.dtype.is_integer:
+            dtype = dtypes.float32 if x.dtype.size <= 2 else dtypes.float64
+            x, y = cast(x, dtype), cast(y, dtype)
+        return realdiv(x, y, scope)
+
+
+export("math.divide", "divide")(truediv)
+
+
+@export("div")
+def div(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """Divides as Python 2 does: the quotient of integers is rounded down."""
+    with name_scope(name, "div", [x, y]) as scope:
+        x, y = _operands(x, y)
+        return (floor_div if x.dtype.is_integer else realdiv)(x, y, scope)
+
+
+@export("math.round", "round")
+def round(x: Any, name: str | None = None) -> Tensor:
+    """Ties go to the even integer."""
+    x = convert_to_tensor(x, name="x")
+    return x if x.dtype.is_integer else raw_ops.Round(x, name=name)
+
+
+@export("math.log_sigmoid", "log_sigmoid")
+def log_sigmoid(x: Any, name: str | None = None) -> Tensor:
+    with name_scope(name, "LogSigmoid", [x]) as scope:
+        return negative(raw_ops.Softplus(negative(x)), scope)
+
+
+@export("math.logical_xor", "logical_xor")
+def logical_xor(x: Any, y: Any, name: str | None = "LogicalXor") -> Tensor:
+    return logical_and(logical_or(x, y), logical_not(logical_and(x, y)), name)
+
+
+@export("math.add_n", "add_n")
+def add_n(inputs: Iterable[Any], name: str | None = None) -> Tensor:
+    terms = [] if isinstance(inputs, Tensor) else [convert_to_tensor(term) for term in inputs]
+    if not terms:
+        raise ValueError("inputs must be a list of at least one tensor, all with the same dtype and shape")
+    if len(terms) > 1:
+        return raw_ops.AddN(terms, name=name)
+    return raw_ops.Identity(terms[0], name=name) if name else terms[0]
+
+
+@export("math.scalar_mul", "scalar_mul")
+def scalar_mul(scalar: Any, x: Any, name: str | None = None) -> Tensor | IndexedSlices:
+    scalar = convert_to_tensor(scalar, x.dtype, "scalar")
+    if scalar.shape.rank != 0:
+        raise ValueError(f"Only scalar multiply works, got shape {scalar.shape}")
+    if isinstance(x, IndexedSlices):
+        return IndexedSlices(multiply(scalar, x.values, name), x.indices, x.dense_shape)
+    return multiply(scalar, x, name)
+
+
+@export("cast", "dtypes.cast")
+def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
+    """Integers that do not fit wrap around, and floats are truncated towards zero."""
+    dtype = dtypes.as_dtype(dtype).base_dtype
+    if isinstance(x, IndexedSlices):
+        return IndexedSlices(cast(x.values, dtype, name), x.indices, x.dense_shape)
+    if isinstance(x, Tensor) and x.dtype.base_dtype is dtype:
+        return x
+    with name_scope(name, "Cast", [x]) as scope:
+        x = convert_to_tensor(x, name="x")
+        return x if x.dtype.base_dtype is dtype else raw_ops.Cast(x, DstT=dtype, name=scope)
+
+
+def _define_cast(public_name: str, dtype: dtypes.DType, node_name: str) -> None:
+    def function(x: Any, name: str | None = node_name) -> Any:
+        return cast(x, dtype, name)
+
+    function.__name__ = function.__qualname__ = public_name
+    export(public_name)(function)
+
+
+_define_cast("to_bfloat16", dtypes.bfloat16, "ToBFloat16")
+_define_cast("to_double", dtypes.float64, "ToDouble")
+_define_cast("to_float", dtypes.float32, "ToFloat")
+_define_cast("to_int32", dtypes.int32, "ToInt32")
+_define_cast("to_int64", dtypes.int64, "ToInt64")
+
+
+@export("linalg.matmul", "matmul")
+def matmul(
+    a: Any,
+    b: Any,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    adjoint_a: bool = False,
+    adjoint_b: bool = False,
+    a_is_sparse: bool = False,
+    b_is_sparse: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """Multiplies real matrices, or batches of them that broadcast. The hints about sparsity make no difference."""
+    if (transpose_a and adjoint_a) or (transpose_b and adjoint_b):
+        raise ValueError("An operand cannot be both transposed and adjointed.")
+    with name_scope(name, "MatMul", [a, b]) as scope:
+        a, b = _operands(a, b, "ab")
+        is_batch = any(rank is None or rank > 2 for rank in (a.shape.rank, b.shape.rank))
+        product = raw_ops.BatchMatMulV2 if is_batch else raw_ops.MatMul
+        return product(a, b, bool(transpose_a or adjoint_a), bool(transpose_b or adjoint_b), name=scope)
+
+
+def _where(select: Any, condition: Any, x: Any, y: Any, name: str | None) -> Tensor:
+    if x is None and y is None:
+        return raw_ops.Where(condition, name=name)
+    if x is None or y is None:
+        raise ValueError("x and y must both be non-None or both be None.")
+    return select(condition, x, y, name=name)
+
+
+@export("where")
+def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
+    """Elements, or rows, of `x` where the condition holds and of `y` elsewhere. With neither, its true positions."""
+    return _where(raw_ops.Select, condition, x, y, name)
+
+
+@export("where_v2")
+def where_v2(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
+    """As `where`, but the three broadcast."""
+    return _where(raw_ops.SelectV2, condition, x, y, name)
