@@ -1,5 +1,5 @@
 // Matrix products.
-#include "ops/family.h"
+#include "ops/math/elementwise.h"
 
 namespace tensormill::ops {
 namespace {
@@ -59,12 +59,6 @@ std::vector<Output> product_gradient(Backprop& op, Flags flags) {
   const bool tb = op.attr<bool>(flags.b);
   return {ta ? product(b, tb, op.grad(), true) : product(op.grad(), false, b, !tb),
           tb ? product(op.grad(), true, a, ta) : product(a, !ta, op.grad(), false)};
-}
-
-// Sums the gradient of a batch of matrices over the axes that broadcasting gave it.
-Output sum_over_broadcast(Output gradient, Output operand) {
-  const Output axes = apply("BroadcastGradientArgs", {shape_of(operand), shape_of(gradient)});
-  return reshape(apply("Sum", {gradient, axes}), shape_of(operand));
 }
 
 void define_ops(OpRegistry& registry) {

@@ -141,12 +141,9 @@ void define_reductions(OpRegistry& registry) {
         .attr("keep_dims: bool", false)
         .attr("Tidx", kIndexTypes, DType::kInt32)
         .shape(reduced_shape)
-        .lower([of, is_norm = of == euclidean_norm](Lowering& op) {
+        .lower([of](Lowering& op) {
           const Value& x = op.input(0);
-          const Dims& dims = op.output_dims();
-          // Gradients are full of sums over no axis at all.
-          if (element_count(dims) == x.size() && !is_norm) return reshape(x, dims);
-          return reshape(cast(of(widen(x), normalize_axes(op.integers(1), x.rank())), x.dtype()), dims);
+          return reshape(cast(of(widen(x), normalize_axes(op.integers(1), x.rank())), x.dtype()), op.output_dims());
         });
   };
   reduction("Sum", "T", fold<Fn::kAdd>).attr("T", kNumberTypes).gradient([](Backprop& op) {

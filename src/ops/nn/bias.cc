@@ -50,7 +50,7 @@ void define_ops(OpRegistry& registry) {
         Dims axes(x.rank());
         std::iota(axes.begin(), axes.end(), 0);
         axes.erase(axes.begin() + channel_axis(op, x.rank()));
-        return cast(sum(widen(x), axes), x.dtype());
+        return sum(x, axes);
       })
       .gradient([](Backprop& op) { return apply("BiasAdd", {zeros_like(op.input(0)), op.grad()}, same_format(op)); });
 }

@@ -71,9 +71,11 @@ class Pool {
 
   // Combines a formula's values over each window.
   Value fold(Fn fn, BlockFormula of) const {
-    if (blocks_.front().taps != Pair{1, 1}) return reduce(fn, of(blocks_.front()), {3, 4}, true);
     Value folded;
-    for (const Block& block : blocks_) folded = folded ? map(fn, folded, of(block)) : of(block);
+    for (const Block& block : blocks_) {
+      const Value part = reduce(fn, of(block), {3, 4}, true);
+      folded = folded ? map(fn, folded, part) : part;
+    }
     return folded;
   }
   Value fold(Fn fn, const Value& x) const {
