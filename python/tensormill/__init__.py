@@ -29,8 +29,10 @@ import tensormill.ops.windows
 import tensormill.raw_ops
 import tensormill.summary.events
 import tensormill.summary.ops
+import tensormill.training.adam
 import tensormill.training.checkpoint_reader
 import tensormill.training.global_step
+import tensormill.training.gradient_descent
 import tensormill.training.saver
 
 if TYPE_CHECKING:

@@ -20,6 +20,9 @@ void bind_graph(nb::module_& module);
 void bind_registry(nb::module_& module);
 void bind_session(nb::module_& module);
 
+// The innermost Python frame outside the package, as "train.py:12".
+std::string user_line();
+
 // Raises what TensorFlow does for a mistake in building a graph: TypeError for a dtype, ValueError for a shape or an
 // attribute, LookupError for a missing gradient. Elsewhere an Error becomes the tf.errors type of its code.
 [[noreturn]] void raise_building_error(const Error& error);

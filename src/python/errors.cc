@@ -32,7 +32,12 @@ void set_op_error(const Error& error) {
 
 void raise_building_error(const Error& error) {
   if (PyObject* type = building_error_type(error)) {
-    PyErr_SetObject(type, text(error.what()).ptr());
+    // A node that could not be made has no source to cite.
+    constexpr std::string_view kSource = "\n  defined at ";
+    std::string message = error.what();
+    if (!error.node().empty() && message.find(kSource) == std::string::npos)
+      message.append(kSource).append(user_line());
+    PyErr_SetObject(type, text(message).ptr());
   } else {
     set_op_error(error);
   }

@@ -17,23 +17,6 @@ namespace {
 
 constexpr auto kReference = nb::rv_policy::reference;
 
-bool is_in_package(nb::handle frame) {
-  const nb::object module = frame.attr("f_globals").attr("get")("__name__");
-  std::string_view name;
-  return nb::try_cast(module, name) && (name == "tensormill" || name.starts_with("tensormill."));
-}
-
-// The innermost Python frame outside the package, as "train.py:12".
-std::string user_line() {
-  nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
-  for (; frame.is_valid() && !frame.is_none(); frame = frame.attr("f_back")) {
-    if (is_in_package(frame)) continue;
-    const auto file = nb::cast<nb::bytes>(frame.attr("f_code").attr("co_filename").attr("encode")("utf-8", "replace"));
-    return fmt::format("{}:{}", file.c_str(), nb::str(frame.attr("f_lineno")).c_str());
-  }
-  return "";
-}
-
 void construct_graph(Graph* graph, nb::callable place) {
   new (graph) Graph();
   // Shared, so that copying the observer needs no GIL.
@@ -65,7 +48,6 @@ void set_device(Node& node, std::string_view device) {
 }
 
 void refine_shape(Output output, const Shape& shape) {
-  const auto lock = output.graph().lock();
   while_building([&] { output.node->refine_shape(output.index, shape); });
 }
 

@@ -49,7 +49,7 @@ class DType:
 
             return ml_dtypes.bfloat16
         if self.base_dtype is string or not self.is_numpy_compatible:
-            return np.object_
+            return object
         return np.dtype(self.base_dtype.name).type
 
     @property
@@ -175,7 +175,8 @@ def as_dtype(type_value: Any) -> DType:
         found = float32
     elif isinstance(type_value, (type, np.dtype)):
         numpy_type = np.dtype(type_value)
-        found = string if numpy_type.kind in "SUO" else _by_name.get(numpy_type.name)
+        is_text = numpy_type.kind in "SU" or type_value in (object, np.object_)
+        found = string if is_text else _by_name.get(numpy_type.name)
     if found is None:
         raise TypeError(f"Cannot convert value {type_value!r} to a Tensormill DType.")
     return found

@@ -93,11 +93,6 @@ class Graph:
         self, op_type: str, inputs: Sequence[Tensor], attrs: dict[str, Any], name: str | None = None
     ) -> Operation:
         """Adds a node in the current scope. `raw_ops` is the convenient way, which converts inputs and attributes."""
-        self._check_not_finalized()
-        for tensor in inputs:
-            self._check_owns(tensor)
-        if name:
-            self._check_name(name)
         return self.operation_of(self._core.create_node(op_type, inputs, attrs, name or ""))
 
     def operation_of(self, node: _core.Node) -> Operation:
@@ -142,7 +137,8 @@ class Graph:
             is_tensor = allow_tensor and (":" in name or not allow_operation)
             return self.get_tensor_by_name(name) if is_tensor else self.get_operation_by_name(name)
         if (allow_tensor and isinstance(obj, Tensor)) or (allow_operation and isinstance(obj, Operation)):
-            self._check_owns(obj)
+            if obj.graph is not self:
+                raise ValueError(f"{obj!r} is not an element of this graph.")
             return obj
         wanted = " or ".join(["Tensor"] * allow_tensor + ["Operation"] * allow_operation)
         raise TypeError(f"Can not convert a {type(obj).__name__} into a {wanted}.")
@@ -150,10 +146,6 @@ class Graph:
     def _as_operation(self, obj: Any) -> Operation:
         element = self.as_graph_element(getattr(obj, "op", obj))
         return element.op if isinstance(element, Tensor) else element
-
-    def _check_owns(self, element: Tensor | Operation) -> None:
-        if element.graph is not self:
-            raise ValueError(f"{element!r} is not an element of this graph.")
 
     # Collections.
 
@@ -192,15 +184,11 @@ class Graph:
     def unique_name(self, name: str, mark_as_used: bool = True) -> str:
         return self._core.unique_name(self._core.scope.prefix + name, mark_as_used)
 
-    def _check_name(self, name: str) -> None:
-        if not (_NESTED_NAME if self._core.scope.prefix else _OUTERMOST_NAME).fullmatch(name):
-            raise ValueError(f"{name!r} is not a valid scope or node name")
-
     @contextmanager
     def name_scope(self, name: str | None) -> Iterator[str]:
         """Nests names under `name`, made unique. A name that ends in "/" is re-entered, and None is the root."""
-        if name:
-            self._check_name(name)
+        if name and not (_NESTED_NAME if self._core.scope.prefix else _OUTERMOST_NAME).fullmatch(name):
+            raise ValueError(f"{name!r} is not a valid scope name")
         prefix = self._core.nested_prefix(name) if name else ""
         with _changed(self._core.scope, prefix=prefix):
             yield prefix
