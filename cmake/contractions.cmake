@@ -7,3 +7,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_property(SOURCE ${contractions}/avx2.cc APPEND PROPERTY COMPILE_OPTIONS -mavx2 -mfma)
   set_property(SOURCE ${contractions}/avx512.cc APPEND PROPERTY COMPILE_OPTIONS -mavx512f -mfma)
 endif()
+
+# The benchmark alone needs oneDNN, and is built only when named.
+find_library(ONEDNN_LIBRARY dnnl)
+if(ONEDNN_LIBRARY)
+  file(GLOB contraction_sources CONFIGURE_DEPENDS ${contractions}.cc ${contractions}/*.cc)
+  add_executable(contractions_benchmark EXCLUDE_FROM_ALL benchmarks/contractions.cc ${contraction_sources})
+  target_link_libraries(contractions_benchmark PRIVATE tensormill_base ${ONEDNN_LIBRARY})
+endif()
