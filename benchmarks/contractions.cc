@@ -216,7 +216,7 @@ void compare(const std::string& name, const Geometry& geometry) {
   for (int i = 0; i < 3; ++i) {
     owners[i] = allocate(sizes[i] * sizeof(float));
     arrays[i] = static_cast<float*>(owners[i].get());
-    std::generate_n(arrays[i], sizes[i], [&] { return std::uniform_real_distribution<float>(-1, 1)(random); });
+    std::generate_n(arrays[i], sizes[i], [&] { return static_cast<float>(random()) * 0x1p-30F - 1; });
   }
 
   const auto start = std::chrono::steady_clock::now();

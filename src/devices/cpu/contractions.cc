@@ -48,9 +48,25 @@ std::unique_ptr<const Contraction> prepare_convolution(const ir::Convolution& co
                                                        const MicroKernels<T>& kernels) {
   const auto& [height, width] = convolution.windows;
   if (is_pointwise(height) && is_pointwise(width)) return prepare_dot(pointwise_as_dot(convolution), kernels);
-  return prepare_direct(convolution, kernels);
+  if (convolution.pass == ir::Convolution::Pass::kInputGradient) return prepare_input_gradient(convolution, kernels);
+  return prepare_windowed(convolution, dense_strides(height.output, width.output, convolution.out_channels), kernels);
 }
 
+template <typename T>
+std::unique_ptr<const Contraction> prepare_windowed(const ir::Convolution& convolution,
+                                                    const PixelStrides& output_strides,
+                                                    const MicroKernels<T>& kernels) {
+  if constexpr (std::is_same_v<T, float>) {
+    const WinogradTransforms* transforms = choose_winograd(convolution, kernels);
+    if (transforms != nullptr) return prepare_winograd(convolution, output_strides, *transforms, kernels);
+  }
+  return prepare_direct(convolution, output_strides, kernels);
+}
+
+template std::unique_ptr<const Contraction> prepare_windowed(const ir::Convolution&, const PixelStrides&,
+                                                             const MicroKernels<float>&);
+template std::unique_ptr<const Contraction> prepare_windowed(const ir::Convolution&, const PixelStrides&,
+                                                             const MicroKernels<double>&);
 template std::unique_ptr<const Contraction> prepare_convolution(const ir::Convolution&, const MicroKernels<float>&);
 template std::unique_ptr<const Contraction> prepare_convolution(const ir::Convolution&, const MicroKernels<double>&);
 

@@ -22,6 +22,9 @@ class Contraction {
   virtual void run(const void* first, const void* second, void* result, void* scratch) const = 0;
 };
 
+// Large float32 convolutions with 3x3 or 5x5 filters may use Winograd's method, whose error is up to about 1e-5 of the
+// result's largest values, also where the exact result is zero.
+//
 // For float32 and float64, and geometries with no zero extent. Preparing takes microseconds, even for a new batch size.
 std::unique_ptr<const Contraction> prepare(const ir::Dot& dot, DType dtype);
 std::unique_ptr<const Contraction> prepare(const ir::Convolution& convolution, DType dtype);

@@ -23,6 +23,8 @@ using Values = std::vector<double>;
 
 constexpr std::array kPasses = {Pass::kForward, Pass::kInputGradient, Pass::kFilterGradient};
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kWinogradError = 5e-5;
 
 int64_t pick(std::mt19937& random, int64_t low, int64_t high) { return low + random() % (high - low + 1); }
 
@@ -135,21 +137,16 @@ Values run(const Contraction& contraction, const Example& example) {
   return result.values();
 }
 
-// Checks both dtypes on every instruction set.
-template <typename Prepare>
-void expect_exact(const Example& example, const Prepare& prepare) {
-  for (const InstructionSet* set : instruction_sets()) {
-    EXPECT_TRUE(run<float>(*prepare(set->float32), example) == example.result) << set->name << " float32";
-    EXPECT_TRUE(run<double>(*prepare(set->float64), example) == example.result) << set->name << " float64";
-  }
-}
-
 void check_every_transpose(ir::Dot dot, std::mt19937& random) {
   for (const int transposes : {0, 1, 2, 3}) {
     dot.transpose_a = (transposes & 1) != 0;
     dot.transpose_b = (transposes & 2) != 0;
     SCOPED_TRACE(fmt::format("{} of {}x{}x{}, transposes {}", dot.batch, dot.m, dot.k, dot.n, transposes));
-    expect_exact(example_of(dot, random), [&](const auto& kernels) { return prepare_dot(dot, kernels); });
+    const Example example = example_of(dot, random);
+    for (const InstructionSet* set : instruction_sets()) {
+      EXPECT_TRUE(run<float>(*prepare_dot(dot, set->float32), example) == example.result) << set->name;
+      EXPECT_TRUE(run<double>(*prepare_dot(dot, set->float64), example) == example.result) << set->name;
+    }
   }
 }
 
@@ -166,14 +163,53 @@ void check_every_pass(ir::Convolution convolution, std::mt19937& random) {
   for (const Pass pass : kPasses) {
     convolution.pass = pass;
     SCOPED_TRACE(describe(convolution));
-    expect_exact(example_of(convolution, random),
-                 [&](const auto& kernels) { return prepare_direct(convolution, kernels); });
+    const Example example = example_of(convolution, random);
+    for (const InstructionSet* set : instruction_sets()) {
+      MicroKernels<float> direct = set->float32;
+      direct.winograd = {};
+      EXPECT_TRUE(run<float>(*prepare_convolution(convolution, direct), example) == example.result) << set->name;
+      EXPECT_TRUE(run<double>(*prepare_convolution(convolution, set->float64), example) == example.result) << set->name;
+    }
   }
 }
 
 ir::Convolution same(int64_t batch, int64_t size, int64_t taps, int64_t in, int64_t out) {
   const ir::Window window = {.input = size, .output = size, .taps = taps, .padding = (taps - 1) / 2};
   return {.batch = batch, .in_channels = in, .out_channels = out, .windows = {window, window}};
+}
+
+// The largest error, as a share of the largest value.
+double relative_error(const Values& actual, const Values& expected) {
+  double error = 0;
+  double largest = 1;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if (!std::isfinite(actual[i])) return kInfinity;
+    error = std::max(error, std::abs(actual[i] - expected[i]));
+    largest = std::max(largest, std::abs(expected[i]));
+  }
+  return error / largest;
+}
+
+// Checks the passes that the transforms compute themselves, at every size of tile that fits the filter.
+void check_winograd(ir::Convolution convolution, std::mt19937& random) {
+  const auto& [height, width] = convolution.windows;
+  const PixelStrides strides = dense_strides(height.output, width.output, convolution.out_channels);
+  for (const Pass pass : {Pass::kForward, Pass::kFilterGradient}) {
+    convolution.pass = pass;
+    SCOPED_TRACE(describe(convolution));
+    const Example example = example_of(convolution, random);
+    for (const InstructionSet* set : instruction_sets()) {
+      if (std::min(convolution.in_channels, convolution.out_channels) < set->float32.lanes) continue;
+      for (const WinogradTransforms& transforms : set->float32.winograd) {
+        if (transforms.taps != height.taps) continue;
+        const auto contraction = prepare_winograd(convolution, strides, transforms, set->float32);
+        const double error = relative_error(run<float>(*contraction, example), example.result);
+        EXPECT_LT(error, kWinogradError) << set->name << ", tiles of " << transforms.outputs;
+        // An exact result would be the direct method's, to which reading a guard falls back.
+        if (transforms.outputs > 2) EXPECT_GT(error, 0);
+      }
+    }
+  }
 }
 
 TEST(Dot, SmallShapes) {
@@ -186,7 +222,8 @@ TEST(Dot, ShapesOfSeveralBlocks) {
   std::mt19937 random(2);
   for (const auto [m, n, k] :
        {Extents{501, 33, 19}, Extents{13, 2100, 9}, Extents{21, 131, 530}, Extents{50, 10, 1700}, Extents{1, 1, 20001},
-        Extents{1, 300, 301}, Extents{300, 1, 301}, Extents{150, 151, 1}, Extents{9, 7, 3000}, Extents{790, 10, 35}}) {
+        Extents{1, 300, 301}, Extents{300, 1, 301}, Extents{150, 151, 1}, Extents{9, 7, 3000}, Extents{790, 10, 35},
+        Extents{2000, 9, 5}, Extents{5, 512, 300}, Extents{230, 280, 45}, Extents{20, 700, 600}}) {
     check_every_transpose({1, m, n, k}, random);
   }
 }
@@ -210,6 +247,75 @@ TEST(Convolution, ShapesOfSeveralBlocks) {
   check_every_pass(same(1, 3, 3, 33, 128), random);
   check_every_pass({Pass::kForward, 2, 2, 3, {{{3, 2, 2}, {1301, 1301, 3, 1, 2, 2}}}}, random);
   check_every_pass({Pass::kForward, 2, 3, 8, {{{61, 30, 3, 2}, {61, 30, 3, 2}}}}, random);
+}
+
+TEST(Convolution, FewChannelsOnOneSide) {
+  std::mt19937 random(7);
+  check_every_pass(same(5, 13, 5, 1, 32), random);
+  check_every_pass(same(2, 25, 3, 19, 3), random);
+  check_every_pass({Pass::kForward, 2, 33, 2, {{{9, 4, 2, 2, 2}, {1201, 601, 3, 2, 1, 1}}}}, random);
+}
+
+TEST(Winograd, AnyPaddingAndChannels) {
+  std::mt19937 random(8);
+  for (int i = 0; i < 30; ++i) {
+    const int64_t taps = i % 2 == 0 ? 3 : 5;
+    const auto window = [&] {
+      const int64_t input = pick(random, 1, 12);
+      const int64_t padding = pick(random, 0, taps - 1);
+      return ir::Window{input, pick(random, 1, input + padding), taps, 1, 1, padding};
+    };
+    check_winograd({Pass::kForward, pick(random, 1, 3), pick(random, 4, 24), pick(random, 4, 24), {window(), window()}},
+                   random);
+  }
+}
+
+TEST(Winograd, ShapesOfSeveralBlocks) {
+  std::mt19937 random(9);
+  check_winograd(same(30, 8, 3, 16, 16), random);
+  check_winograd(same(27, 6, 5, 16, 16), random);
+  check_winograd(same(1, 5, 3, 128, 131), random);
+  check_winograd(same(1, 24, 3, 16, 72), random);
+}
+
+TEST(Winograd, IsChosenForLargeWorkAndRepeatsItsBits) {
+  std::mt19937 random(10);
+  ir::Convolution convolution = same(4, 14, 5, 32, 32);
+  convolution.windows[1].output = 10;
+  convolution.windows[1].padding = 0;
+  for (const Pass pass : kPasses) {
+    convolution.pass = pass;
+    const Example example = example_of(convolution, random);
+    const Values result = run<float>(*prepare(convolution, DType::kFloat32), example);
+    EXPECT_GT(relative_error(result, example.result), 0);
+    EXPECT_LT(relative_error(result, example.result), kWinogradError);
+    EXPECT_TRUE(run<float>(*prepare(convolution, DType::kFloat32), example) == result);
+  }
+}
+
+TEST(Winograd, IsNotChosenForSmallWorkOrWindowsOfPadding) {
+  const MicroKernels<float>& kernels = instruction_sets().front()->float32;
+  EXPECT_EQ(choose_winograd(same(1, 8, 3, 16, 16), kernels), nullptr);
+  ir::Convolution convolution = same(64, 28, 3, 64, 64);
+  convolution.windows[0].padding = 3;
+  EXPECT_EQ(choose_winograd(convolution, kernels), nullptr);
+  convolution.windows[0].padding = 1;
+  convolution.windows[1].output = 30;
+  EXPECT_EQ(choose_winograd(convolution, kernels), nullptr);
+}
+
+TEST(Winograd, KeepsInfinitiesWhereTheyBelong) {
+  std::mt19937 random(11);
+  ir::Convolution convolution = same(4, 16, 3, 32, 32);
+  ASSERT_NE(choose_winograd(convolution, instruction_sets().front()->float32), nullptr);
+  for (const Pass pass : kPasses) {
+    convolution.pass = pass;
+    Example example = example_of(convolution, random);
+    example.first[(3 * 256 + 5 * 16 + 6) * 32 + 9] = kInfinity;
+    std::ranges::replace(example.second, 0, 1);
+    EXPECT_TRUE(run<float>(*prepare(convolution, DType::kFloat32), example) ==
+                convolve(convolution, example.first, example.second));
+  }
 }
 
 TEST(Convolution, Pointwise) {

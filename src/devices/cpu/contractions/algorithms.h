@@ -7,6 +7,7 @@
 #include "compiler/contraction.h"
 #include "devices/cpu/contractions.h"
 #include "devices/cpu/contractions/micro_kernels.h"
+#include "devices/cpu/contractions/patches.h"
 
 namespace tensormill::cpu {
 
@@ -16,13 +17,33 @@ std::vector<const InstructionSet*> instruction_sets();
 template <typename T>
 std::unique_ptr<const Contraction> prepare_dot(const ir::Dot& dot, const MicroKernels<T>& kernels);
 
-// Sums over the taps, for any geometry.
-template <typename T>
-std::unique_ptr<const Contraction> prepare_direct(const ir::Convolution& convolution, const MicroKernels<T>& kernels);
-
-// Chooses an algorithm.
+// Any pass. It chooses among the algorithms below.
 template <typename T>
 std::unique_ptr<const Contraction> prepare_convolution(const ir::Convolution& convolution,
                                                        const MicroKernels<T>& kernels);
+
+// The input's gradient, as forward passes with the filter reversed.
+template <typename T>
+std::unique_ptr<const Contraction> prepare_input_gradient(const ir::Convolution& convolution,
+                                                          const MicroKernels<T>& kernels);
+
+// The rest take the forward pass, whose output may have any strides, and the filter's gradient, whose output is dense.
+
+// Directly, or by Winograd's method where that is faster.
+template <typename T>
+std::unique_ptr<const Contraction> prepare_windowed(const ir::Convolution& convolution,
+                                                    const PixelStrides& output_strides, const MicroKernels<T>& kernels);
+
+template <typename T>
+std::unique_ptr<const Contraction> prepare_direct(const ir::Convolution& convolution,
+                                                  const PixelStrides& output_strides, const MicroKernels<T>& kernels);
+
+// The fastest transforms for this geometry, or null if none applies or saves enough.
+const WinogradTransforms* choose_winograd(const ir::Convolution& convolution, const MicroKernels<float>& kernels);
+
+std::unique_ptr<const Contraction> prepare_winograd(const ir::Convolution& convolution,
+                                                    const PixelStrides& output_strides,
+                                                    const WinogradTransforms& transforms,
+                                                    const MicroKernels<float>& kernels);
 
 }  // namespace tensormill::cpu

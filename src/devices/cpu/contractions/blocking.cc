@@ -10,33 +10,39 @@ std::vector<int64_t> multiples(int64_t count, int64_t stride) {
   return offsets;
 }
 
-int64_t threads_for(double cycles) {
-  return static_cast<int64_t>(std::clamp<double>(cycles / kForkCycles, 1, thread_count()));
+int64_t threads_for(double cycles, int64_t max_threads) {
+  return static_cast<int64_t>(std::clamp<double>(cycles / kForkCycles, 1, max_threads));
 }
 
 template <typename T>
-void multiply(const MicroKernels<T>& kernels, const BlockProduct<T>& product, T* panel) {
-  const auto [m, n, k] = product.size;
-  const int64_t block_depth = even_block(k, kBlockDepth);
-  for (int64_t term = 0; term < k; term += block_depth) {
-    const int64_t depth = std::min(block_depth, k - term);
-    for (int64_t column = 0; column < n; column += kernels.panel_width) {
-      const int64_t width = std::min(kernels.panel_width, n - column);
-      const Matrix<const T> b = product.b.from(term, column);
-      const Strided<T> packed = {panel, round_up(width, kernels.lanes)};
-      Strided<const T> rows = {packed.data, packed.stride};
-      if (b.column_stride != 1) {
-        kernels.transpose({b.data, b.column_stride}, width, depth, packed);
-      } else if (width != packed.stride || (b.row_stride > kernels.panel_width && m > 12)) {
-        kernels.pack({b.data, b.row_stride}, depth, width, packed);
-      } else {
-        rows = {b.data, b.row_stride};
-      }
-      kernels.multiply_panel({.a = {product.a.data, product.a.rows, product.a.columns + term},
-                              .b = rows,
-                              .c = {product.c.data + column, product.c.rows},
-                              .size = {m, width, depth},
-                              .accumulate = product.accumulate || term > 0});
+Panels<const T> pack_panels(const MicroKernels<T>& kernels, Matrix<const T> b, int64_t k, int64_t n, T* buffer) {
+  const int64_t width = std::min(kernels.panel_width, round_up(n, kernels.lanes));
+  // Short rows of whole vectors are as good where they lie.
+  if (b.column_stride == 1 && b.row_stride <= 2 * kernels.panel_width && n % kernels.lanes == 0) {
+    return {b.data, b.row_stride, kernels.panel_width};
+  }
+  const Panels<T> panels = {buffer, width, (k + 1) * width};
+  if (b.column_stride == 1) {
+    kernels.pack({b.data, b.row_stride}, k, n, panels);
+  } else {
+    for (int64_t column = 0; column < n; column += width, buffer += panels.panel_stride) {
+      kernels.transpose({b.from(0, column).data, b.column_stride}, std::min(width, n - column), k, {buffer, width});
+    }
+  }
+  return {panels.data, panels.row_stride, panels.panel_stride};
+}
+
+template <typename T>
+void multiply(const MicroKernels<T>& kernels, const BlockProduct<T>& product, const Extents& block, T* buffer) {
+  const auto& [a, b, c, size, accumulate] = product;
+  for (int64_t j = 0; j < size.n; j += block.n) {
+    for (int64_t k = 0; k < size.k; k += block.k) {
+      const Extents part = {size.m, std::min(block.n, size.n - j), std::min(block.k, size.k - k)};
+      kernels.multiply_panels({.a = {a.data, a.rows, a.columns + k},
+                               .b = pack_panels(kernels, b.from(k, j), part.k, part.n, buffer),
+                               .c = {c.data + j, c.rows},
+                               .size = part,
+                               .accumulate = accumulate || k > 0});
     }
   }
 }
@@ -52,8 +58,10 @@ void add_partial_sums(const MicroKernels<T>& kernels, Strided<const T> partial_s
   });
 }
 
-template void multiply(const MicroKernels<float>&, const BlockProduct<float>&, float*);
-template void multiply(const MicroKernels<double>&, const BlockProduct<double>&, double*);
+template Panels<const float> pack_panels(const MicroKernels<float>&, Matrix<const float>, int64_t, int64_t, float*);
+template Panels<const double> pack_panels(const MicroKernels<double>&, Matrix<const double>, int64_t, int64_t, double*);
+template void multiply(const MicroKernels<float>&, const BlockProduct<float>&, const Extents&, float*);
+template void multiply(const MicroKernels<double>&, const BlockProduct<double>&, const Extents&, double*);
 template void add_partial_sums(const MicroKernels<float>&, Strided<const float>, int64_t, int64_t, float*);
 template void add_partial_sums(const MicroKernels<double>&, Strided<const double>, int64_t, int64_t, double*);
 

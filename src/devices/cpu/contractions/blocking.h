@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/memory.h"
+#include "base/thread_pool.h"
 #include "devices/cpu/contractions.h"
 #include "devices/cpu/contractions/micro_kernels.h"
 
@@ -20,17 +21,17 @@ constexpr int64_t even_block(int64_t total, int64_t limit) {
   return ceil_div(total, ceil_div(total, std::max<int64_t>(limit, 1)));
 }
 
-struct Range {
-  int64_t begin;
-  int64_t end;
-
-  int64_t size() const { return end - begin; }
-};
-
 // One of `parts` nearly equal shares of [0, total), cut at multiples of `unit`.
 constexpr Range share(int64_t total, int64_t part, int64_t parts, int64_t unit = 1) {
   const int64_t units = ceil_div(total, unit);
   return {units * part / parts * unit, std::min(total, units * (part + 1) / parts * unit)};
+}
+
+// A stride of an odd number of cache lines, whose multiples fall in different cache sets.
+template <typename T>
+constexpr int64_t odd_lines(int64_t elements) {
+  constexpr int64_t kLine = kAlignment / sizeof(T);
+  return (ceil_div(elements, kLine) | 1) * kLine;
 }
 
 // 0, stride, 2 * stride and so on.
@@ -40,13 +41,13 @@ std::vector<int64_t> multiples(int64_t count, int64_t stride);
 inline constexpr double kForkCycles = 4000;
 
 // How many threads are worth using on work of this length.
-int64_t threads_for(double cycles);
+int64_t threads_for(double cycles, int64_t max_threads = thread_count());
 
 // A contraction on elements of one type, which lays out its scratch while it is constructed.
 template <typename T>
 class TypedContraction : public Contraction {
  public:
-  size_t scratch_bytes() const final { return scratch_size_ * sizeof(T); }
+  size_t scratch_bytes() const final { return std::max(scratch_size_ * sizeof(T), overlay_bytes_); }
 
   void run(const void* first, const void* second, void* result, void* scratch) const final {
     compute(static_cast<const T*>(first), static_cast<const T*>(second), static_cast<T*>(result),
@@ -72,10 +73,14 @@ class TypedContraction : public Contraction {
     return buffers;
   }
 
+  // Makes room for another use of the whole scratch.
+  void overlay(size_t bytes) { overlay_bytes_ = std::max(overlay_bytes_, bytes); }
+
   const MicroKernels<T>& kernels_;
 
  private:
   int64_t scratch_size_ = 0;
+  size_t overlay_bytes_ = 0;
 };
 
 // A matrix with a stride of 1 along at least one axis.
@@ -91,10 +96,25 @@ struct Matrix {
   Matrix transposed() const { return {data, column_stride, row_stride}; }
 };
 
-// The most terms that a tile sums in one go.
+// A block of b fills part of the smallest second-level caches. The depth is the most terms a tile sums in one go.
+inline constexpr int64_t kBlockBytes = 128 << 10;
 inline constexpr int64_t kBlockDepth = 256;
 
-// c[m, n] = a[m, k] b[k, n], on the calling thread, where a fits in the second-level cache.
+// The depth and width of the blocks that b[k, n] is cut into.
+template <typename T>
+Extents block_of(const MicroKernels<T>& kernels, int64_t k, int64_t n, int64_t max_depth = kBlockDepth,
+                 int64_t bytes = kBlockBytes) {
+  const int64_t depth = std::min(k, round_up(even_block(k, max_depth), kernels.lanes));
+  return {.n = round_up(even_block(n, bytes / sizeof(T) / depth), kernels.panel_width), .k = depth};
+}
+
+// The elements of the buffer that `pack_panels` needs. A spare row keeps the panels in different cache sets.
+constexpr int64_t packed_size(const Extents& block) { return (block.k + 1) * block.n; }
+
+template <typename T>
+Panels<const T> pack_panels(const MicroKernels<T>& kernels, Matrix<const T> b, int64_t k, int64_t n, T* buffer);
+
+// c[m, n] = a[m, k] b[k, n], on the calling thread.
 template <typename T>
 struct BlockProduct {
   Gathered<T> a;
@@ -104,14 +124,8 @@ struct BlockProduct {
   bool accumulate = false;  // Adds to c.
 };
 
-// The elements of the scratch that `multiply` needs.
 template <typename T>
-int64_t panel_size(const MicroKernels<T>& kernels, int64_t k) {
-  return std::min(k, kBlockDepth) * kernels.panel_width;
-}
-
-template <typename T>
-void multiply(const MicroKernels<T>& kernels, const BlockProduct<T>& product, T* panel);
+void multiply(const MicroKernels<T>& kernels, const BlockProduct<T>& product, const Extents& block, T* buffer);
 
 // Adds `count` arrays of `size` elements to `total`, in order, on the thread pool.
 template <typename T>

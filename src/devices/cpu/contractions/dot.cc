@@ -10,10 +10,12 @@
 namespace tensormill::cpu {
 namespace {
 
-constexpr int64_t kBlockRows = 240;
-constexpr int64_t kBlockColumns = 1024;
+constexpr int64_t kBlockRows = 960;
+constexpr int64_t kStripRows = 48;             // Of a transposed a, which is turned round a strip at a time.
+constexpr int64_t kFewRows = 12;               // Too few to repay packing b.
+constexpr int64_t kStreams = 16;               // The rows of an unpacked b that the hardware prefetches at once.
 constexpr int64_t kInnerBlockElements = 8192;  // Of b, which inner products read again for every few rows of a.
-constexpr int64_t kInnerBlockColumns = 10;
+constexpr int64_t kInnerBlockColumns = 12;
 
 enum Axis : uint8_t { kBatch, kRows, kColumns, kDepth };
 using PerAxis = std::array<int64_t, 4>;
@@ -51,6 +53,7 @@ double estimate_cycles(const Plan& plan, int64_t lanes) {
   constexpr double kTranspose = 3;
   constexpr double kSumLanes = 4;
   constexpr double kMerge = 8;
+  constexpr double kSharedRow = 400;  // For each row of the result that another thread writes to as well.
 
   const auto [batch, m, n, k] = plan.largest_part(lanes);
   const auto vectors = [&](int64_t count) { return static_cast<double>(ceil_div(count, lanes)); };
@@ -62,9 +65,11 @@ double estimate_cycles(const Plan& plan, int64_t lanes) {
     cycles += (0.55 * vectors(k) + kSumLanes) * round_up(m, 4) * n + kRead * m * vectors(k) * (n / kInnerBlockColumns);
     cycles += plan.b_runs_along_depth() ? kRead * vectors(k) * n : transposing(k, n);
   } else {
-    cycles += std::max(0.5 * m * vectors(n), 4.0) * k + vectors(n) * m;
+    // A tile one vector wide waits for its loads.
+    cycles += std::max(0.5 * m * std::max(vectors(n), 1.6), 4.0) * k + vectors(n) * m;
     cycles += (plan.b_runs_along_columns() ? kRead * vectors(n) * k : transposing(k, n)) * ceil_div(m, kBlockRows);
     if (plan.transposes_result()) cycles += transposing(m, n);
+    if (plan.parts[kColumns] > 1 && !plan.swapped) cycles += kSharedRow * m;
   }
   if (plan.parts[kDepth] > 1) cycles += kMerge * m * n / lanes + kForkCycles / 4 / batch;
   return cycles * batch + (plan.part_count() > 1 ? kForkCycles : 0);
@@ -116,14 +121,20 @@ class MatrixProduct final : public TypedContraction<T> {
       packed_b_ = this->reserve(plan.b_runs_along_depth() ? 0 : block_.n * block_.k, plan.part_count());
       return;
     }
-    block_ = {even_block(m, kBlockRows), round_up(even_block(n, kBlockColumns), kernels.panel_width),
-              std::min(k, round_up(even_block(k, kBlockDepth), kernels.lanes))};
-    packed_b_ = this->reserve(panel_size(kernels, block_.k), plan.part_count());
-    transposed_c_ = this->reserve(plan.transposes_result() ? block_.m * block_.n : 0, plan.part_count());
     const Matrix<T> a = dense<T>(nullptr, dot.m, dot.k, dot.transpose_a);
-    a_rows_ = multiples(block_.m, a.row_stride);
-    a_columns_ = multiples(block_.k, a.column_stride);
-    c_rows_ = multiples(block_.m, plan.transposes_result() ? block_.n : dot.n);
+    b_in_place_ = m <= kFewRows && plan.b_runs_along_columns() && dot.n % kernels.lanes == 0 && n > kernels.panel_width;
+    transposes_a_ = a.column_stride != 1 && n >= 128 && k >= 40;
+    // Blocks are long in the direction that b is read in, and large where a is transposed again for each.
+    const int64_t max_depth = b_in_place_ ? kStreams : plan.b_runs_along_columns() ? kBlockDepth : 2 * kBlockDepth;
+    block_ = block_of(kernels, k, n, max_depth, transposes_a_ ? 2 * kBlockBytes : kBlockBytes);
+    stages_c_ = plan.transposes_result() || (plan.parts[kColumns] > 1 && k > block_.k);
+    block_.m = even_block(m, stages_c_ ? kBlockRows / 4 : kBlockRows);
+    packed_a_ = this->reserve(transposes_a_ ? kStripRows * odd_lines<T>(block_.k) : 0, plan.part_count());
+    packed_b_ = this->reserve(b_in_place_ ? 0 : packed_size(block_), plan.part_count());
+    staged_c_ = this->reserve(stages_c_ ? block_.m * odd_lines<T>(block_.n) : 0, plan.part_count());
+    a_rows_ = transposes_a_ ? multiples(kStripRows, odd_lines<T>(block_.k)) : multiples(block_.m, a.row_stride);
+    a_columns_ = multiples(block_.k, transposes_a_ ? 1 : a.column_stride);
+    c_rows_ = multiples(block_.m, stages_c_ ? odd_lines<T>(block_.n) : dot.n);
   }
 
  private:
@@ -164,30 +175,45 @@ class MatrixProduct final : public TypedContraction<T> {
       if (plan_.inner_products) {
         by_inner_products(operands, packed_b_.in(scratch, part));
       } else {
-        by_panels(operands, packed_b_.in(scratch, part), transposed_c_.in(scratch, part));
+        by_panels(operands, packed_a_.in(scratch, part), packed_b_.in(scratch, part), staged_c_.in(scratch, part));
       }
     }
   }
 
-  void by_panels(const Operands& operands, T* panel, T* transposed_c) const {
+  void by_panels(const Operands& operands, T* packed_a, T* packed_b, T* staged_c) const {
     const auto& [a, b, c, size] = operands;
-    for (int64_t j = 0; j < size.n; j += block_.n) {
-      for (int64_t i = 0; i < size.m; i += block_.m) {
+    for (int64_t i = 0; i < size.m; i += block_.m) {
+      for (int64_t j = 0; j < size.n; j += block_.n) {
         const int64_t m = std::min(block_.m, size.m - i);
         const int64_t n = std::min(block_.n, size.n - j);
         for (int64_t k = 0; k < size.k; k += block_.k) {
-          multiply(kernels_,
-                   {.a = {a.from(i, k).data, a_rows_.data(), a_columns_.data()},
-                    .b = b.from(k, j),
-                    .c = {plan_.transposes_result() ? transposed_c : c.from(i, j).data, c_rows_.data()},
-                    .size = {m, n, std::min(block_.k, size.k - k)},
-                    .accumulate = k > 0},
-                   panel);
+          const int64_t depth = std::min(block_.k, size.k - k);
+          const PanelProduct<T> product = {
+              .a = {a.from(i, k).data, a_rows_.data(), a_columns_.data()},
+              .b = b_in_place_ ? Panels<const T>{b.from(k, j).data, b.row_stride, kernels_.panel_width}
+                               : pack_panels(kernels_, b.from(k, j), depth, n, packed_b),
+              .c = {stages_c_ ? staged_c : c.from(i, j).data, c_rows_.data()},
+              .size = {m, n, depth},
+              .accumulate = k > 0};
+          transposes_a_ ? multiply_strips(product, a.from(i, k), packed_a) : kernels_.multiply_panels(product);
         }
         if (plan_.transposes_result()) {
-          kernels_.transpose({transposed_c, block_.n}, m, n, {c.from(i, j).data, c.column_stride});
+          kernels_.transpose({staged_c, odd_lines<T>(block_.n)}, m, n, {c.from(i, j).data, c.column_stride});
+        } else if (stages_c_) {
+          for (int64_t row = 0; row < m; ++row) std::copy_n(staged_c + c_rows_[row], n, c.from(i + row, j).data);
         }
       }
+    }
+  }
+
+  void multiply_strips(const PanelProduct<T>& product, Matrix<const T> a, T* packed_a) const {
+    PanelProduct<T> strip = product;
+    strip.a.data = packed_a;
+    for (int64_t row = 0; row < product.size.m; row += kStripRows) {
+      strip.c.rows = product.c.rows + row;
+      strip.size.m = std::min(kStripRows, product.size.m - row);
+      kernels_.transpose({a.from(row, 0).data, a.column_stride}, strip.size.k, strip.size.m, {packed_a, a_rows_[1]});
+      kernels_.multiply_panels(strip);
     }
   }
 
@@ -217,8 +243,14 @@ class MatrixProduct final : public TypedContraction<T> {
   std::vector<int64_t> a_columns_;
   std::vector<int64_t> c_rows_;
   Buffers partial_sums_;
+  bool b_in_place_ = false;
+  bool transposes_a_ = false;
+  // Whether c is summed in the scratch: to be transposed, or because threads that share its rows would keep
+  // prefetching each other's cache lines.
+  bool stages_c_ = false;
+  Buffers packed_a_;
   Buffers packed_b_;
-  Buffers transposed_c_;
+  Buffers staged_c_;
 };
 
 }  // namespace

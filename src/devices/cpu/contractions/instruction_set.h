@@ -4,6 +4,7 @@
 #include "devices/cpu/contractions/matrix_moves.h"
 #include "devices/cpu/contractions/micro_kernels.h"
 #include "devices/cpu/contractions/register_tiles.h"
+#include "devices/cpu/contractions/winograd_transforms.h"
 
 namespace tensormill::cpu {
 namespace {
@@ -11,12 +12,13 @@ namespace {
 template <typename T>
 constexpr MicroKernels<T> kMicroKernels = {
     .lanes = kLanes<T>,
-    .panel_width = kPanelVectors * kLanes<T>,
-    .multiply_panel = multiply_panel<T>,
+    .panel_width = kPanelWidth<T>,
+    .multiply_panels = multiply_panels<T>,
     .inner_products = inner_products<T>,
     .pack = pack<T>,
     .transpose = transpose<T>,
     .add = add<T>,
+    .winograd = std::span(kWinogradTransforms).first(std::is_same_v<T, float> ? kWinogradTransforms.size() : 0),
 };
 
 }  // namespace

@@ -12,14 +12,17 @@ namespace tensormill::cpu {
 namespace {
 
 template <typename T>
-void pack(Strided<const T> from, int64_t rows, int64_t columns, Strided<T> to) {
+void pack(Strided<const T> from, int64_t rows, int64_t columns, Panels<T> to) {
   for (int64_t i = 0; i < rows; ++i) {
-    int64_t j = 0;
-    for (; j + kLanes<T> <= columns; j += kLanes<T>) {
-      store(to.row(i) + j, load(from.row(i) + j));
-      asm("");  // Keeps the compiler from calling memcpy for a few vectors.
+    const T* source = from.row(i);
+    T* target = to.data + i * to.row_stride;
+    int64_t left = columns;
+    for (; left >= kPanelWidth<T>; left -= kPanelWidth<T>, source += kPanelWidth<T>, target += to.panel_stride) {
+      unroll<kPanelVectors>([&](auto j) { store(target + j * kLanes<T>, load(source + j * kLanes<T>)); });
     }
-    if (j < columns) store(to.row(i) + j, load_first(from.row(i) + j, columns - j));
+    for (int64_t j = 0; j < left; j += kLanes<T>) {
+      store(target + j, load_first(source + j, std::min(kLanes<T>, left - j)));
+    }
   }
 }
 

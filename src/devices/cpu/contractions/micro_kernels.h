@@ -3,8 +3,16 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 namespace tensormill::cpu {
+
+struct Range {
+  int64_t begin;
+  int64_t end;
+
+  int64_t size() const { return end - begin; }
+};
 
 template <typename T>
 struct Strided {
@@ -36,14 +44,23 @@ struct Extents {
   int64_t k;
 };
 
-// c[m, n] = a[m, k] b[k, n], for n up to panel_width. The rows of b are read in whole vectors.
+// Element (k, j) is data[k * row_stride + j / panel_width * panel_stride + j % panel_width]. Rows are read in whole
+// vectors.
+template <typename T>
+struct Panels {
+  T* data;
+  int64_t row_stride;
+  int64_t panel_stride;
+};
+
+// c[m, n] = a[m, k] b[k, n]. A few rows of a stay in the first-level cache while all of b streams past them.
 template <typename T>
 struct PanelProduct {
   Gathered<T> a;
-  Strided<const T> b;
+  Panels<const T> b;
   Scattered<T> c;
   Extents size;
-  bool accumulate;  // Adds to c.
+  bool accumulate = false;  // Adds to c.
 };
 
 // c[m, n] = a[m, k] b[n, k]', with vectors along k. It fills the lanes when n cannot.
@@ -54,7 +71,38 @@ struct InnerProducts {
   Strided<T> c;
   int64_t c_column_stride;
   Extents size;
-  bool accumulate;
+  bool accumulate = false;
+  // A row of a may consist of several runs of k elements, which follow each other in b.
+  int64_t runs = 1;
+  int64_t run_stride = 0;
+};
+
+// A square of pixels, of which only some rows and columns exist: the others read as zero, and are not written.
+// Channel c of pixel (i, j) is data[origin + i * row_stride + j * column_stride + c].
+template <typename T>
+struct Square {
+  T* data;
+  int64_t origin;
+  int64_t row_stride;
+  int64_t column_stride;
+  Range rows;
+  Range columns;
+};
+
+// Between squares and their points, a row of channels for each, in Winograd's convolution of `taps` by `taps` filters
+// to tiles of `outputs` by `outputs`. There must be at least a vector of channels.
+struct WinogradTransforms {
+  using ToPoints = void (*)(Square<const float> from, int64_t channels, Strided<float> to);
+  // The square's first pixel must exist. Returns false if a value is not finite, and maybe if one is nearly so.
+  using FromPoints = bool (*)(Strided<const float> from, int64_t channels, Square<float> to);
+
+  int64_t outputs;
+  int64_t taps;
+  ToPoints from_input;
+  ToPoints from_filter;
+  ToPoints from_output;
+  FromPoints to_filter;
+  FromPoints to_output;
 };
 
 template <typename T>
@@ -62,14 +110,15 @@ struct MicroKernels {
   int64_t lanes;
   int64_t panel_width;
 
-  void (*multiply_panel)(const PanelProduct<T>&);
+  void (*multiply_panels)(const PanelProduct<T>&);
   void (*inner_products)(const InnerProducts<T>&);
 
   // Each reads `rows` by `columns` elements. Packing fills the last vector of each row with zeros.
-  using Move = void (*)(Strided<const T> from, int64_t rows, int64_t columns, Strided<T> to);
-  Move pack;
-  Move transpose;
-  Move add;
+  void (*pack)(Strided<const T> from, int64_t rows, int64_t columns, Panels<T> to);
+  void (*transpose)(Strided<const T> from, int64_t rows, int64_t columns, Strided<T> to);
+  void (*add)(Strided<const T> from, int64_t rows, int64_t columns, Strided<T> to);
+
+  std::span<const WinogradTransforms> winograd;  // None for float64, whose users want every digit.
 };
 
 struct InstructionSet {

@@ -26,10 +26,13 @@ struct PixelStrides {
   int64_t row;
   int64_t column;
 
-  int64_t of(const PixelBlock& block) const {
-    return block.images.begin * image + block.rows.begin * row + block.columns.begin * column;
-  }
+  int64_t at(int64_t i, int64_t y, int64_t x) const { return i * image + y * row + x * column; }
+  int64_t of(const PixelBlock& block) const { return at(block.images.begin, block.rows.begin, block.columns.begin); }
 };
+
+constexpr PixelStrides dense_strides(int64_t height, int64_t width, int64_t channels) {
+  return {height * width * channels, width * channels, channels};
+}
 
 class Patches {
  public:

@@ -12,62 +12,70 @@ namespace {
 
 // Three quarters of the registers hold sums, and the rest operands.
 constexpr int kSums = kRegisters * 3 / 4;
-constexpr int kPanelVectors = kRegisters / 8;
 
 // Each row of a tile also takes a general register, and x86-64 can spare ten.
 constexpr int tile_rows(int vectors) { return std::min(kSums / vectors, 10); }
 
-// Rows [first, last) of the product, kRows at a time.
+// The kRows by kVectors tile at `row` of the panel that begins at b and c. Its last vector has `last_lanes` lanes.
 template <typename T, int kRows, int kVectors>
-void multiply_tiles(const PanelProduct<T>& product, int64_t first, int64_t last) {
-  const int64_t last_lanes = product.size.n - (kVectors - 1) * kLanes<T>;
-  for (int64_t row = first; row < last; row += kRows) {
-    std::array<const T*, kRows> a;
-    std::array<std::array<Vector<T>, kVectors>, kRows> sums;
+[[gnu::always_inline]] inline void multiply_tile(const PanelProduct<T>& product, int64_t row, const T* b, T* c,
+                                                 int64_t last_lanes) {
+  std::array<const T*, kRows> a;
+  std::array<std::array<Vector<T>, kVectors>, kRows> sums;
+#pragma GCC unroll 16
+  for (int i = 0; i < kRows; ++i) {
+    a[i] = product.a.data + product.a.rows[row + i];
+    asm("" : "+r"(a[i]));  // Keeps the compiler from adding the two offsets anew for each element.
+    sums[i] = {};
+  }
+
+  const int64_t* column = product.a.columns;
+  const int64_t* end = column + product.size.k;
+  do {
 #pragma GCC unroll 16
     for (int i = 0; i < kRows; ++i) {
-      a[i] = product.a.data + product.a.rows[row + i];
-      asm("" : "+r"(a[i]));  // Keeps the compiler from adding the two offsets anew for each element.
-      sums[i] = {};
-    }
-
-    const T* b = product.b.data;
-    const int64_t* end = product.a.columns + product.size.k;
-    for (const int64_t* column = product.a.columns; column != end; ++column, b += product.b.stride) {
-#pragma GCC unroll 16
-      for (int i = 0; i < kRows; ++i) {
 #pragma GCC unroll 4
-        for (int j = 0; j < kVectors; ++j) sums[i][j] += a[i][*column] * load(b + j * kLanes<T>);
-      }
+      for (int j = 0; j < kVectors; ++j) sums[i][j] += a[i][*column] * load(b + j * kLanes<T>);
     }
+    b += product.b.row_stride;
+  } while (++column != end);
 
-    const Scattered<T> c = product.c;
-    if (product.accumulate) {
+  const int64_t* rows = product.c.rows + row;
+  const auto write = [&](auto accumulate, auto whole) TENSORMILL_INLINE {
 #pragma GCC unroll 16
-      for (int i = 0; i < kRows; ++i) {
-        const T* from = c.data + c.rows[row + i];
+    for (int i = 0; i < kRows; ++i) {
+      T* to = c + rows[i];
 #pragma GCC unroll 4
-        for (int j = 0; j < kVectors; ++j, from += kLanes<T>) {
-          sums[i][j] += j + 1 < kVectors || last_lanes == kLanes<T> ? load(from) : load_first(from, last_lanes);
+      for (int j = 0; j < kVectors; ++j, to += kLanes<T>) {
+        if (whole || j + 1 < kVectors) {
+          store(to, accumulate ? sums[i][j] + load(to) : sums[i][j]);
+        } else {
+          store_first(to, accumulate ? sums[i][j] + load_first(to, last_lanes) : sums[i][j], last_lanes);
         }
       }
     }
-#pragma GCC unroll 16
-    for (int i = 0; i < kRows; ++i) {
-      T* to = c.data + c.rows[row + i];
-#pragma GCC unroll 4
-      for (int j = 0; j < kVectors; ++j, to += kLanes<T>) {
-        j + 1 < kVectors || last_lanes == kLanes<T> ? store(to, sums[i][j]) : store_first(to, sums[i][j], last_lanes);
-      }
+  };
+  if (last_lanes < kLanes<T>) return write(product.accumulate, false);
+  product.accumulate ? write(true, true) : write(false, true);
+}
+
+// Rows [first, last) of the product, kRows at a time. Its columns are whole panels, or else fewer than one.
+template <typename T, int kRows, int kVectors>
+void multiply_tiles(const PanelProduct<T>& product, int64_t first, int64_t last) {
+  const int64_t last_lanes = std::min(product.size.n - (kVectors - 1) * kLanes<T>, kLanes<T>);
+  for (int64_t row = first; row < last; row += kRows) {
+    const T* b = product.b.data;
+    for (int64_t column = 0; column < product.size.n; column += kPanelWidth<T>, b += product.b.panel_stride) {
+      multiply_tile<T, kRows, kVectors>(product, row, b, product.c.data + column, last_lanes);
     }
   }
 }
 
 // Shares the rows evenly between the fewest tiles, because a short tile has too few sums to hide their latency.
 template <typename T, int kVectors = kPanelVectors>
-void multiply_panel(const PanelProduct<T>& product) {
+void multiply_rows(const PanelProduct<T>& product) {
   if constexpr (kVectors > 1) {
-    if (product.size.n <= (kVectors - 1) * kLanes<T>) return multiply_panel<T, kVectors - 1>(product);
+    if (product.size.n <= (kVectors - 1) * kLanes<T>) return multiply_rows<T, kVectors - 1>(product);
   }
   constexpr int kRows = tile_rows(kVectors);
   static constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
@@ -82,8 +90,22 @@ void multiply_panel(const PanelProduct<T>& product) {
   kTiles[height - 1](product, in_taller_tiles, m);
 }
 
+template <typename T>
+void multiply_panels(const PanelProduct<T>& product) {
+  const int64_t panels = product.size.n / kPanelWidth<T>;
+  const int64_t rest = product.size.n % kPanelWidth<T>;
+  if (panels == 0 || rest == 0) return multiply_rows(product);
+  PanelProduct<T> part = product;
+  part.size.n -= rest;
+  multiply_rows(part);
+  part.b.data += panels * product.b.panel_stride;
+  part.c.data += part.size.n;
+  part.size.n = rest;
+  multiply_rows(part);
+}
+
 constexpr int kInnerRows = 4;
-constexpr int kInnerColumns = kRegisters == 32 ? 5 : 2;
+constexpr int kInnerColumns = kRegisters == 32 ? 5 : 3;
 
 // The tile at (row, column). Past the last row of a, it repeats that row and drops the sums.
 template <typename T, int kColumns>
@@ -94,16 +116,23 @@ void inner_product_tile(const InnerProducts<T>& product, int64_t row, int64_t co
 #pragma GCC unroll 4
   for (int i = 0; i < kInnerRows; ++i) a[i] = product.a.row(row + std::min<int64_t>(i, rows - 1));
 
+  const T* b = product.b.row(column);
   const auto step = [&](int64_t k, auto read) TENSORMILL_INLINE {
-#pragma GCC unroll 8
-    for (int j = 0; j < kColumns; ++j) {
 #pragma GCC unroll 4
-      for (int i = 0; i < kInnerRows; ++i) sums[i][j] += read(a[i] + k) * read(product.b.row(column + j) + k);
+    for (int i = 0; i < kInnerRows; ++i) {
+#pragma GCC unroll 8
+      for (int j = 0; j < kColumns; ++j) sums[i][j] += read(a[i] + k) * read(b + j * product.b.stride + k);
     }
   };
-  int64_t k = 0;
-  for (; k + kLanes<T> <= product.size.k; k += kLanes<T>) step(k, [](const T* from) { return load(from); });
-  if (k < product.size.k) step(k, [&](const T* from) { return load_first(from, product.size.k - k); });
+  for (int64_t run = 1;; ++run) {
+    int64_t k = 0;
+    for (; k + kLanes<T> <= product.size.k; k += kLanes<T>) step(k, [](const T* from) { return load(from); });
+    if (k < product.size.k) step(k, [&](const T* from) { return load_first(from, product.size.k - k); });
+    if (run == product.runs) break;
+    b += product.size.k;
+#pragma GCC unroll 4
+    for (int i = 0; i < kInnerRows; ++i) a[i] += product.run_stride;
+  }
 
 #pragma GCC unroll 4
   for (int i = 0; i < kInnerRows; ++i) {
@@ -122,9 +151,14 @@ void inner_products(const InnerProducts<T>& product) {
     return std::array{&inner_product_tile<T, kIndex + 1>...};
   }(std::make_integer_sequence<int, kInnerColumns>{});
 
+  const int64_t tiles = (product.size.n + kInnerColumns - 1) / kInnerColumns;
+  const int64_t narrowest = product.size.n / tiles;
+  const int64_t wider = product.size.n % tiles;
   for (int64_t row = 0; row < product.size.m; row += kInnerRows) {
-    for (int64_t column = 0; column < product.size.n; column += kInnerColumns) {
-      kTiles[std::min<int64_t>(kInnerColumns, product.size.n - column) - 1](product, row, column);
+    for (int64_t column = 0, left = tiles; left > 0; --left) {
+      const int64_t width = narrowest + (left <= wider ? 1 : 0);
+      kTiles[width - 1](product, row, column);
+      column += width;
     }
   }
 }

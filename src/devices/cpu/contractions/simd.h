@@ -40,6 +40,12 @@ using Vector = std::conditional_t<std::is_same_v<T, float>, Floats, Doubles>;
 template <typename T>
 constexpr int64_t kLanes = kVectorBytes / sizeof(T);
 
+// The columns of the result that one register tile covers.
+constexpr int kPanelVectors = kRegisters / 8;
+
+template <typename T>
+constexpr int64_t kPanelWidth = kPanelVectors * kLanes<T>;
+
 template <typename Body, int... kIndex>
 [[gnu::always_inline]] inline void unroll(const Body& body, std::integer_sequence<int, kIndex...> /*indices*/) {
   (body(std::integral_constant<int, kIndex>{}), ...);
@@ -82,9 +88,23 @@ inline Floats load_first(const float* from, int64_t count) { return _mm256_maskl
 inline Doubles load_first(const double* from, int64_t count) {
   return _mm256_maskload_pd(from, first_words(2 * count));
 }
-inline void store_first(float* to, Floats value, int64_t count) { _mm256_maskstore_ps(to, first_words(count), value); }
+
+// AMD's masked stores take dozens of cycles, so this one goes by halves.
+inline void store_first(float* to, Floats value, int64_t count) {
+  if (count == 8) return store(to, value);
+  __m128 rest = _mm256_castps256_ps128(value);
+  if ((count & 4) != 0) {
+    _mm_storeu_ps(std::exchange(to, to + 4), rest);
+    rest = _mm256_extractf128_ps(value, 1);
+  }
+  if ((count & 2) != 0) {
+    _mm_storeu_si64(std::exchange(to, to + 2), _mm_castps_si128(rest));
+    rest = _mm_movehl_ps(rest, rest);
+  }
+  if ((count & 1) != 0) _mm_store_ss(to, rest);
+}
 inline void store_first(double* to, Doubles value, int64_t count) {
-  _mm256_maskstore_pd(to, first_words(2 * count), value);
+  store_first(reinterpret_cast<float*>(to), _mm256_castpd_ps(value), 2 * count);
 }
 #else
 template <typename T>
