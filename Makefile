@@ -15,6 +15,7 @@ BUILD_PACKAGES := ccache clang-19 cmake libabsl-dev libfmt-dev libgmock-dev libg
 
 setup: build/build.ninja
 	ninja -C build -j$(JOBS) _core
+	@$(PYTHON) -m compileall -q python
 
 demo: setup .venv/installed-examples
 	@tools/install_packages.sh dataset-fashion-mnist

@@ -24,7 +24,9 @@ def load(folder: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
     """Images scaled to [0, 1], and their labels."""
 
     def read(name: str, header_size: int) -> np.ndarray:
-        return np.frombuffer(gzip.decompress((folder / f"{split}-{name}-ubyte.gz").read_bytes()), np.uint8)[header_size:]
+        return np.frombuffer(gzip.decompress((folder / f"{split}-{name}-ubyte.gz").read_bytes()), np.uint8)[
+            header_size:
+        ]
 
     images = read("images-idx3", 16).reshape(-1, 28, 28, 1)
     return images / np.float32(255), read("labels-idx1", 8).astype(np.int32)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from tensormill import _core, protos
@@ -124,9 +124,11 @@ class Tensor(_core.Output):
         return f"<tf.Tensor {self.name!r} shape={self.shape} dtype={self.dtype.name}>"
 
     if TYPE_CHECKING:  # ops/operators.py attaches these.
-        __neg__: Callable[[Tensor], Tensor]
+
+        def __neg__(self) -> Tensor: ...
+        def __getitem__(self, operand: Any, /) -> Tensor: ...
+
         __abs__ = __invert__ = __neg__
-        __getitem__: Callable[[Tensor, Any], Tensor]
         __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __getitem__
         __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __rpow__ = __matmul__ = __getitem__
         __lt__ = __le__ = __gt__ = __ge__ = __and__ = __or__ = __xor__ = __getitem__

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from types import ModuleType
@@ -62,4 +63,4 @@ def export_lazily(name: str, load: Callable[[], Any]) -> None:
 def export_proto(*names: str) -> None:
     """Publishes the message class that the names end in, without importing protobuf yet."""
     for name in names:
-        export_lazily(name, lambda leaf=name.rpartition(".")[2]: getattr(protos, leaf))  # type: ignore[misc]
+        export_lazily(name, partial(getattr, protos, name.rpartition(".")[2]))

@@ -48,6 +48,8 @@ def _reshaped(array: NDArray[Any], shape: TensorShape) -> NDArray[Any]:
     """Too few elements are made up by repeating the last."""
     shape.assert_is_fully_defined()
     count = math.prod(shape.as_list())
+    if array.size == 1:
+        return np.broadcast_to(array.reshape(()), shape.as_list())
     if array.size > count:
         raise ValueError(f"Too many elements provided. Needed at most {count}, but received {array.size}")
     if array.size == count:

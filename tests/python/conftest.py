@@ -1,0 +1,39 @@
+import os
+
+import pytest
+
+import tensormill
+
+
+@pytest.fixture(autouse=True)
+def fresh_default_graph():
+    tensormill.reset_default_graph()
+
+
+@pytest.fixture
+def session():
+    with tensormill.Session() as session:
+        yield session
+
+
+@pytest.fixture(scope="session")
+def tensorflow():
+    """Real TensorFlow's 1.x API, as the oracle."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    import tensorflow.compat.v1 as tensorflow
+
+    tensorflow.disable_v2_behavior()
+    return tensorflow
+
+
+@pytest.fixture
+def on_both(tensorflow):
+    """Calls `program(tf)` in a new graph of each engine, and gives our result and TensorFlow's."""
+
+    def run(program):
+        with tensormill.Graph().as_default():
+            ours = program(tensormill)
+        with tensorflow.Graph().as_default():
+            return ours, program(tensorflow)
+
+    return run
