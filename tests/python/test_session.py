@@ -43,6 +43,11 @@ def test_every_dtype_goes_in_and_out(session, dtype, shape):
     np.testing.assert_array_equal(result, value, strict=True)
 
 
+def test_large_integers_are_fed_exactly(session):
+    x = tf.placeholder(tf.uint64)
+    assert session.run(x, {x: [1, 2**63 + 1]}).tolist() == [1, 2**63 + 1]
+
+
 def test_strings_come_back_as_bytes(session):
     x = tf.placeholder(tf.string)
     assert session.run(x, {x: "é"}) == "é".encode()

@@ -18,6 +18,12 @@ def _strings(value: Any) -> NDArray[Any]:
     return np.array([as_bytes(item) for item in objects.flat], dtype=object).reshape(objects.shape)
 
 
+def _exact_array(value: Any, dtype: DType | None) -> NDArray[Any]:
+    array = np.asarray(value)
+    is_rounded = dtype is dtypes.uint64 and array.dtype.kind == "f" and isinstance(value, (list, tuple))
+    return np.asarray(value, dtype=object) if is_rounded else array  # NumPy makes floats of [1, 2**63].
+
+
 def _require_in_range(array: NDArray[Any], dtype: DType) -> None:
     for extreme in array.min(), array.max():
         # Python's integers compare exactly, which floats near the ends of int64 do not.
@@ -31,7 +37,7 @@ def cast_array(value: Any, dtype: DType) -> NDArray[Any]:
         return _strings(value)
     if not dtype.is_numpy_compatible:
         raise TypeError(f"A {dtype.name} tensor cannot be made from a Python value")
-    array = np.asarray(value)
+    array = _exact_array(value, dtype)
     target = np.dtype(dtype.as_numpy_dtype)
     if array.dtype == target:
         return array
@@ -48,9 +54,7 @@ def cast_array(value: Any, dtype: DType) -> NDArray[Any]:
 
 def _python_numbers(value: Any, dtype: DType | None) -> NDArray[Any]:
     """An array whose dtype says what kind of values a Python scalar or nested sequence holds."""
-    array = np.asarray(value)
-    if array.dtype.kind == "f" and dtype is dtypes.uint64:  # NumPy makes floats of [1, 2**63].
-        array = np.asarray(value, dtype=object)
+    array = _exact_array(value, dtype)
     if array.dtype.kind != "O":
         return array
     items = list(array.flat)
