@@ -80,6 +80,8 @@ class Node {
   int output_count() const { return static_cast<int>(outputs_.size()); }
   Output output(int index) { return {this, index}; }
   std::vector<Output> outputs();
+  DType output_dtype(int index) const { return outputs_[index].dtype; }
+  bool output_is_ref(int index) const { return outputs_[index].is_ref; }
 
   const Attrs& attrs() const { return spec_.attrs; }
   const Attr& attr(std::string_view name) const;
@@ -170,8 +172,8 @@ class Graph {
 };
 
 inline Graph& Output::graph() const { return node->graph(); }
-inline DType Output::dtype() const { return node->outputs_[index].dtype; }
+inline DType Output::dtype() const { return node->output_dtype(index); }
 inline const Shape& Output::shape() const { return node->outputs_[index].shape; }
-inline bool Output::is_ref() const { return node->outputs_[index].is_ref; }
+inline bool Output::is_ref() const { return node->output_is_ref(index); }
 
 }  // namespace tensormill

@@ -50,7 +50,7 @@ enum class Role : uint8_t {
   kAlias,     // Its output is its first input.
   kVariable,  // Its output is a variable.
   kAssign,    // Its lowering gives its Ref input a new value, and does not need the old one.
-  kUpdate,    // Its lowering gives each Ref input a new value, in order. Its output is the first of those variables.
+  kUpdate,    // Its lowering gives each Ref input a new value, and then any plain outputs. A Ref output is input 0.
   kProbe,     // Its lowering asks whether its Ref input is initialised.
   kSwitch,
   kMerge,

@@ -1,0 +1,21 @@
+// The host's cores and memory. Several CPU devices in one process share them, and the one thread pool.
+#pragma once
+
+#include "devices/cpu/arena_pool.h"
+#include "devices/device.h"
+
+namespace tensormill::cpu {
+
+class CpuDevice final : public Device {
+ public:
+  using Device::Device;
+
+  Tensor allocate(DType dtype, const Dims& dims) override { return {dtype, dims}; }
+  Tensor receive(const Tensor& tensor, const Device& /*sender*/) override { return tensor; }
+  std::unique_ptr<const Executable> compile(const ir::Program& program) override;
+
+ private:
+  ArenaPool arenas_;
+};
+
+}  // namespace tensormill::cpu

@@ -1,0 +1,47 @@
+// What the runtime needs of a device. A session owns its devices, and any thread may call them.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <memory>
+#include <span>
+#include <utility>
+
+#include "base/tensor.h"
+#include "compiler/program.h"
+#include "graph/device_name.h"
+
+namespace tensormill {
+
+// A program made ready for one device. It is immutable, and several threads may run it at once.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  // Fills the outputs, which the caller has allocated, and updates inputs in place. Between long calls, and before the
+  // first update, it may call `poll`, which throws to end the run. Failures throw ir::InstructionError.
+  virtual void run(std::span<const Tensor* const> inputs, std::span<const Tensor* const> outputs,
+                   absl::FunctionRef<void()> poll) const = 0;
+};
+
+class Device {
+ public:
+  explicit Device(DeviceName name) : name_(std::move(name)) {}
+  virtual ~Device() = default;
+
+  // It has every part. Its type chooses among an op's kernels.
+  const DeviceName& name() const { return name_; }
+
+  virtual Tensor allocate(DType dtype, const Dims& dims) = 0;
+
+  // A tensor that another device has sent, in this one's memory.
+  virtual Tensor receive(const Tensor& tensor, const Device& sender) = 0;
+
+  // The program has only real and bool dtypes. The executable must not outlive the device.
+  virtual std::unique_ptr<const Executable> compile(const ir::Program& program) = 0;
+
+ private:
+  DeviceName name_;
+};
+
+}  // namespace tensormill

@@ -1,0 +1,166 @@
+#include "runtime/binding.h"
+
+#include <algorithm>
+
+#include "base/counters.h"
+#include "base/memory.h"
+#include "compiler/builder.h"
+#include "devices/interpreter.h"
+
+namespace tensormill {
+namespace {
+
+// Fusion might never store such a tensor, and then spend hours on it where TensorFlow fails at once.
+void require_room_for(DType dtype, const Shape& shape) {
+  if (!shape.is_known()) throw internal_error("The shape rule gave only {}", to_string(shape));
+  if (static_cast<size_t>(shape.size()) > memory_limit() / size_of(dtype)) {
+    throw resource_exhausted("Out of memory when allocating a {} tensor of shape {}", to_string(dtype),
+                             to_string(shape));
+  }
+}
+
+class Binder {
+ public:
+  Binder(const Recipe& recipe, Environment& environment)
+      : recipe_(recipe),
+        environment_(environment),
+        registers_(recipe.register_count),
+        variables_(recipe.register_count),
+        last_writers_(recipe.register_count, -1) {}
+
+  Binding run(std::span<const Tensor* const> inputs) && {
+    for (size_t i = 0; i < inputs.size(); ++i) add_input(static_cast<int>(i), inputs[i]);
+    for (const auto& [reg, tensor] : recipe_.constants) registers_[reg] = constant(builder_, tensor);
+    for (int op = 0; op < std::ssize(recipe_.ops); ++op) lower(op);
+    ir::Program program = finish();
+    const bool compiles = !environment_.options.interpret && is_compilable(program);
+    binding_.executable = compiles ? recipe_.device->compile(program) : interpret(std::move(program));
+    return std::move(binding_);
+  }
+
+ private:
+  void add_input(int index, const Tensor* tensor) {
+    const auto& [reg, variable, is_known] = recipe_.inputs[index];
+    variables_[reg] = variable;
+    if (tensor != nullptr && is_known) {
+      registers_[reg] = constant(builder_, tensor->owned());
+    } else if (tensor != nullptr) {
+      registers_[reg] = builder_.input(tensor->dtype(), tensor->dims());
+      binding_.arguments.push_back(index);
+    }
+    initial_.push_back(registers_[reg]);
+  }
+
+  void lower(int index) {
+    const Recipe::Op& op = recipe_.ops[index];
+    builder_.set_origin(index);
+    std::vector<ir::Value> inputs;
+    std::vector<Shape> shapes;
+    try {
+      for (const Recipe::Argument& argument : op.inputs) {
+        const ir::Value& value = inputs.emplace_back(registers_[argument.reg]);
+        if (!value && (!argument.is_reference || op.node->op().role() == Role::kUpdate)) {
+          shapes.clear();
+          throw variables_[argument.reg]->uninitialized();
+        }
+        shapes.push_back(value ? Shape(value.dims()) : variables_[argument.reg]->declared_shape());
+      }
+      if (op.is_snapshot) {
+        registers_[op.first_output] = inputs.front();
+      } else {
+        apply_lowering(index, inputs, shapes);
+      }
+    } catch (...) {
+      throw op.node->blame(current_error(), shapes);
+    }
+  }
+
+  void apply_lowering(int index, std::span<const ir::Value> inputs, std::span<const Shape> input_shapes) {
+    const Recipe::Op& op = recipe_.ops[index];
+    const Node& node = *op.node;
+    const Results<Shape> shapes =
+        Inference(node, input_shapes, [&](int i) {
+          return op.inputs[i].use == ArgDef::Use::kKnown ? builder_.evaluate(inputs[i]) : Tensor();
+        }).infer();
+    for (int i = 0; i < node.output_count(); ++i) require_room_for(node.output_dtype(i), shapes[i]);
+    Lowering lowering(node, builder_, inputs, shapes, [&](int64_t blocks) { return draw(node, blocks); });
+    const Results<ir::Value> results = node.op().lowering()(lowering);
+
+    const auto* next = results.begin();
+    const auto take = [&](DType dtype, const Shape& shape) {
+      if (next == results.end() || !*next || next->dtype() != dtype || !shape.admits(next->dims())) {
+        throw internal_error("The lowering did not give a {} tensor of shape {}", to_string(dtype), to_string(shape));
+      }
+      return *next++;
+    };
+    for (const Recipe::Argument& argument : op.inputs) {
+      if (!argument.is_reference || node.op().role() == Role::kProbe) continue;
+      registers_[argument.reg] = take(variables_[argument.reg]->dtype(), Shape());
+      last_writers_[argument.reg] = index;
+    }
+    for (int i = 0; i < node.output_count(); ++i) {
+      if (!node.output_is_ref(i)) registers_[op.first_output + i] = take(node.output_dtype(i), shapes[i]);
+    }
+  }
+
+  RandomState<ir::Value> draw(const Node& node, int64_t blocks) {
+    RandomStream& stream = environment_.resources.random_stream(node);
+    binding_.draws.push_back({&stream, blocks});
+    return {constant(builder_, Tensor::scalar(stream.seed)), constant(builder_, Tensor::scalar(stream.seed2)),
+            builder_.input(DType::kUInt64, {})};
+  }
+
+  ir::Program finish() {
+    absl::flat_hash_map<ir::Id, int> tensor_inputs;
+    for (int index : binding_.arguments) {
+      if (recipe_.inputs[index].variable == nullptr) tensor_inputs.emplace(initial_[index].id(), index);
+    }
+    std::vector<ir::Value> outputs;
+    for (const auto& [reg, op] : recipe_.outputs) {
+      const ir::Value& value = registers_[reg];
+      Binding::Result& result = binding_.results.emplace_back(Binding::Result{value.dtype(), value.dims(), op});
+      if (const auto input = tensor_inputs.find(value.id()); input != tensor_inputs.end()) {
+        result.forwarded_input = input->second;
+      } else if (builder_[value.id()].opcode == ir::Opcode::kConstant) {
+        result.constant = builder_.evaluate(value);
+      } else {
+        outputs.push_back(value);
+      }
+    }
+
+    std::vector<ir::Builder::Update> updates;
+    for (size_t i = 0; i < initial_.size(); ++i) {
+      const auto& [reg, variable, is_known] = recipe_.inputs[i];
+      const ir::Value& value = registers_[reg];
+      if (last_writers_[reg] < 0) continue;
+      if (initial_[i] && initial_[i].dims() == value.dims() && kPlainTypes.contains(value.dtype())) {
+        updates.push_back({initial_[i], value});
+      } else {
+        binding_.results.push_back({value.dtype(), value.dims(), last_writers_[reg], variable});
+        outputs.push_back(value);
+      }
+    }
+    return std::move(builder_).finish(outputs, updates);
+  }
+
+  const Recipe& recipe_;
+  Environment& environment_;
+  ir::Builder builder_;
+  Binding binding_;
+  std::vector<ir::Value> initial_;  // For each input.
+
+  // For each register.
+  std::vector<ir::Value> registers_;
+  std::vector<Variable*> variables_;
+  std::vector<int> last_writers_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Binding> bind_region(const Recipe& recipe, std::span<const Tensor* const> inputs,
+                                           Environment& environment) {
+  ++counters().bindings;
+  return std::make_shared<Binding>(Binder(recipe, environment).run(inputs));
+}
+
+}  // namespace tensormill

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "runtime/plan.h"
+#include "runtime/watchdog.h"
+
+namespace tensormill {
+
+// Runs one step on the calling thread, and gives its fetches. The feeds have been checked.
+std::vector<Tensor> execute(const Plan& plan, std::span<const Tensor> feeds, Resources& resources, Watchdog& watchdog);
+
+}  // namespace tensormill

@@ -1,0 +1,39 @@
+#include "runtime/kernel_call.h"
+
+namespace tensormill {
+
+KernelCall::KernelCall(const Node& node, Results<Tensor> inputs, Resources& resources, Cancellation& cancellation)
+    : KernelContext(node), inputs_(std::move(inputs)), resources_(resources), cancellation_(cancellation) {
+  absl::InlinedVector<Shape, 4> shapes;
+  for (const Tensor& input : inputs_) shapes.emplace_back(input.dims());
+  try {
+    output_shapes_ = Inference(node, shapes, [this](int index) { return inputs_[index]; }).infer();
+  } catch (const Error& error) {
+    throw node.blame(error, shapes);
+  }
+}
+
+Handle KernelCall::resource(const std::string& name, const std::function<Handle()>& create) {
+  return resources_.object(name, create);
+}
+
+RandomState<uint64_t> KernelCall::reserve_random(int64_t blocks) {
+  RandomStream& stream = resources_.random_stream(node());
+  return {stream.seed, stream.seed2, stream.reserve(blocks)};
+}
+
+Results<Tensor> KernelCall::accept(Results<Tensor> outputs) const {
+  if (outputs.size() != node().output_count()) {
+    throw internal_error("The kernel gave {} tensors for {} outputs", outputs.size(), node().output_count());
+  }
+  for (int i = 0; i < node().output_count(); ++i) {
+    if (outputs[i].dtype() != node().output_dtype(i)) {
+      throw invalid_argument("Output {} should be {}, but is {}", i, to_string(node().output_dtype(i)),
+                             to_string(outputs[i].dtype()));
+    }
+    outputs[i] = outputs[i].owned();
+  }
+  return outputs;
+}
+
+}  // namespace tensormill

@@ -1,0 +1,204 @@
+// A region waits for all its inputs, and lives or dies whole. So vertices share one only if they have the same device,
+// guards and blocking ancestors. As in fusion, stages keep the regions free of cycles.
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "devices/interpreter.h"
+#include "runtime/planner.h"
+
+namespace tensormill {
+namespace {
+
+using Kind = Vertex::Kind;
+
+class Partitioner {
+ public:
+  Partitioner(const StepGraph& graph, Environment& environment)
+      : graph_(graph), environment_(environment), task_of_(graph.size(), kNoTask) {}
+
+  Plan run() && {
+    plan_.environment = &environment_;
+    for (int id = 0; id < graph_.size() && graph_[id].kind == Kind::kFeed; ++id) slot_of({id});
+    const std::vector<std::vector<int>> members = group();
+    find_exports();
+    for (const std::vector<int>& ids : members) {
+      plan_.tasks.push_back(graph_[ids.front()].is_compiled() ? region_task(ids) : lone_task(ids.front()));
+    }
+    link(members);
+    for (const auto& [source, gate, output] : graph_.fetches) {
+      plan_.fetches.push_back({operand_for(source), gate == kNoVertex ? kNoTask : task_of_[gate], output});
+    }
+    for (const Vertex& vertex : graph_.vertices) {
+      plan_.may_block |= vertex.may_block();
+      plan_.writes.insert(plan_.writes.end(), vertex.writes.begin(), vertex.writes.end());
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  // Strings and the like run in the interpreter, which must not slow the numbers beside them.
+  static bool needs_interpreter(const Vertex& vertex) {
+    if (vertex.kind == Kind::kSnapshot) return !is_compilable(vertex.inputs.front().source.variable->dtype());
+    if (vertex.kind != Kind::kLowered) return false;
+    for (size_t i = 0; i < vertex.inputs.size(); ++i) {
+      if (vertex.inputs[i].use != ArgDef::Use::kMeasured && !is_compilable(vertex.node->inputs()[i].dtype()))
+        return true;
+    }
+    return !std::ranges::all_of(vertex.node->outputs(),
+                                [](const Output& output) { return is_compilable(output.dtype()); });
+  }
+
+  // Whether shapes and constants alone decide its outputs, given the same of earlier vertices.
+  static bool is_decided_by_shapes(const Vertex& vertex, const std::vector<bool>& decided) {
+    if (vertex.kind != Kind::kLowered) return vertex.kind == Kind::kConstant;
+    return !vertex.node->op().is_stateful() && std::ranges::all_of(vertex.inputs, [&](const Vertex::Input& input) {
+      return input.use != ArgDef::Use::kElements || (input.source.variable == nullptr && decided[input.source.vertex]);
+    });
+  }
+
+  // The vertices of each task, in order.
+  std::vector<std::vector<int>> group() {
+    using Key = std::tuple<Device*, int, int, bool>;
+    const Conditions conditions(graph_);
+    std::vector<Key> keys(graph_.size());
+    std::vector<int> stages(graph_.size());
+    std::vector<bool> decided(graph_.size());
+    absl::flat_hash_map<std::pair<Key, int>, int> regions;
+    std::vector<std::vector<int>> members;
+    for (int id : graph_.topological_order()) {
+      const Vertex& vertex = graph_[id];
+      decided[id] = is_decided_by_shapes(vertex, decided);
+      if (vertex.is_given()) continue;
+      keys[id] = {vertex.device, conditions.guards[id], conditions.blockers[id], needs_interpreter(vertex)};
+      const auto follow = [&](int earlier, bool may_share) {
+        if (graph_[earlier].is_given()) return;
+        may_share &= vertex.is_compiled() && graph_[earlier].is_compiled() && keys[earlier] == keys[id];
+        stages[id] = std::max(stages[id], stages[earlier] + (may_share ? 0 : 1));
+      };
+      for (int predecessor : graph_.predecessors(id)) follow(predecessor, true);
+      for (const auto& [source, use, is_reference] : vertex.inputs) {
+        // A size that depends on data ends the region.
+        if (use == ArgDef::Use::kKnown) follow(source.vertex, decided[source.vertex]);
+      }
+
+      const int next = static_cast<int>(members.size());
+      task_of_[id] = vertex.is_compiled() ? regions.try_emplace({keys[id], stages[id]}, next).first->second : next;
+      if (task_of_[id] == next) members.emplace_back();
+      members[task_of_[id]].push_back(id);
+    }
+    return members;
+  }
+
+  // Gives a slot to each value that leaves its task.
+  void find_exports() {
+    exports_.resize(graph_.size());
+    const auto note = [&](const Source& source, int consumer) {
+      if (source.variable != nullptr || graph_[source.vertex].is_given() || task_of_[source.vertex] == consumer) return;
+      if (!slots_.contains(source)) exports_[source.vertex].push_back(source.index);
+      slot_of(source);
+    };
+    for (int id = 0; id < graph_.size(); ++id) {
+      for (const Vertex::Input& input : graph_[id].inputs) note(input.source, task_of_[id]);
+    }
+    for (const StepGraph::Fetch& fetch : graph_.fetches) note(fetch.source, kNoTask);
+  }
+
+  int slot_of(const Source& source) {
+    const auto [entry, is_new] = slots_.try_emplace(source, static_cast<int>(slots_.size()));
+    if (is_new) plan_.use_counts.push_back(0);
+    return entry->second;
+  }
+
+  Operand operand_for(const Source& source) {
+    if (source.variable != nullptr) return {.variable = source.variable};
+    const Vertex& producer = graph_[source.vertex];
+    if (producer.kind == Kind::kConstant) return {.constant = producer.node->attr<Tensor>("value")};
+    const int slot = slot_of(source);
+    ++plan_.use_counts[slot];
+    return {.slot = slot};
+  }
+
+  Task lone_task(int id) {
+    const Vertex& vertex = graph_[id];
+    Task task{.kind = vertex.kind,
+              .node = vertex.node,
+              .device = vertex.device,
+              .loop = vertex.loop,
+              .taken_if = vertex.taken_if};
+    for (const Vertex::Input& input : vertex.inputs) task.inputs.push_back(operand_for(input.source));
+    const bool is_transfer = vertex.kind == Kind::kSend || vertex.kind == Kind::kRecv;
+    const int output_count = vertex.kind == Kind::kBranch ? 0 : (is_transfer ? 1 : vertex.node->output_count());
+    for (int index = 0; index < output_count; ++index) task.outputs.push_back(slot_of({id, index}));
+
+    if (vertex.kind == Kind::kKernel)
+      task.kernel = vertex.node->op().kernel_for(vertex.device->name().type.value_or(""));
+    if (vertex.kind == Kind::kRecv) task.sender = graph_[vertex.inputs.front().source.vertex].device;
+    if (vertex.kind == Kind::kMerge) {
+      for (int gate : vertex.controls) task.merge_gates.push_back(task_of_[gate]);
+    }
+    return task;
+  }
+
+  Task region_task(const std::vector<int>& ids) {
+    Task task{.node = graph_[ids.front()].node, .device = graph_[ids.front()].device};
+    Recipe recipe{.device = task.device};
+    absl::flat_hash_map<Source, int> registers;
+    const auto register_of = [&](const Source& source) {
+      const auto [entry, is_new] = registers.try_emplace(source, recipe.register_count);
+      if (!is_new) return entry->second;
+      if (Operand operand = operand_for(source); operand.constant) {
+        recipe.constants.emplace_back(recipe.register_count, std::move(operand.constant));
+      } else {
+        recipe.inputs.push_back({recipe.register_count, source.variable});
+        task.inputs.push_back(std::move(operand));
+      }
+      return recipe.register_count++;
+    };
+
+    for (int id : ids) {
+      const Vertex& vertex = graph_[id];
+      if (vertex.kind == Kind::kGate) continue;
+      Recipe::Op op{.node = vertex.node, .is_snapshot = vertex.kind == Kind::kSnapshot};
+      for (const Vertex::Input& input : vertex.inputs)
+        op.inputs.push_back({register_of(input.source), input.use, input.is_reference});
+      op.first_output = recipe.register_count;
+      for (int index = 0; index < op.output_count(); ++index)
+        registers.emplace(Source{id, index}, recipe.register_count++);
+      for (int index : exports_[id]) {
+        recipe.outputs.push_back({op.first_output + index, static_cast<int>(recipe.ops.size())});
+        task.outputs.push_back(slot_of({id, index}));
+      }
+      recipe.ops.push_back(std::move(op));
+    }
+    if (!recipe.ops.empty()) task.region = std::make_unique<Region>(std::move(recipe), environment_);
+    return task;
+  }
+
+  void link(const std::vector<std::vector<int>>& members) {
+    for (int task = 0; task < std::ssize(members); ++task) {
+      std::map<int, bool> kills;  // For each predecessor.
+      for (int id : members[task]) {
+        for (int earlier : graph_[id].after) kills.try_emplace(task_of_[earlier], false);
+        for (int dependency : graph_.dependencies(id)) kills[task_of_[dependency]] = graph_[id].kind != Kind::kMerge;
+      }
+      kills.erase(task);
+      kills.erase(kNoTask);
+      for (const auto& [predecessor, dies_too] : kills) plan_.tasks[predecessor].successors.push_back({task, dies_too});
+      plan_.predecessor_counts.push_back(static_cast<int>(kills.size()));
+    }
+  }
+
+  const StepGraph& graph_;
+  Environment& environment_;
+  Plan plan_;
+  std::vector<int> task_of_;
+  std::vector<StepGraph::Ids> exports_;  // For each vertex, which outputs.
+  absl::flat_hash_map<Source, int> slots_;
+};
+
+}  // namespace
+
+Plan partition(const StepGraph& graph, Environment& environment) { return Partitioner(graph, environment).run(); }
+
+}  // namespace tensormill

@@ -1,0 +1,75 @@
+// All that a step does, as tasks over numbered slots. A plan is immutable but for its regions' caches, so runs share
+// it.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "runtime/region.h"
+#include "runtime/step_graph.h"
+
+namespace tensormill {
+
+inline constexpr int kNoTask = -1;
+
+// Where a task finds an input: in a slot of the running frame, in a variable, or here.
+struct Operand {
+  int slot = -1;
+  Variable* variable = nullptr;
+  Tensor constant;
+};
+
+struct Task {
+  struct Successor {
+    int task;
+    bool dies_too;
+  };
+
+  Vertex::Kind kind = Vertex::Kind::kLowered;  // kLowered for any region.
+  const Node* node = nullptr;
+  Device* device = nullptr;
+  std::vector<Operand> inputs;
+  std::vector<int> outputs;  // Slots.
+  std::vector<Successor> successors;
+
+  std::unique_ptr<const Region> region;
+  std::shared_ptr<const Loop> loop;
+  const OpDef::Kernel* kernel = nullptr;
+  std::vector<int> merge_gates;  // For each input of a merge, the task that tells whether it is live.
+  const Device* sender = nullptr;
+  bool taken_if = false;
+};
+
+struct Plan {
+  struct Feed {
+    Output output;
+    DType dtype;
+    Shape shape;
+  };
+
+  struct Fetch {
+    Operand operand;
+    int gate = kNoTask;
+    Output output;
+  };
+
+  const Environment* environment = nullptr;
+  std::vector<Feed> feeds;  // They fill the first slots.
+  std::vector<Fetch> fetches;
+  std::vector<Task> tasks;
+  std::vector<int> predecessor_counts;  // For each task.
+  std::vector<int> use_counts;          // For each slot.
+  std::vector<Variable*> writes;
+  bool may_block = false;
+};
+
+// A While. Both plans are fed all its inputs, except that a captured variable is planned into them, and its feed stays
+// empty. The body fetches the inputs that change.
+struct Loop {
+  std::shared_ptr<const Plan> cond;
+  std::shared_ptr<const Plan> body;
+  std::vector<int> changing;
+};
+
+}  // namespace tensormill

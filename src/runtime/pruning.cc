@@ -1,0 +1,258 @@
+#include <algorithm>
+
+#include "graph/arguments.h"
+#include "graph/scope.h"
+#include "runtime/planner.h"
+
+namespace tensormill {
+namespace {
+
+using Kind = Vertex::Kind;
+
+// What an output of the user's graph has become.
+struct Resolved {
+  Resolved(Source source, int gate = kNoVertex) : source(source), gate(gate) {}
+
+  Source source;
+  int gate;  // Its consumers also depend on this.
+};
+
+void require_outside_loops(const Node& node, const char* action) {
+  if (enclosing_function(node.context()) != nullptr) {
+    throw node.blame(invalid_argument("Cannot {} '{}', which is inside a while loop", action, node.name()));
+  }
+}
+
+class Pruner {
+ public:
+  Pruner(const PlanRequest& request, Environment& environment) : request_(request), environment_(environment) {}
+
+  StepGraph run() && {
+    const auto& [feeds, fetches, targets] = request_.signature;
+    for (const Output& feed : feeds) add_feed(feed);
+    for (Node* target : targets) add_with_ancestors(*target);
+    for (const Output& fetch : fetches) {
+      if (!outputs_.contains(fetch)) add_with_ancestors(*fetch.node);
+      // A session's fetch shows a variable as the step leaves it, but a function's result is a consumer like any other.
+      const Resolved value = request_.is_function ? by_value(*fetch.node, outputs_.at(fetch)) : outputs_.at(fetch);
+      graph_.fetches.push_back({value.source, gate(*fetch.node, {value.source.vertex, value.gate}), fetch});
+    }
+    return std::move(graph_);
+  }
+
+ private:
+  void add_feed(const Output& feed) {
+    if (!request_.is_function) require_outside_loops(*feed.node, "feed");
+    const int id = graph_.add({Kind::kFeed, feed.node});
+    Variable* const captured = request_.is_function ? request_.captured[id] : nullptr;
+    if (!outputs_.try_emplace(feed, captured != nullptr ? Source{.variable = captured} : Source{id}).second) {
+      throw invalid_argument("Tensor {} is fed more than once", feed.name());
+    }
+  }
+
+  // With a stack of its own, since an unrolled network is deeper than the thread's.
+  void add_with_ancestors(Node& root) {
+    if (!request_.is_function) require_outside_loops(root, "fetch");
+    std::vector<Node*> pending{&root};
+    while (!pending.empty()) {
+      Node& node = *pending.back();
+      if (!finishes_.contains(&node)) {
+        for (const Output& input : node.inputs()) {
+          if (!outputs_.contains(input)) pending.push_back(input.node);
+        }
+        for (Node* control : node.control_inputs()) {
+          if (!finishes_.contains(control)) pending.push_back(control);
+        }
+        if (pending.back() != &node) continue;
+        try {
+          const int finish = add(node);
+          finishes_.emplace(&node, finish);
+        } catch (const Error& error) {
+          throw node.blame(error);
+        }
+      }
+      pending.pop_back();
+    }
+  }
+
+  // Defines the node's outputs, and gives the vertex that a control dependency on it waits for.
+  int add(Node& node) {
+    Vertex vertex{.node = &node, .device = &environment_.place(node)};
+    for (Node* control : node.control_inputs()) vertex.controls.push_back(finishes_.at(control));
+    switch (node.op().role()) {
+      case Role::kPlaceholder:
+        if (outputs_.contains(node.output(0))) return kNoVertex;
+        throw invalid_argument("You must feed a value for placeholder tensor '{}' with dtype {} and shape {}",
+                               node.name(), to_string(node.output(0).dtype()), to_string(node.output(0).shape()));
+      case Role::kNoOp: return gate(node, vertex.controls);
+      case Role::kAlias: return alias(node.output(0), input_of(node, 0), vertex.controls);
+      case Role::kVariable:
+        return alias(node.output(0), {Source{.variable = &environment_.resources.variable(node, *vertex.device)}},
+                     vertex.controls);
+      case Role::kSwitch: return add_switch(vertex);
+      case Role::kMerge: return add_merge(std::move(vertex));
+      case Role::kLoop: return add_loop(std::move(vertex));
+      default:
+        if (node.type() != "Const") return add_computation(std::move(vertex));
+        return alias(node.output(0), {Source{graph_.add({Kind::kConstant, &node})}}, vertex.controls);
+    }
+  }
+
+  int add_computation(Vertex vertex) {
+    Node& node = *vertex.node;
+    const OpDef& op = node.op();
+    vertex.kind = kind_of(op, *vertex.device);
+    const auto arguments = flatten(op.inputs(), node.attrs());
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const ArgDef& def = *arguments[i].def;
+      Resolved input = input_of(node, i);
+      if (def.use == ArgDef::Use::kKnown) input = by_value(node, input, vertex.controls);
+      vertex.inputs.push_back({input.source, def.use, def.is_ref});
+      vertex.controls.push_back(input.gate);
+      if (!def.is_ref) continue;
+      if (input.source.variable == nullptr)
+        throw invalid_argument("Input '{}' must be a variable, and not fed", def.name);
+      vertex.device = &input.source.variable->device();
+      if (op.role() != Role::kProbe) vertex.writes.push_back(input.source.variable);
+    }
+    const int id = append(std::move(vertex));
+    for (const Output& output : node.outputs()) {
+      outputs_.try_emplace(
+          output, output.is_ref() ? Resolved{graph_[id].inputs[0].source, id} : Resolved(Source{id, output.index}));
+    }
+    return id;
+  }
+
+  static Kind kind_of(const OpDef& op, const Device& device) {
+    const std::string type = device.name().type.value_or("");
+    if (op.blocking_kernel()) return Kind::kBlockingKernel;
+    if (op.kernel_for(type) != nullptr) return Kind::kKernel;
+    if (op.lowering()) return Kind::kLowered;
+    throw unimplemented("{} cannot run on a {}", op.name(), type);
+  }
+
+  int add_switch(const Vertex& vertex) {
+    Node& node = *vertex.node;
+    const Resolved predicate = input_of(node, 1);
+    for (const bool taken_if : {false, true}) {
+      // All the switches of one cond share two branches.
+      const auto [branch, is_new] = branches_.try_emplace({predicate.source, predicate.gate, taken_if}, kNoVertex);
+      if (is_new) {
+        branch->second = append({.kind = Kind::kBranch,
+                                 .node = &node,
+                                 .device = vertex.device,
+                                 .inputs = {{predicate.source}},
+                                 .controls = {predicate.gate},
+                                 .taken_if = taken_if});
+      }
+      std::vector<int> controls = vertex.controls;
+      controls.push_back(branch->second);
+      alias(node.output(taken_if ? 1 : 0), input_of(node, 0), controls);
+    }
+    const Resolved data = input_of(node, 0);
+    return gate(node, with(vertex.controls, {data.source.vertex, data.gate, predicate.source.vertex, predicate.gate}));
+  }
+
+  int add_merge(Vertex vertex) {
+    Node& node = *vertex.node;
+    vertex.kind = Kind::kMerge;
+    const std::vector<int> shared = std::exchange(vertex.controls, {});
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+      const Resolved input = by_value(node, input_of(node, i));
+      vertex.inputs.push_back({input.source});
+      vertex.controls.push_back(gate(node, with(shared, {input.source.vertex, input.gate})));
+      if (vertex.controls.back() == kNoVertex) vertex.controls.back() = graph_.add({Kind::kGate, &node, vertex.device});
+    }
+    const int id = graph_.add(std::move(vertex));
+    for (const Output& output : node.outputs()) outputs_.try_emplace(output, Source{id, output.index});
+    return id;
+  }
+
+  int add_loop(Vertex vertex) {
+    Node& node = *vertex.node;
+    const Function& cond = *node.attr<const Function*>("cond");
+    const Function& body = *node.attr<const Function*>("body");
+    auto loop = std::make_shared<Loop>();
+    std::vector<Output> results;
+    std::vector<Variable*> captured;
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+      Resolved input = input_of(node, i);
+      if (body.results[i] != body.arguments[i]) {
+        loop->changing.push_back(static_cast<int>(i));
+        results.push_back(body.results[i]);
+        input = by_value(node, input, vertex.controls);
+      }
+      captured.push_back(input.source.variable);
+      vertex.inputs.push_back({.source = input.source, .is_reference = input.source.variable != nullptr});
+      vertex.controls.push_back(input.gate);
+    }
+    loop->cond = make_plan({{cond.arguments, cond.results, cond.targets}, captured, true}, environment_);
+    loop->body = make_plan({{body.arguments, results, body.targets}, captured, true}, environment_);
+    vertex.kind = Kind::kLoop;
+    vertex.writes = loop->cond->writes;
+    vertex.writes.insert(vertex.writes.end(), loop->body->writes.begin(), loop->body->writes.end());
+    vertex.loop = std::move(loop);
+
+    const int id = append(std::move(vertex));
+    for (const Output& output : node.outputs()) {
+      Variable* const variable = captured[output.index];
+      outputs_.try_emplace(
+          output, variable != nullptr ? Resolved{{.variable = variable}, id} : Resolved(Source{id, output.index}));
+    }
+    return id;
+  }
+
+  Resolved input_of(const Node& node, size_t index) const { return outputs_.at(node.inputs()[index]); }
+
+  int alias(const Output& output, const Resolved& input, const std::vector<int>& controls) {
+    const int entrance = gate(*output.node, with(controls, {input.gate}));
+    outputs_.try_emplace(output, input.source, entrance);
+    return gate(*output.node, {input.source.vertex, entrance});
+  }
+
+  // The same value, as a tensor and not a variable.
+  Resolved by_value(Node& consumer, const Resolved& input, const std::vector<int>& controls = {}) {
+    if (input.source.variable == nullptr) return input;
+    return {Source{append({Kind::kSnapshot,
+                           &consumer,
+                           &input.source.variable->device(),
+                           {{input.source}},
+                           with(controls, {input.gate})})}};
+  }
+
+  // One vertex that stands for all of these, or kNoVertex if there is nothing to wait for.
+  int gate(Node& node, std::vector<int> controls) {
+    tidy(controls);
+    if (controls.size() <= 1) return controls.empty() ? kNoVertex : controls.front();
+    return graph_.add({Kind::kGate, &node, &environment_.place(node), {}, std::move(controls)});
+  }
+
+  int append(Vertex vertex) {
+    tidy(vertex.controls);
+    return graph_.add(std::move(vertex));
+  }
+
+  void tidy(std::vector<int>& controls) const {
+    std::erase_if(controls, [&](int id) { return id == kNoVertex || graph_[id].is_given(); });
+    std::ranges::sort(controls);
+    controls.erase(std::unique(controls.begin(), controls.end()), controls.end());
+  }
+
+  static std::vector<int> with(std::vector<int> ids, std::initializer_list<int> more) {
+    ids.insert(ids.end(), more);
+    return ids;
+  }
+
+  const PlanRequest& request_;
+  Environment& environment_;
+  StepGraph graph_;
+  absl::flat_hash_map<Output, Resolved> outputs_;
+  absl::flat_hash_map<const Node*, int> finishes_;
+  absl::flat_hash_map<std::tuple<Source, int, bool>, int> branches_;
+};
+
+}  // namespace
+
+StepGraph prune(const PlanRequest& request, Environment& environment) { return Pruner(request, environment).run(); }
+
+}  // namespace tensormill

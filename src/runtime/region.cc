@@ -1,0 +1,118 @@
+#include "runtime/region.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace tensormill {
+namespace {
+
+// A binding takes some hundred bytes for each op, so a very large region keeps fewer.
+size_t binding_capacity(const Recipe& recipe) { return std::clamp<size_t>(1'000'000 / recipe.ops.size(), 8, 1024); }
+
+}  // namespace
+
+Region::Region(Recipe recipe, Environment& environment)
+    : recipe_(std::move(recipe)), environment_(environment), bindings_(binding_capacity(recipe_)) {
+  find_known_inputs();
+  find_locked_variables();
+}
+
+void Region::find_known_inputs() {
+  std::vector<bool> is_known(recipe_.register_count);
+  for (auto op = recipe_.ops.rbegin(); op != recipe_.ops.rend(); ++op) {
+    const auto first = is_known.begin() + op->first_output;
+    const bool gives_known = std::find(first, first + op->output_count(), true) != first + op->output_count();
+    for (const auto& [reg, use, is_reference] : op->inputs) {
+      if (use == ArgDef::Use::kKnown || (gives_known && use == ArgDef::Use::kElements)) is_known[reg] = true;
+    }
+  }
+  for (Recipe::Input& input : recipe_.inputs) input.is_known = is_known[input.reg];
+}
+
+void Region::find_locked_variables() {
+  std::vector<bool> is_locked(recipe_.register_count);
+  for (const Recipe::Op& op : recipe_.ops) {
+    if (op.node->op().find_attr("use_locking") == nullptr || !op.node->attr<bool>("use_locking")) continue;
+    for (const Recipe::Argument& argument : op.inputs) {
+      if (argument.is_reference) is_locked[argument.reg] = true;
+    }
+  }
+  for (const Recipe::Input& input : recipe_.inputs) {
+    if (is_locked[input.reg]) locked_.push_back(input.variable);
+  }
+  std::ranges::sort(locked_);
+}
+
+Results<Tensor> Region::run(Inputs& inputs, absl::FunctionRef<void()> poll) const {
+  absl::InlinedVector<std::unique_lock<std::mutex>, 4> locks;
+  for (Variable* variable : locked_) locks.emplace_back(variable->update_mutex());
+  absl::InlinedVector<std::shared_ptr<const Tensor>, 32> storages;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (const Variable* variable = recipe_.inputs[i].variable)
+      inputs[i] = storages.emplace_back(variable->storage()).get();
+  }
+
+  const auto binding = bindings_.get(key_of(inputs), [&] { return bind_region(recipe_, inputs, environment_); });
+  try {
+    return execute(*binding, inputs, poll);
+  } catch (const ir::InstructionError& error) {
+    throw recipe_.ops[std::max(error.origin(), 0)].node->blame(error);
+  }
+}
+
+Region::Key Region::key_of(const Inputs& inputs) const {
+  Key key;
+  const auto append_bytes = [&](const void* data, size_t bytes) {
+    const size_t start = key.size();
+    key.resize(start + 1 + (bytes + 7) / 8);
+    key[start] = static_cast<int64_t>(bytes);
+    if (bytes > 0) std::memcpy(&key[start + 1], data, bytes);
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor* input = inputs[i];
+    key.push_back(input != nullptr ? input->rank() : kUnknown);
+    if (input == nullptr) continue;
+    for (int64_t extent : input->dims()) key.push_back(extent);
+    if (!recipe_.inputs[i].is_known) continue;
+    if (input->dtype() == DType::kString) {
+      for (const std::string& text : input->elements<std::string>()) append_bytes(text.data(), text.size());
+    } else {
+      append_bytes(input->data(), input->bytes());
+    }
+  }
+  return key;
+}
+
+Results<Tensor> Region::execute(const Binding& binding, const Inputs& inputs, absl::FunctionRef<void()> poll) const {
+  Results<Tensor> results;
+  results.reserve(binding.results.size());
+  Inputs outputs;
+  for (const Binding::Result& result : binding.results) {
+    if (!result.is_computed()) {
+      results.push_back(result.constant ? result.constant : inputs[result.forwarded_input]->reshaped(result.dims));
+      continue;
+    }
+    try {
+      outputs.push_back(&results.emplace_back(recipe_.device->allocate(result.dtype, result.dims)));
+    } catch (const Error& error) {
+      throw ir::InstructionError(error, result.op);
+    }
+  }
+
+  Inputs arguments;
+  for (int index : binding.arguments) arguments.push_back(inputs[index]);
+  absl::InlinedVector<std::pair<uint64_t, Tensor>, 4> positions(binding.draws.size());
+  for (size_t i = 0; i < positions.size(); ++i) {
+    auto& [position, tensor] = positions[i];
+    position = binding.draws[i].stream->reserve(binding.draws[i].blocks);
+    arguments.push_back(&(tensor = Tensor::borrow(DType::kUInt64, {}, &position)));
+  }
+  binding.executable->run(arguments, outputs, poll);
+
+  for (; results.size() > recipe_.outputs.size(); results.pop_back()) {
+    binding.results[results.size() - 1].variable->replace(std::move(results.back()));
+  }
+  return results;
+}
+
+}  // namespace tensormill

@@ -1,0 +1,39 @@
+// Ops that are compiled and run together, with a bounded cache of their bindings. Any thread may run it.
+#pragma once
+
+#include <absl/container/inlined_vector.h>
+#include <absl/functional/function_ref.h>
+
+#include <span>
+#include <vector>
+
+#include "base/lru_cache.h"
+#include "runtime/binding.h"
+
+namespace tensormill {
+
+class Region {
+ public:
+  using Inputs = absl::InlinedVector<const Tensor*, 64>;
+
+  Region(Recipe recipe, Environment& environment);
+
+  // Takes a tensor for each input of the recipe, and null for its variables. `poll` is as for Executable::run.
+  Results<Tensor> run(Inputs& inputs, absl::FunctionRef<void()> poll) const;
+
+ private:
+  // The ranks and extents of the inputs, and the elements of those that are known.
+  using Key = absl::InlinedVector<int64_t, 128>;
+
+  void find_known_inputs();
+  void find_locked_variables();
+  Key key_of(const Inputs& inputs) const;
+  Results<Tensor> execute(const Binding& binding, const Inputs& inputs, absl::FunctionRef<void()> poll) const;
+
+  Recipe recipe_;
+  Environment& environment_;
+  std::vector<Variable*> locked_;  // In the order of their addresses, which every region keeps.
+  mutable LruCache<Key, Binding> bindings_;
+};
+
+}  // namespace tensormill

@@ -1,0 +1,46 @@
+#include "runtime/resources.h"
+
+#include <random>
+
+namespace tensormill {
+
+Variable& Resources::variable(const Node& node, Device& device) {
+  const auto& shared_name = node.attr<std::string>("shared_name");
+  const std::string& name = shared_name.empty() ? node.name() : shared_name;
+  const auto dtype = node.attr<DType>("dtype");
+  const std::lock_guard lock(mutex_);
+  Variable& variable =
+      variables_
+          .try_emplace({node.attr<std::string>("container"), name}, name, dtype, node.attr<Shape>("shape"), device)
+          .first->second;
+  if (variable.dtype() != dtype) {
+    throw invalid_argument("The shared variable {} holds {}, not {}", name, to_string(variable.dtype()),
+                           to_string(dtype));
+  }
+  return variable;
+}
+
+RandomStream& Resources::random_stream(const Node& node) {
+  const std::lock_guard lock(mutex_);
+  const auto [entry, is_new] = streams_.try_emplace(&node);
+  RandomStream& stream = entry->second;
+  if (!is_new) return stream;
+  stream.seed = node.attr<int64_t>("seed");
+  stream.seed2 = node.attr<int64_t>("seed2");
+  if (stream.seed == 0 && stream.seed2 == 0) {
+    std::random_device entropy;
+    std::uniform_int_distribution<uint64_t> any;
+    stream.seed = any(entropy);
+    stream.seed2 = any(entropy);
+  }
+  return stream;
+}
+
+Handle Resources::object(const std::string& name, const std::function<Handle()>& create) {
+  const std::lock_guard lock(mutex_);
+  Handle& handle = objects_[name];
+  if (!handle) handle = create();
+  return handle;
+}
+
+}  // namespace tensormill
