@@ -27,7 +27,7 @@ test: setup .venv/installed-test
 	$(PYTHON) -m pytest -q
 
 lint: setup .venv/installed-lint
-	@tools/install_packages.sh clang-format-19 clang-tidy-19
+	@tools/install_packages.sh clang-format-19 clang-tidy-19 libdnnl-dev  # A benchmark includes oneDNN.
 	$(PYTHON) tools/check_layers.py
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
