@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "graph/op_def.h"
+#include "python/attrs.h"
 #include "python/bindings.h"
 
 namespace tensormill::python {
@@ -15,6 +16,8 @@ std::optional<DType> default_dtype(const AttrDef& attr) {
   if (attr.kind != Attr::Kind::kType || !attr.default_value) return std::nullopt;
   return attr.default_value->as<DType>();
 }
+
+nb::object default_of(const AttrDef& attr) { return attr.default_value ? to_python(*attr.default_value) : nb::none(); }
 
 const OpDef* find_op(std::string_view name) {
   const std::vector<const OpDef*> ops = OpRegistry::global().all();
@@ -42,6 +45,7 @@ void bind_registry(nb::module_& module) {
       .def_ro("name", &AttrDef::name)
       .def_prop_ro("kind", [](const AttrDef& attr) { return name_of(attr.kind); })
       .def_prop_ro("has_default", [](const AttrDef& attr) { return attr.default_value.has_value(); })
+      .def_prop_ro("default", default_of)
       .def_prop_ro("default_dtype", default_dtype);
 
   nb::class_<OpDef>(module, "OpDef")

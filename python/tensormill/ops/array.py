@@ -12,6 +12,7 @@ import numpy as np
 
 from tensormill import raw_ops
 from tensormill.framework import dtypes
+from tensormill.framework.arguments import either
 from tensormill.framework.dtypes import DType
 from tensormill.framework.exports import export
 from tensormill.framework.graph import colocate_with, name_scope
@@ -22,12 +23,6 @@ newaxis = export("newaxis")(None)
 
 # Larger arrays of one value are Fill nodes, which keeps the GraphDef small.
 _LARGEST_FILLED_CONSTANT = 999
-
-
-def _renamed(name: str, value: Any, old_name: str, old_value: Any) -> Any:
-    if value is not None and old_value is not None:
-        raise ValueError(f"Cannot specify both {old_name!r} and {name!r}")
-    return old_value if value is None else value
 
 
 def _is_integer(value: Any) -> bool:
@@ -186,7 +181,7 @@ def reshape(tensor: Any, shape: Any, name: str | None = None) -> Tensor:
 
 @export("expand_dims")
 def expand_dims(input: Any, axis: Any = None, name: str | None = None, dim: Any = None) -> Tensor:
-    axis = _renamed("axis", axis, "dim", dim)
+    axis = either(axis=axis, dim=dim)
     if axis is None:
         raise ValueError("Must specify an axis argument to tf.expand_dims()")
     return raw_ops.ExpandDims(input, axis, name=name)
@@ -194,7 +189,7 @@ def expand_dims(input: Any, axis: Any = None, name: str | None = None, dim: Any 
 
 @export("squeeze")
 def squeeze(input: Any, axis: Any = None, name: str | None = None, squeeze_dims: Any = None) -> Tensor:
-    axis = _renamed("axis", axis, "squeeze_dims", squeeze_dims)
+    axis = either(axis=axis, squeeze_dims=squeeze_dims)
     return raw_ops.Squeeze(input, squeeze_dims=[axis] if np.isscalar(axis) else axis, name=name)
 
 

@@ -116,7 +116,7 @@ def max_pool(
     value: Any,
     ksize: Any,
     strides: Any,
-    padding: Any,
+    padding: str,
     data_format: str = "NHWC",
     name: str | None = None,
     input: Any = None,
@@ -127,7 +127,7 @@ def max_pool(
 
 @export("nn.max_pool2d")
 def max_pool2d(
-    input: Any, ksize: Any, strides: Any, padding: Any, data_format: str = "NHWC", name: str | None = None
+    input: Any, ksize: Any, strides: Any, padding: str, data_format: str = "NHWC", name: str | None = None
 ) -> Tensor:
     return max_pool(input, ksize, strides, padding, data_format, name or "MaxPool2d")
 

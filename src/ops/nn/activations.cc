@@ -13,6 +13,7 @@ enum class Reads : uint8_t { kFeatures, kOutputs, kOutputsAsFeatures };
 struct Activation {
   std::string name;
   DTypeSet types;
+  DType default_type = DType::kInvalid;
   Reads reads;
   OpDef::LoweringRule value;
   OpDef::LoweringRule derivative;  // Of (gradients, features or outputs).
@@ -24,11 +25,11 @@ Attrs alpha_of(const Backprop& op) {
   return op.node().op().find_attr("alpha") != nullptr ? Attrs{{"alpha", op.attr<float>("alpha")}} : Attrs{};
 }
 
-std::array<OpDef*, 2> define(OpRegistry& registry, const Activation& activation) {
+std::array<OpDef*, 2> define_pair(OpRegistry& registry, const Activation& activation) {
   OpDef& forward = registry.op(activation.name)
                        .input("features: T")
                        .output("activations: T")
-                       .attr("T", activation.types)
+                       .attr("T", activation.types, activation.default_type)
                        .shape(same_as_input)
                        .lower(activation.value)
                        .gradient([reads = activation.reads](Backprop& op) {
@@ -42,7 +43,7 @@ std::array<OpDef*, 2> define(OpRegistry& registry, const Activation& activation)
                         .input("gradients: T")
                         .input(activation.reads == Reads::kOutputs ? "outputs: T" : "features: T")
                         .output("backprops: T")
-                        .attr("T", activation.types)
+                        .attr("T", activation.types, activation.default_type)
                         .shape(merge_inputs)
                         .lower(activation.derivative)
                         .gradient(partials({by_gradients, activation.curvature}));
@@ -60,82 +61,80 @@ Value leak(const Lowering& op, const Value& x, const Value& sign) {
 }
 
 void define_ops(OpRegistry& registry) {
-  // A rectifier's output tells its slope as well as its input does, and the next layer's gradient keeps it anyway.
-  define(registry, {
-                       .name = "Relu",
-                       .types = kRealTypes,
-                       .reads = Reads::kOutputsAsFeatures,
-                       .value = formula([](const Value& x) { return maximum(x, 0); }),
-                       .derivative = formula([](const Value& g, const Value& x) { return select(x > 0, g, 0); }),
-                       .curvature = straight,
-                   });
+  const auto define = [&](const Activation& activation) { return define_pair(registry, activation); };
 
-  define(registry,
-         {
-             .name = "Relu6",
-             .types = kRealTypes,
-             .reads = Reads::kOutputsAsFeatures,
-             .value = formula([](const Value& x) { return minimum(maximum(x, 0), 6); }),
-             .derivative = formula([](const Value& g, const Value& x) { return select((x > 0) & (x < 6), g, 0); }),
-             .curvature = straight,
-         });
+  // A rectifier's output tells its slope as well as its input does, and the next layer's gradient keeps it anyway.
+  define({
+      .name = "Relu",
+      .types = kRealTypes,
+      .reads = Reads::kOutputsAsFeatures,
+      .value = formula([](const Value& x) { return maximum(x, 0); }),
+      .derivative = formula([](const Value& g, const Value& x) { return select(x > 0, g, 0); }),
+      .curvature = straight,
+  });
+
+  define({
+      .name = "Relu6",
+      .types = kRealTypes,
+      .reads = Reads::kOutputsAsFeatures,
+      .value = formula([](const Value& x) { return minimum(maximum(x, 0), 6); }),
+      .derivative = formula([](const Value& g, const Value& x) { return select((x > 0) & (x < 6), g, 0); }),
+      .curvature = straight,
+  });
 
   const Activation leaky{
       .name = "LeakyRelu",
       .types = kFloatTypes,
+      .default_type = DType::kFloat32,
       .reads = Reads::kFeatures,
       .value = [](Lowering& op) { return leak(op, op.input(0), op.input(0)); },
       .derivative = [](Lowering& op) { return leak(op, op.input(0), op.input(1)); },
       .curvature = straight,
   };
-  for (OpDef* op : define(registry, leaky)) op->attr("alpha: float", 0.2);
+  for (OpDef* op : define(leaky)) op->attr("alpha: float", 0.2);
 
-  define(registry,
-         {
-             .name = "Elu",
-             .types = kFloatTypes,
-             .reads = Reads::kOutputs,
-             .value = formula([](const Value& x) { return select(x < 0, expm1(x), x); }),
-             .derivative = formula([](const Value& g, const Value& y) { return select(y < 0, g * (y + 1), g); }),
-             .curvature = exponential,
-         });
+  define({
+      .name = "Elu",
+      .types = kFloatTypes,
+      .reads = Reads::kOutputs,
+      .value = formula([](const Value& x) { return select(x < 0, expm1(x), x); }),
+      .derivative = formula([](const Value& g, const Value& y) { return select(y < 0, g * (y + 1), g); }),
+      .curvature = exponential,
+  });
 
-  define(registry,
-         {
-             .name = "Selu",
-             .types = kFloatTypes,
-             .reads = Reads::kOutputs,
-             .value = formula([](const Value& x) { return select(x < 0, kSeluDepth * expm1(x), kSeluScale * x); }),
-             .derivative =
-                 formula([](const Value& g, const Value& y) { return g * select(y < 0, y + kSeluDepth, kSeluScale); }),
-             .curvature = exponential,
-         });
+  define({
+      .name = "Selu",
+      .types = kFloatTypes,
+      .reads = Reads::kOutputs,
+      .value = formula([](const Value& x) { return select(x < 0, kSeluDepth * expm1(x), kSeluScale * x); }),
+      .derivative =
+          formula([](const Value& g, const Value& y) { return g * select(y < 0, y + kSeluDepth, kSeluScale); }),
+      .curvature = exponential,
+  });
 
-  define(registry,
-         {
-             .name = "Softplus",
-             .types = kFloatTypes,
-             .reads = Reads::kFeatures,
-             .value = formula([](const Value& x) { return maximum(x, 0) + log1p(exp(-abs(x))); }),
-             .derivative = formula([](const Value& g, const Value& x) { return g * sigmoid(x); }),
-             .curvature = [](Backprop& op) { return op.grad() * op.output() * apply("Sigmoid", {-op.input(1)}); },
-         });
+  define({
+      .name = "Softplus",
+      .types = kFloatTypes,
+      .reads = Reads::kFeatures,
+      .value = formula([](const Value& x) { return maximum(x, 0) + log1p(exp(-abs(x))); }),
+      .derivative = formula([](const Value& g, const Value& x) { return g * sigmoid(x); }),
+      .curvature = [](Backprop& op) { return op.grad() * op.output() * apply("Sigmoid", {-op.input(1)}); },
+  });
 
-  define(registry, {
-                       .name = "Softsign",
-                       .types = kFloatTypes,
-                       .reads = Reads::kFeatures,
-                       .value = formula([](const Value& x) { return x / (1 + abs(x)); }),
-                       .derivative = formula([](const Value& g, const Value& x) {
-                         const Value denominator = 1 + abs(x);
-                         return g / (denominator * denominator);
-                       }),
-                       .curvature =
-                           [](Backprop& op) {
-                             return -2 * op.grad() * op.output() * apply("Sign", {op.input(1)}) /
-                                    (1 + apply("Abs", {op.input(1)}));
-                           },
-                   });
+  define({
+      .name = "Softsign",
+      .types = kFloatTypes,
+      .reads = Reads::kFeatures,
+      .value = formula([](const Value& x) { return x / (1 + abs(x)); }),
+      .derivative = formula([](const Value& g, const Value& x) {
+        const Value denominator = 1 + abs(x);
+        return g / (denominator * denominator);
+      }),
+      .curvature =
+          [](Backprop& op) {
+            return -2 * op.grad() * op.output() * apply("Sign", {op.input(1)}) / (1 + apply("Abs", {op.input(1)}));
+          },
+  });
 }
 
 const OpFamily kFamily(define_ops);

@@ -24,11 +24,6 @@ int64_t padding_after(const ir::Window& window) {
 Shape pooled_shape(const OpContext& op, const Shape& given) {
   const Shape images = to_channels_last(op, given);
   const Windows windows = pooling_windows(op, images);
-  for (const ir::Window& window : windows) {
-    if (window.output > 0 && std::max(window.padding, padding_after(window)) >= window.taps) {
-      throw invalid_argument("The padding must be smaller than the window");
-    }
-  }
   return from_channels_last(op, {images[0], windows[0].output, windows[1].output, images[3]});
 }
 
@@ -165,20 +160,19 @@ class Winners {
   Value winners_;
 };
 
-OpDef& pooling(OpRegistry& registry, const std::string& name, bool allows_explicit_padding) {
-  OpDef& op = registry.op(name)
-                  .output("output: T")
-                  .attr("ksize: list(int)")
-                  .attr("strides: list(int)")
-                  .attr(kDataFormat, "NHWC");
-  if (!allows_explicit_padding) return op.attr("padding: {SAME, VALID}");
-  return op.attr("padding: {SAME, VALID, EXPLICIT}").attr("explicit_paddings: list(int)", Dims{});
+OpDef& pooling(OpRegistry& registry, const std::string& name) {
+  return registry.op(name)
+      .output("output: T")
+      .attr("ksize: list(int)")
+      .attr("strides: list(int)")
+      .attr("padding: {SAME, VALID}")
+      .attr(kDataFormat, "NHWC");
 }
 
 Shape pooled_input(const Inference& op) { return pooled_shape(op, op.input(0)); }
 
 void define_max_pooling(OpRegistry& registry) {
-  pooling(registry, "MaxPool", true)
+  pooling(registry, "MaxPool")
       .input("input: T")
       .attr("T", kRealTypes, DType::kFloat32)
       .shape(pooled_input)
@@ -190,20 +184,19 @@ void define_max_pooling(OpRegistry& registry) {
       .gradient([](Backprop& op) { return apply_alike(op, "MaxPoolGrad", {op.input(0), op.output(), op.grad()}); });
 
   // These two move a gradient from the windows to their winners, and back. Each is the other's gradient.
-  const auto routing = [&](const std::string& name, const std::string& reverse,
-                           bool allows_explicit_padding) -> OpDef& {
-    return pooling(registry, name, allows_explicit_padding)
+  const auto routing = [&](const std::string& name, const std::string& reverse) -> OpDef& {
+    return pooling(registry, name)
         .input("orig_input: T")
         .measured_input("orig_output: T")
         .input("grad: T")
-        .attr("T", kRealTypes, DType::kFloat32)
         .gradient([reverse](Backprop& op) {
           return std::vector{zeros_like(op.input(0)), zeros_like(op.input(1)),
                              apply_alike(op, reverse, {op.input(0), op.input(1), op.grad()})};
         });
   };
 
-  routing("MaxPoolGrad", "MaxPoolGradGrad", true)
+  routing("MaxPoolGrad", "MaxPoolGradGrad")
+      .attr("T", kRealTypes, DType::kFloat32)
       .shape([](const Inference& op) {
         merge(pooled_input(op), merge(op.input(1), op.input(2)));
         return op.input(0).with_rank(4);
@@ -215,7 +208,8 @@ void define_max_pooling(OpRegistry& registry) {
         return pool.spread(gradient.dtype(), [&](const Pool::Block& block) { return winners.mask(gradient, block); });
       });
 
-  routing("MaxPoolGradGrad", "MaxPoolGrad", false)
+  routing("MaxPoolGradGrad", "MaxPoolGrad")
+      .attr("T", kRealTypes)
       .shape([](const Inference& op) { return merge(pooled_shape(op, merge(op.input(0), op.input(2))), op.input(1)); })
       .lower([](Lowering& op) {
         const Pool pool(op, op.input(0).dims());
@@ -227,7 +221,7 @@ void define_max_pooling(OpRegistry& registry) {
 }
 
 void define_average_pooling(OpRegistry& registry) {
-  pooling(registry, "AvgPool", false)
+  pooling(registry, "AvgPool")
       .input("value: T")
       .attr("T", kFloatTypes)
       .shape(pooled_input)
@@ -238,7 +232,7 @@ void define_average_pooling(OpRegistry& registry) {
       })
       .gradient([](Backprop& op) { return apply_alike(op, "AvgPoolGrad", {shape_of(op.input(0)), op.grad()}); });
 
-  pooling(registry, "AvgPoolGrad", false)
+  pooling(registry, "AvgPoolGrad")
       .known_input("orig_input_shape: int32")
       .input("grad: T")
       .attr("T", kFloatTypes)

@@ -42,13 +42,19 @@ CASES += [
 
 CONFIDENT = np.float32([[1e4, 0, -1e4], [-1e30, -1e30, -1e30], [0, -np.inf, 1], [88, 89, 90]])
 
+
+def of_transpose(function):
+    """TensorFlow's own softmax over another axis needs to know the rank."""
+    return lambda tf, x: tf.transpose(function(tf, tf.transpose(x)))
+
+
 for name in "softmax", "log_softmax":
     f = call(f"nn.{name}")
     CASES += [
         Case(name, f, normal(7, 10)),
         Case(f"{name} long vector", f, normal(1031, dtype=float), order=1),
         Case(f"{name} three axes", f, normal(2, 3, 5), order=1),
-        Case(f"{name} first axis", call(f"nn.{name}", 0), normal(2, 3, 5)),
+        Case(f"{name} first axis", call(f"nn.{name}", 0), normal(2, 3, 5), reference=of_transpose(f)),
         Case(f"{name} float16", f, normal(3, 5, dtype=np.float16), order=1, reference=in_float64(f)),
         Case(f"{name} empty", f, normal(0, 3), order=1),
         Case(f"{name} of no class", f, normal(3, 0), order=0),
@@ -95,7 +101,7 @@ CASES += [
     Case("cross entropy integer labels", DENSE, normal(3, 3), np.eye(3, dtype=np.int32)),
     Case("cross entropy broadcasts", RAW_DENSE, normal(4, 3), distributions(1, 3), order=0),
     Case("cross entropy mismatch", DENSE, normal(4, 3), normal(4, 2), fails=True),
-    Case("cross entropy by position", call("nn.softmax_cross_entropy_with_logits"), normal(3), normal(3), fails=True),
+    Case("cross entropy by position", call("nn.softmax_cross_entropy_with_logits"), normal(3), normal(3), fails="ValueError"),
     Case("sparse cross entropy", SPARSE, normal(7, 10), integers(7, low=0)),
     Case("sparse three axes", SPARSE, normal(2, 3, 10, dtype=float), integers(2, 3, low=0, dtype=np.int64), order=1),
     Case("sparse vector", SPARSE, normal(5), np.int32(3), order=1),

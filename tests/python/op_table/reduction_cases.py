@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from op_table.case import Case, booleans, call, extremes, in_float64, integers, normal, raw, uniform
+from op_table.case import Case, booleans, call, extremes, in_float64, integers, normal, uniform
 
 NUMERIC = ["reduce_sum", "reduce_mean", "reduce_prod", "reduce_min", "reduce_max"]
 DERIVED = ["reduce_logsumexp", "math.reduce_variance", "math.reduce_std", "math.reduce_euclidean_norm"]
@@ -108,7 +108,7 @@ def clip_rows(tf, x):
 
 CASES += [
     Case("norm of a bad order", call("norm", "fro"), normal(3), fails=True),
-    Case("EuclideanNorm over no axis", raw("EuclideanNorm", "input", axis=[]), normal(3), expected=abs(normal(3))),
+    Case("EuclideanNorm over no axis", call("math.reduce_euclidean_norm", []), normal(3), expected=abs(normal(3))),
     Case("l2_normalize", call("nn.l2_normalize", 1), normal(3, 5)),
     Case("l2_normalize zeros", call("nn.l2_normalize"), np.zeros(3, np.float32), order=1),
     Case("global_norm", lambda tf, x, y: tf.global_norm([x, None, y]), normal(3, 5), normal()),

@@ -62,7 +62,7 @@ CASES += [
 ]  # fmt: skip
 
 TRANSPOSED = call("nn.conv2d_transpose", strides=2)
-FILTER_GRADIENT = call("nn.conv2d_backprop_filter", 1, "VALID")
+FILTER_GRADIENT = call("nn.conv2d_backprop_filter", [1, 1, 1, 1], "VALID")
 CASES += [
     Case("conv2d_transpose", call("nn.conv2d_transpose", [2, 7, 8, 5], 2), normal(2, 4, 4, 3), normal(3, 3, 5, 3), rtol=5e-5),
     Case("conv2d_transpose fed shape", TRANSPOSED, normal(1, 2, 2, 3), normal(2, 2, 1, 3), np.int32([1, 4, 3, 1])),
@@ -114,8 +114,6 @@ def pool_and_gradient(tf, x):
 CASES += [
     Case("max_pool int32", call("nn.max_pool", 3, 2, "SAME"), extremes(np.int32).reshape(1, -1, 1, 1)),
     Case("max_pool uint8", call("nn.max_pool", 3, 2, "SAME"), integers(1, 5, 5, 2, low=0, dtype=np.uint8)),
-    Case("max_pool explicit padding", call("nn.max_pool", [3, 4], 2, PADS), normal(2, 5, 6, 3), order=1),
-    Case("max_pool all padding", call("nn.max_pool", 2, 1, PADS), normal(2, 5, 6, 3), fails=True),
     Case("max_pool's padding never wins", pool_and_gradient, HOPELESS, expected=(HOPELESS, np.ones_like(HOPELESS))),
     Case("MaxPoolGrad mismatch", MAX_GRAD, IMAGES, POOLED, normal(1, 2, 1, 2), fails=True),
     Case("MaxPoolGradGrad", MAX_GRAD_GRAD, IMAGES, POOLED, normal(1, 4, 4, 2, seed=1), order=1),
