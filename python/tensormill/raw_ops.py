@@ -5,8 +5,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+import typing  # Not its names: there is an op called Any.
 
 from tensormill import _core
 from tensormill.framework.exports import namespace
@@ -15,7 +14,7 @@ from tensormill.framework.op_function import OpFunction
 namespace("raw_ops")
 
 
-def __getattr__(name: str) -> Callable[..., Any]:
+def __getattr__(name: str) -> typing.Callable[..., typing.Any]:
     definition = _core.find_op(name)
     if definition is None:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

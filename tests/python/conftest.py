@@ -20,6 +20,7 @@ def session():
 def tensorflow():
     """Real TensorFlow's 1.x API, as the oracle."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Its own kernels, whatever the processor.
     import tensorflow.compat.v1 as tensorflow
 
     tensorflow.disable_v2_behavior()

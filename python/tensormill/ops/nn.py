@@ -122,8 +122,7 @@ def moments(
         x = convert_to_tensor(x, name="x")
         wide = math.cast(x, dtypes.float32) if x.dtype.base_dtype is dtypes.float16 else x
         mean = reduce_mean(wide, axes, True, "mean")
-        # The deviations sum to zero, so no gradient would flow through their mean.
-        variance = reduce_mean(math.squared_difference(wide, raw_ops.StopGradient(mean)), axes, True, "variance")
+        variance = reduce_mean(math.squared_difference(wide, mean), axes, True, "variance")
         if not either(False, keep_dims=keep_dims, keepdims=keepdims):
             # Summing axes of extent 1 drops them, and unlike Squeeze takes axes that are a tensor.
             mean, variance = reduce_sum(mean, axes, name="Squeeze"), reduce_sum(variance, axes, name="Squeeze")

@@ -11,7 +11,15 @@ ARITHMETIC = ["add", "subtract", "multiply", "realdiv", "maximum", "minimum", "f
 OF_FLOATS = ["div_no_nan", "math.multiply_no_nan", "squared_difference", "pow"]
 COMPARISONS = ["less", "less_equal", "greater", "greater_equal", "equal", "not_equal"]
 DIVISIONS = ["floor_div", "floormod", "truncatediv", "truncatemod"]
-BROADCASTS = [((), ()), ((), (5,)), ((3, 5), (5,)), ((3, 1), (1, 5)), ((1, 1), (1,)), ((2, 1, 3), (4, 1)), ((0, 3), (3,))]
+BROADCASTS = [
+    ((), ()),
+    ((), (5,)),
+    ((3, 5), (5,)),
+    ((3, 1), (1, 5)),
+    ((1, 1), (1,)),
+    ((2, 1, 3), (4, 1)),
+    ((0, 3), (3,)),
+]
 
 
 def every_pair(xs, ys):
@@ -48,7 +56,13 @@ for name, dtype in itertools.product(
 for name, dtype in itertools.product(DIVISIONS, [np.int32, np.int64]):
     CASES += [
         Case(f"{name} {dtype.__name__}", call(name), *every_pair(extremes(dtype)[1:], nonzero(extremes(dtype)))),
-        Case(f"{name} {dtype.__name__} by zero", call(name), extremes(dtype), extremes(dtype), fails=True),
+        Case(
+            f"{name} {dtype.__name__} by zero",
+            call(name),
+            extremes(dtype),
+            extremes(dtype),
+            fails="InvalidArgumentError",
+        ),
     ]
 
 SIGNED = np.array([-7.5, -3, -0.25, 0, 0.25, 3, 7.5], np.float32)
@@ -79,7 +93,9 @@ CASES += [
     Case("pow extremes by constants", lambda tf, x: [x**n for n in (0, 1, 2, 3, -1)], extremes(), order=0, atol=2e-38),
     Case("pow integers", call("pow"), *every_pair(integers(6), np.int32([0, 1, 2, 5, 31]))),
     Case("pow by a negative integer", call("pow"), integers(3), np.int32([1, -1, 2]), fails=True),
-    Case("complex", lambda tf, x, y: (x + y, x - y, x * y, x / y, tf.equal(x, y)), normal(3) * 1j + 1, np.complex64(2j)),
+    Case(
+        "complex", lambda tf, x, y: (x + y, x - y, x * y, x / y, tf.equal(x, y)), normal(3) * 1j + 1, np.complex64(2j)
+    ),
     Case("strings", lambda tf, x, y: (x + y, tf.equal(x, y)), np.array([b"a", b"bc"], object), np.array(b"a", object)),
     Case("two dtypes", call("add"), normal(3), normal(3, dtype=float), fails=True),
     Case("scalar_mul", lambda tf, x: tf.scalar_mul(2.5, x), normal(3)),

@@ -96,10 +96,10 @@ CASES += [
     Case("cross entropy vector", DENSE_V2, normal(5), distributions(5), order=1),
     Case("cross entropy first axis", loss("softmax_cross_entropy_with_logits", dim=0), normal(2, 3, 5),
          distributions(2, 3, 5, axis=0), order=1),
-    Case("cross entropy empty", DENSE, normal(0, 3), normal(0, 3), order=1),
+    Case("cross entropy empty", DENSE, normal(0, 3), normal(0, 3), order=1, static=True),
     Case("cross entropy confident", DENSE, CONFIDENT, distributions(4, 3), order=1),
     Case("cross entropy integer labels", DENSE, normal(3, 3), np.eye(3, dtype=np.int32)),
-    Case("cross entropy broadcasts", RAW_DENSE, normal(4, 3), distributions(1, 3), order=0),
+    Case("cross entropy broadcasts", RAW_DENSE, normal(4, 3), distributions(1, 3), order=0, static=True),
     Case("cross entropy mismatch", DENSE, normal(4, 3), normal(4, 2), fails=True),
     Case("cross entropy by position", call("nn.softmax_cross_entropy_with_logits"), normal(3), normal(3), fails="ValueError"),
     Case("sparse cross entropy", SPARSE, normal(7, 10), integers(7, low=0)),
@@ -137,7 +137,9 @@ def batch_normalization(tf, x, offset, scale):
 
 CASES += [
     Case("in_top_k fed k", call("nn.in_top_k"), normal(9, 10), integers(9, low=0, dtype=np.int64), np.int64(4)),
-    Case("InTopK targets out of range", raw("InTopK", "predictions", "targets", k=9), normal(3, 2), np.int32([-1, 1, 2])),
+    Case(
+        "InTopK targets out of range", raw("InTopK", "predictions", "targets", k=9), normal(3, 2), np.int32([-1, 1, 2])
+    ),
     Case("in_top_k empty", call("nn.in_top_k", 1), normal(0, 3), integers(0)),
     Case("in_top_k mismatch", call("nn.in_top_k", 1), normal(2, 3), integers(3), fails=True),
     Case("moments", call("nn.moments", [0, 2]), normal(3, 5, 7)),
@@ -146,7 +148,13 @@ CASES += [
     Case("batch_normalization", batch_normalization, normal(3, 5, 7), normal(7), uniform(7), rtol=1e-4),
     Case("zero_fraction", call("nn.zero_fraction"), integers(7, 9, low=0, high=3)),
     Case("dropout", call("nn.dropout", 0.75, seed=3), normal(7, 19), order=0),
-    Case("dropout fed rate", lambda tf, x, rate: tf.nn.dropout(x, rate=rate, seed=3), normal(7, 19), np.float32(0.4), order=0),
+    Case(
+        "dropout fed rate",
+        lambda tf, x, rate: tf.nn.dropout(x, rate=rate, seed=3),
+        normal(7, 19),
+        np.float32(0.4),
+        order=0,
+    ),
     Case("dropout of rows", call("nn.dropout", 0.5, [7, 1], seed=3), normal(7, 19), order=0),
     Case("dropout of nothing", call("nn.dropout", 1.0), normal(7)),
     Case("dropout of everything", call("nn.dropout", 0.0), normal(7), fails=True),

@@ -44,7 +44,9 @@ CASES += [
     Case("an axis twice", call("reduce_sum", [1, -1]), normal(2, 3), reference=call("reduce_sum", 1)),
     Case("a matrix of axes", call("reduce_sum", [[0]]), normal(2, 3), fails=True),
     Case("sum wraps", call("reduce_sum"), np.int8([100, 100, 27])),
-    Case("sum complex", lambda tf, x: (tf.reduce_sum(x, 0), tf.reduce_prod(x), tf.reduce_mean(x)), normal(2, 3) * 1j + 1),
+    Case(
+        "sum complex", lambda tf, x: (tf.reduce_sum(x, 0), tf.reduce_prod(x), tf.reduce_mean(x)), normal(2, 3) * 1j + 1
+    ),
     Case("ties share a gradient", lambda tf, x: (tf.reduce_max(x, 1), tf.reduce_min(x)), TIES),
     Case("product with zeros", lambda tf, x: (tf.reduce_prod(x, 1), tf.reduce_prod(x, 0)), TIES, order=1),
     Case("product that underflows", call("reduce_prod"), np.float32([1e-30, 1e-30]), order=1, atol=0),
@@ -113,7 +115,9 @@ CASES += [
     Case("l2_normalize zeros", call("nn.l2_normalize"), np.zeros(3, np.float32), order=1),
     Case("global_norm", lambda tf, x, y: tf.global_norm([x, None, y]), normal(3, 5), normal()),
     Case("clip_by_value", call("clip_by_value", -0.5, 0.25), normal(3, 5)),
-    Case("clip_by_value may not grow", call("clip_by_value", [[0.0], [0.0]], 1.0), normal(1, 3), fails=True, static=True),
+    Case(
+        "clip_by_value may not grow", call("clip_by_value", [[0.0], [0.0]], 1.0), normal(1, 3), fails=True, static=True
+    ),
     Case("clip_by_norm", call("clip_by_norm", 2.0, [1]), normal(9, 5)),
     Case("clip_by_norm zeros", call("clip_by_norm", 2.0), np.zeros(3, np.float32), order=1),
     Case("clip_by_global_norm", clip_together(1.0), normal(3, 5), normal(7)),

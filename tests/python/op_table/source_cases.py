@@ -28,11 +28,13 @@ def differentiate_prevented(tf, x):
 
 
 CASES = [
-    Case("constants", lambda tf: [tf.constant(value) for value in (1, 2**40, 1.5, True, "a", [[1, 2]], [], extremes())]),
+    Case(
+        "constants", lambda tf: [tf.constant(value) for value in (1, 2**40, 1.5, True, "a", [[1, 2]], [], extremes())]
+    ),
     Case("a constant repeats its last element", lambda tf: tf.constant([1, 2], shape=[2, 3])),
     Case("identity", call("identity"), normal(2, 3)),
     Case("identity of strings", call("identity"), np.array([b"a", b""], object)),
-    Case("stop_gradient", lambda tf, x: (tf.stop_gradient(x) * x), normal(2, 3)),
+    Case("stop_gradient", lambda tf, x: tf.stop_gradient(x) * x, normal(2, 3)),
     Case("only stop_gradient", call("stop_gradient"), normal(2, 3)),
     Case("Snapshot", raw("Snapshot", "input"), normal(2, 3), order=0),
     Case("PreventGradient", raw("PreventGradient", "input"), normal(2, 3), order=0),

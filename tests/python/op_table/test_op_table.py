@@ -30,14 +30,11 @@ CASES = [
 
 
 class Oracle:
-    """TensorFlow, running each op as it is written: no graph is rewritten, and no kernel replaced by oneDNN's."""
+    """TensorFlow, running each op as it is written."""
 
-    def __init__(self):
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-        self.tf = pytest.importorskip("tensorflow.compat.v1")
-        self.tf.disable_resource_variables()
-        self.config = self.tf.ConfigProto(inter_op_parallelism_threads=-1, intra_op_parallelism_threads=1)
+    def __init__(self, tensorflow):
+        self.tf = tensorflow
+        self.config = self.tf.ConfigProto(inter_op_parallelism_threads=1, intra_op_parallelism_threads=1)
         self.config.graph_options.optimizer_options.opt_level = self.tf.OptimizerOptions.L0
         self.config.graph_options.rewrite_options.disable_meta_optimizer = True
 
@@ -46,8 +43,8 @@ class Oracle:
 
 
 @pytest.fixture(scope="module")
-def oracle():
-    return Oracle()
+def oracle(tensorflow):
+    return Oracle(tensorflow)
 
 
 def build(case, knowledge):

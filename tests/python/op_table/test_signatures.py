@@ -12,7 +12,9 @@ def our_argument(arg):
     return arg.name, arg.dtype or 0, arg.type_attr, arg.number_attr, arg.is_ref
 
 
-def their_argument(arg):
+def their_argument(arg, added):
+    if arg.type_attr in added:
+        return arg.name, added[arg.type_attr].default_value.type, "", arg.number_attr, arg.is_ref
     return arg.name, arg.type, arg.type_attr or arg.type_list_attr, arg.number_attr, arg.is_ref
 
 
@@ -31,13 +33,13 @@ def test_signature(name, tensorflow):
     from tensorflow.python.framework import op_def_registry
 
     ours, theirs = _core.find_op(name), op_def_registry.get(name)
-    assert list(map(our_argument, ours.inputs)) == list(map(their_argument, theirs.input_arg))
-    assert list(map(our_argument, ours.outputs)) == list(map(their_argument, theirs.output_arg))
-
-    their_attrs = {attr.name: attr for attr in theirs.attr}
+    added = {attr.name: attr for attr in theirs.attr}
     for attr in ours.attrs:
-        other = their_attrs.pop(attr.name)
+        other = added.pop(attr.name)
         assert (attr.kind, attr.has_default) == (other.type, other.HasField("default_value")), attr.name
         assert not attr.has_default or attr.default == their_default(tensorflow, other), attr.name
-    # TensorFlow 2 has added attributes, and always with a default.
-    assert [name for name, attr in their_attrs.items() if not attr.HasField("default_value")] == []
+    # TensorFlow 2 has added attributes, whose defaults keep the old meaning.
+    assert all(attr.HasField("default_value") for attr in added.values())
+
+    for our_arguments, their_arguments in (ours.inputs, theirs.input_arg), (ours.outputs, theirs.output_arg):
+        assert [our_argument(arg) for arg in our_arguments] == [their_argument(arg, added) for arg in their_arguments]

@@ -15,6 +15,9 @@ CASES = []
 
 for name in ANYWHERE + POSITIVE + STEPS:
     f = call(name)
+    # TensorFlow's float64 erf is NaN for huge arguments.
+    exact = (lambda tf, x: tf.erf(tf.clip_by_value(x, -9, 9))) if name == "erf" else f
+    precise = f if name.startswith("is_") else in_float64(exact)
 
     def sample(*shape, dtype=np.float32, name=name):
         return uniform(*shape, low=0.1, high=1.4, dtype=dtype) if name in POSITIVE else normal(*shape, dtype=dtype)
@@ -22,10 +25,10 @@ for name in ANYWHERE + POSITIVE + STEPS:
     CASES += [
         Case(name, f, sample(7, 19)),
         Case(f"{name} float64 scalar", f, sample(dtype=np.float64), order=1),
-        Case(f"{name} float16", f, sample(37, dtype=np.float16), order=1, reference=in_float64(f)),
+        Case(f"{name} float16", f, sample(37, dtype=np.float16), order=1, reference=precise),
         Case(f"{name} empty", f, sample(0, 3), order=0),
-        Case(f"{name} extremes", f, extremes(), order=0, reference=in_float64(f), atol=2e-38),
-        Case(f"{name} float64 extremes", f, extremes(np.float64), order=0, atol=1e-307),
+        Case(f"{name} extremes", f, extremes(), order=0, reference=precise, atol=2e-38),
+        Case(f"{name} float64 extremes", f, extremes(np.float64), order=0, reference=exact, atol=1e-307),
     ]
 
 for name, dtype in itertools.product(["negative", "abs", "sign", "square"], [np.int8, np.int32, np.int64]):

@@ -25,7 +25,9 @@ def dilated_by_hand(stride, padding):
 
 
 def conv(name, images, filter, *args, dtype=np.float32, rtol=5e-5, **options):
-    return Case(name, call("nn.conv2d", *args), normal(*images, dtype=dtype), normal(*filter, dtype=dtype), rtol=rtol, **options)
+    return Case(
+        name, call("nn.conv2d", *args), normal(*images, dtype=dtype), normal(*filter, dtype=dtype), rtol=rtol, **options
+    )
 
 
 for (taps, stride), padding in itertools.product(
@@ -64,12 +66,39 @@ CASES += [
 TRANSPOSED = call("nn.conv2d_transpose", strides=2)
 FILTER_GRADIENT = call("nn.conv2d_backprop_filter", [1, 1, 1, 1], "VALID")
 CASES += [
-    Case("conv2d_transpose", call("nn.conv2d_transpose", [2, 7, 8, 5], 2), normal(2, 4, 4, 3), normal(3, 3, 5, 3), rtol=5e-5),
+    Case(
+        "conv2d_transpose",
+        call("nn.conv2d_transpose", [2, 7, 8, 5], 2),
+        normal(2, 4, 4, 3),
+        normal(3, 3, 5, 3),
+        rtol=5e-5,
+    ),
     Case("conv2d_transpose fed shape", TRANSPOSED, normal(1, 2, 2, 3), normal(2, 2, 1, 3), np.int32([1, 4, 3, 1])),
-    Case("conv2d_transpose wrong shape", TRANSPOSED, normal(1, 2, 2, 3), normal(2, 2, 1, 3), np.int32([1, 5, 4, 1]), fails=True),
-    Case("conv2d_transpose negative shape", TRANSPOSED, normal(1, 2, 2, 3), normal(2, 2, 1, 3), np.int32([-1, 4, 4, 1]), fails=True),
+    Case(
+        "conv2d_transpose wrong shape",
+        TRANSPOSED,
+        normal(1, 2, 2, 3),
+        normal(2, 2, 1, 3),
+        np.int32([1, 5, 4, 1]),
+        fails=True,
+    ),
+    Case(
+        "conv2d_transpose negative shape",
+        TRANSPOSED,
+        normal(1, 2, 2, 3),
+        normal(2, 2, 1, 3),
+        np.int32([-1, 4, 4, 1]),
+        fails=True,
+    ),
     Case("filter gradient", FILTER_GRADIENT, normal(2, 4, 4, 3), np.int32([2, 3, 3, 5]), normal(2, 3, 2, 5)),
-    Case("filter gradient mismatch", FILTER_GRADIENT, normal(2, 4, 4, 3), np.int32([2, 2, 3, 5]), normal(2, 3, 2, 5), fails=True),
+    Case(
+        "filter gradient mismatch",
+        FILTER_GRADIENT,
+        normal(2, 4, 4, 3),
+        np.int32([2, 2, 3, 5]),
+        normal(2, 3, 2, 5),
+        fails=True,
+    ),
 ]
 
 # Windows that tile, leave gaps, overlap, and are too large to unroll.
@@ -78,7 +107,9 @@ POOLS = [(2, 2), (1, 2), ([3, 2], [3, 1]), (3, 2), (5, 5), ([5, 4], 2), ([7, 8],
 for name in "max_pool", "avg_pool":
     pool = f"nn.{name}"
     for (size, stride), padding in itertools.product(POOLS, ["SAME", "VALID"]):
-        CASES.append(Case(f"{name} {size} by {stride} {padding}", call(pool, size, stride, padding), normal(2, 7, 8, 3)))
+        CASES.append(
+            Case(f"{name} {size} by {stride} {padding}", call(pool, size, stride, padding), normal(2, 7, 8, 3))
+        )
     f = call(pool, 2, 2, "SAME")
     CASES += [
         Case(f"{name} exact tiles", f, normal(3, 4, 6, 19)),
@@ -102,7 +133,8 @@ WINDOW = {"ksize": [1, 2, 2, 1], "strides": [1, 2, 2, 1], "padding": "VALID"}
 MAX_GRAD = raw("MaxPoolGrad", "orig_input", "orig_output", "grad", **WINDOW)
 MAX_GRAD_GRAD = raw("MaxPoolGradGrad", "orig_input", "orig_output", "grad", **WINDOW)
 AVG_GRAD = raw("AvgPoolGrad", "orig_input_shape", "grad", **WINDOW)
-IMAGES, POOLED = normal(1, 4, 4, 2), normal(1, 2, 2, 2)
+IMAGES = normal(1, 4, 4, 2)
+POOLED = IMAGES.reshape(1, 2, 2, 2, 2, 2).max((2, 4))
 HOPELESS = np.full((1, 1, 1, 1), -np.inf, np.float32)
 
 
