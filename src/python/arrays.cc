@@ -108,8 +108,11 @@ Tensor copy_array(nb::handle value) {
   if (!PyArray_Check(value.ptr())) return {};
   const DType dtype = dtype_of_array(as_array(value));
   if (dtype == DType::kInvalid) return {};
-  const nb::object packed = checked(PyArray_FromArray(as_array(value), descriptor_of(dtype), NPY_ARRAY_CARRAY_RO));
-  return dtype == DType::kString ? strings_from_numpy(as_array(packed)) : borrow_array(packed, dtype).clone();
+  if (dtype == DType::kString)
+    return strings_from_numpy(as_array(checked(PyArray_NewCopy(as_array(value), NPY_CORDER))));
+  Tensor tensor(dtype, dims_of(as_array(value)));
+  if (PyArray_CopyInto(as_array(new_array(tensor, tensor.data())), as_array(value)) < 0) throw nb::python_error();
+  return tensor;
 }
 
 nb::object to_numpy(Tensor tensor) {

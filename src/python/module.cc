@@ -26,6 +26,7 @@ NB_MODULE(_core, module) {
   bind_control_flow(module);
   bind_session(module);
   bind_formats(module);
+  module.def("user_line", user_line);
   module.def("counters", read_counters, "Process-wide counts of the costly events that a warm step avoids.");
 }
 

@@ -39,6 +39,10 @@ def test_a_wrong_shape_while_building():
 def test_a_wrong_dtype_while_building():
     with raises(TypeError, "product", "float32", "int32", "test_errors.py:"):
         tf.matmul(tf.constant([[1.0]]), tf.constant([[1]]), name="product")
+    with raises(TypeError, "quotient", "int32", "int64", "test_errors.py:"):
+        tf.truediv(tf.constant(1), tf.constant(1, tf.int64), name="quotient")
+    with raises(TypeError, "'sum'", "int32", "1.5", "test_errors.py:"):
+        tf.add(tf.constant(1), 1.5, name="sum")
 
 
 def test_a_wrong_shape_while_running(session):
@@ -121,6 +125,8 @@ def test_an_impossible_allocation(session):
     with raises(tf.errors.ResourceExhaustedError, "huge", line):
         session.run(huge, {shape: [2**24, 2**24]})
     assert session.run(huge, {shape: [1, 2]}).tolist() == [[1, 1]]
+    with raises(tf.errors.ResourceExhaustedError, "[16777216,16777216]"):
+        tf.constant(1.0, shape=[2**24, 2**24])
 
 
 def test_a_damaged_checkpoint(session, tmp_path):

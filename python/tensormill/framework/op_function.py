@@ -118,7 +118,10 @@ class OpFunction:
         try:
             return convert_to_tensor(value, wanted, name, hint, as_ref=arg.is_ref)
         except (TypeError, ValueError) as error:
-            raise type(error)(f"{error} (input {arg.name!r} of op {self.__name__!r})") from None
+            node = f"{get_default_graph().get_name_scope()!r} ({self.__name__})"
+            raise type(error)(
+                f"{error}\n  in input {arg.name!r} of node {node}\n  defined at {_core.user_line()}"
+            ) from None
 
     def _results(self, op: Operation) -> Any:
         remaining = op.outputs

@@ -92,14 +92,11 @@ truncatemod = _binary("TruncateMod", "truncatemod")
 
 
 def _operands(x: Any, y: Any, names: str = "xy") -> tuple[Tensor, Tensor]:
-    """Two tensors of one dtype: that of whichever is a tensor already, or else the first's."""
+    """Two tensors. A value takes the dtype of whichever is a tensor already, or else the first's."""
     if first_tensor(x) is None and (tensor := first_tensor(y)) is not None:
         x = convert_to_tensor(x, tensor.dtype, names[0])
     x = convert_to_tensor(x, name=names[0])
-    y = convert_to_tensor(y, x.dtype if first_tensor(y) is None else None, names[1])
-    if x.dtype.base_dtype != y.dtype.base_dtype:
-        raise TypeError(f"{names[0]} and {names[1]} must have the same dtype, got {x.dtype!r} != {y.dtype!r}")
-    return x, y
+    return x, convert_to_tensor(y, x.dtype if first_tensor(y) is None else None, names[1])
 
 
 @export("math.truediv", "truediv")
@@ -107,7 +104,7 @@ def truediv(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Divides as Python 3 does: integers become floats that can hold them."""
     with name_scope(name, "truediv", [x, y]) as scope:
         x, y = _operands(x, y)
-        if x.dtype.is_integer:
+        if x.dtype.is_integer and x.dtype.base_dtype is y.dtype.base_dtype:  # The engine reports a mismatch.
             dtype = dtypes.float32 if x.dtype.size <= 2 else dtypes.float64
             x, y = cast(x, dtype), cast(y, dtype)
         return realdiv(x, y, scope)

@@ -1,0 +1,32 @@
+"""The demo, on a small made-up data set in Fashion-MNIST's format."""
+
+import gzip
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+DEMO = Path(__file__).parents[2] / "examples" / "fashion_mnist.py"
+
+
+def write_split(folder, split, count):
+    """An image's label is the place of its one bright row."""
+    labels = np.arange(count, dtype=np.uint8) % 10
+    images = np.zeros((count, 28, 28), np.uint8)
+    images[np.arange(count), 2 * labels + 4] = 255
+    (folder / f"{split}-images-idx3-ubyte.gz").write_bytes(gzip.compress(bytes(16) + images.tobytes()))
+    (folder / f"{split}-labels-idx1-ubyte.gz").write_bytes(gzip.compress(bytes(8) + labels.tobytes()))
+
+
+def test_the_demo_learns_and_resumes(tmp_path, tensorflow):
+    write_split(tmp_path, "train", 1000)
+    write_split(tmp_path, "t10k", 50)
+    output = tmp_path / "run"
+    command = [sys.executable, DEMO, "--data", tmp_path, "--output", output, "--epochs", "2"]
+    first, second = (subprocess.run(command, capture_output=True, text=True, check=True).stdout for _ in range(2))
+    assert "steps 0 to 20" in first
+    assert "Test accuracy: 100.00%" in first
+    assert "steps 20 to 40" in second
+    assert tensorflow.train.load_variable(str(output), "global_step") == 40
+    assert len(list(output.glob("events.out.tfevents.*"))) == 2
