@@ -13,7 +13,7 @@ import pytest
 import tensormill as tf
 from tensorflow_peer import in_tensorflow
 
-NUMBER_TYPES = [*"? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split(), ml_dtypes.bfloat16]
+NUMBER_TYPES = [bool, *(f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)), *"efdFD", ml_dtypes.bfloat16]
 
 VALUES = {
     **{f"all/{np.dtype(t).name}": np.arange(30).reshape(2, 3, 5).astype(t) for t in NUMBER_TYPES},
