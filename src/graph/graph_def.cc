@@ -99,11 +99,14 @@ class Exporter {
 
   void write_node(const Node& node, const std::function<std::string(Output)>& spell, NodeDef& proto) try {
     proto.set_name(node.name());
-    proto.set_op(node.type());
+    // TensorFlow's functions take a variable's value, never the variable.
+    const bool in_function = enclosing_function(node.context()) != nullptr;
+    proto.set_op(in_function && node.type() == "RefSwitch" ? "Switch" : node.type());
     proto.set_device(node.device());
     for (const Output input : node.inputs()) proto.add_input(spell(input));
     for (const Node* control : node.control_inputs()) {
-      if (control->type() != "_Arg") proto.add_input('^' + control->name());  // Arguments are there from the start.
+      // A function's arguments are no nodes in its message, and are there from the start.
+      if (control->type() != "_Arg" && control->type() != "_RefArg") proto.add_input('^' + control->name());
     }
     for (const auto& [name, attr] : node.attrs()) {
       std::visit([&](const auto& value) { write_attr(value, (*proto.mutable_attr())[name]); }, attr.variant());

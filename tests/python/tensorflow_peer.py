@@ -2,12 +2,22 @@
 
 import functools
 import multiprocessing
+import os
+import threading
 from concurrent.futures import ProcessPoolExecutor
+
+
+def _end_with_parent():
+    def watch():
+        multiprocessing.parent_process().join()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 @functools.cache
 def _process():
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _end_with_parent)
 
 
 def _call(function, args):

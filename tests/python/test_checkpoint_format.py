@@ -81,7 +81,8 @@ TABLE = np.arange(20_000 * 3, dtype=np.float32).reshape(20_000, 3)  # Its offset
 def save_partitioned_on_two_devices(tf, prefix):
     for device, axis, parts in (0, 0, 400), (1, 1, 2):
         with tf.device(f"/cpu:{device}"):
-            tf.get_variable(f"axis_{axis}", initializer=TABLE, partitioner=tf.fixed_size_partitioner(parts, axis))
+            partitioner = tf.fixed_size_partitioner(parts, axis)
+            tf.get_variable(f"axis_{axis}", initializer=tf.constant(TABLE), partitioner=partitioner)
     with tf.Session(config=tf.ConfigProto(device_count={"CPU": 2})) as session:
         session.run(tf.global_variables_initializer())
         return tf.train.Saver(sharded=True).save(session, prefix, write_meta_graph=False)

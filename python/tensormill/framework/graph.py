@@ -17,10 +17,12 @@ from tensormill import _core, protos
 from tensormill.framework import defaults
 from tensormill.framework.device import DeviceSpec, device_string, merge_devices
 from tensormill.framework.elements import Operation, Tensor
-from tensormill.framework.exports import export
+from tensormill.framework.exports import export, export_proto
 from tensormill.framework.graph_keys import GraphKeys
 
 __all__ = ["Graph", "GraphKeys", "Operation", "control_dependencies", "get_default_graph", "name_scope"]
+
+export_proto("AttrValue", "GraphDef", "NameAttrList", "NodeDef")
 
 DeviceFunction = Callable[[Operation], DeviceSpec | str | None]
 

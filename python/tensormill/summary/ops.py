@@ -9,7 +9,7 @@ from typing import Any
 from tensormill import raw_ops
 from tensormill.framework.exports import export
 from tensormill.framework.graph import GraphKeys, get_collection, name_scope
-from tensormill.framework.tensor import Tensor
+from tensormill.framework.tensor import Tensor, convert_to_tensor
 
 
 def _clean(name: str) -> str:
@@ -23,7 +23,7 @@ def _summarize(
     # TensorBoard groups by the first part of a tag, so the family goes before any name scope as well.
     group = f"{_clean(family)}/" if family else ""
     with name_scope(group + _clean(name), values=[values]) as scope:
-        summary = op(group + scope.removesuffix("/"), values, name=scope)
+        summary = op(group + scope.removesuffix("/"), convert_to_tensor(values, name="values"), name=scope)
     summary.graph.add_to_collections([GraphKeys.SUMMARIES] if collections is None else collections, summary)
     return summary
 
