@@ -34,7 +34,7 @@ struct Task {
   std::vector<Successor> successors;
 
   std::unique_ptr<const Region> region;
-  std::shared_ptr<const Loop> loop;
+  std::shared_ptr<const LoopPlan> loop;
   const OpDef::Kernel* kernel = nullptr;
   std::vector<int> merge_gates;  // For each input of a merge, the task that tells whether it is live.
   const Device* sender = nullptr;
@@ -66,7 +66,7 @@ struct Plan {
 
 // A While. Both plans are fed all its inputs, except that a captured variable is planned into them, and its feed stays
 // empty. The body fetches the inputs that change.
-struct Loop {
+struct LoopPlan {
   std::shared_ptr<const Plan> cond;
   std::shared_ptr<const Plan> body;
   std::vector<int> changing;

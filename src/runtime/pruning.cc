@@ -172,7 +172,7 @@ class Pruner {
     Node& node = *vertex.node;
     const Function& cond = *node.attr<const Function*>("cond");
     const Function& body = *node.attr<const Function*>("body");
-    auto loop = std::make_shared<Loop>();
+    auto loop = std::make_shared<LoopPlan>();
     std::vector<Output> results;
     std::vector<Variable*> captured;
     for (size_t i = 0; i < node.inputs().size(); ++i) {

@@ -20,7 +20,7 @@
 
 namespace tensormill {
 
-struct Loop;
+struct LoopPlan;
 
 inline constexpr int kNoVertex = -1;
 
@@ -70,7 +70,7 @@ struct Vertex {
   std::vector<int> after;  // It waits for these, dead or alive.
   std::vector<Variable*> writes;
   bool taken_if = false;
-  std::shared_ptr<const Loop> loop;
+  std::shared_ptr<const LoopPlan> loop;
 
   bool is_given() const { return kind <= Kind::kConstant; }
   bool is_compiled() const { return !is_given() && kind <= Kind::kSnapshot; }
