@@ -1,0 +1,99 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "compiler/builder.h"
+#include "compiler/memory_planner.h"
+#include "compiler/schedule.h"
+#include "compiler/threading.h"
+
+namespace tensormill::ir {
+namespace {
+
+class Passes : public testing::Test {
+ protected:
+  Value input(const Dims& dims, DType dtype = DType::kFloat32) { return builder_.input(dtype, dims); }
+
+  Schedule scheduled(const std::vector<Value>& outputs, const std::vector<Builder::Update>& updates = {}) {
+    return schedule(std::move(builder_).finish(outputs, updates));
+  }
+
+  Builder& builder() { return builder_; }
+
+ private:
+  Builder builder_;
+};
+
+TEST_F(Passes, EqualExpressionsAreShared) {
+  const Value x = input({4});
+  EXPECT_EQ((exp(x) + 2).id(), (exp(x) + 2).id());
+  EXPECT_NE((x + 0.0).id(), (x + -0.0).id());
+}
+
+TEST_F(Passes, ConstantsFoldAndViewsCancel) {
+  const Value x = input({2, 3, 4});
+  const Value six = full(builder(), DType::kInt32, {}, 2) * 3;
+  EXPECT_EQ(builder()[six.id()].constant().number(), 6);
+  EXPECT_EQ(transpose(transpose(x, {1, 2, 0}), {2, 0, 1}).id(), x.id());
+  EXPECT_EQ((x * 1).id(), x.id());
+}
+
+TEST_F(Passes, DeadCodeGoesButChecksStay) {
+  const Value x = input({4});
+  tanh(x);
+  check(x > 0, "not positive");
+  const std::string text = to_string(std::move(builder()).finish({}));
+  EXPECT_THAT(text, testing::Not(testing::HasSubstr("tanh")));
+  EXPECT_THAT(text, testing::HasSubstr("check"));
+}
+
+TEST_F(Passes, ElementwiseWorkFusesWithItsViews) {
+  const Schedule result = scheduled({maximum(transpose(input({8, 4}), {1, 0}) + input({8}), 0) * input({4, 1})});
+  EXPECT_EQ(result.steps.size(), 1) << to_string(result);
+  EXPECT_EQ(plan_memory(result).bytes, 0);
+}
+
+TEST_F(Passes, ReductionsFuseWithTheirTermsAndEachOther) {
+  const Value x = input({100, 50}, DType::kFloat64);
+  const Schedule result = scheduled({sum(exp(x), {1}), sum(x * x, {0})});
+  EXPECT_EQ(result.steps.size(), 3) << "Two fills and one pass over x:\n" << to_string(result);
+  EXPECT_EQ(plan_memory(result).bytes, 0);
+}
+
+TEST_F(Passes, AVariableAndItsSlotUpdateInOneLoopInPlace) {
+  const Value weights = input({1000});
+  const Value velocity = input({1000});
+  const Value next = velocity * 0.9 + input({1000});
+  const Schedule result = scheduled({}, {{velocity, next}, {weights, weights - next * input({})}});
+  EXPECT_EQ(result.steps.size(), 1) << to_string(result);
+  EXPECT_EQ(plan_memory(result).bytes, 0);
+}
+
+TEST_F(Passes, ScatteringIntoAVariableTouchesOnlyItsRows) {
+  const Value table = input({100000, 16});
+  const Schedule result = scheduled({}, {{table, scatter(Fn::kAdd, table, input({3}, DType::kInt64), input({3, 16}))}});
+  for (const Schedule::Step& step : result.steps) EXPECT_LE(element_count(std::get<LoopNest>(step).extents), 3 * 16);
+}
+
+TEST_F(Passes, AChainOfProductsNeedsTwoBuffers) {
+  Value x = input({64, 64});
+  const Value weights = input({64, 64});
+  for (int layer = 0; layer < 10; ++layer) x = tanh(dot(x, weights, {.m = 64, .n = 64, .k = 64}));
+  EXPECT_EQ(plan_memory(scheduled({x})).bytes, sizeof(float) * 2 * 64 * 64);
+}
+
+TEST_F(Passes, OnlyLargeLoopsAreSplit) {
+  const Schedule result = split_among_threads(scheduled({exp(input({100})), exp(input({1000000}))}), 4);
+  EXPECT_EQ(std::get<LoopNest>(result.steps[0]).parts, 1);
+  EXPECT_EQ(std::get<LoopNest>(result.steps[1]).parts, 4);
+}
+
+TEST_F(Passes, AScatterThatOverwritesIsNeverSplit) {
+  const Value scattered = scatter(Fn::kCopy, input({10}), input({1000000}, DType::kInt64), input({1000000}));
+  for (const Schedule::Step& step : split_among_threads(scheduled({scattered}), 4).steps) {
+    const auto& nest = std::get<LoopNest>(step);
+    if (nest.kernel.body.back().offset != Statement::kNone) EXPECT_EQ(nest.parts, 1);
+  }
+}
+
+}  // namespace
+}  // namespace tensormill::ir
