@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/counters.h"
+#include "base/dump.h"
 #include "base/memory.h"
 #include "compiler/builder.h"
 #include "devices/interpreter.h"
@@ -33,6 +34,7 @@ class Binder {
     for (const auto& [reg, tensor] : recipe_.constants) registers_[reg] = constant(builder_, tensor);
     for (int op = 0; op < std::ssize(recipe_.ops); ++op) lower(op);
     ir::Program program = finish();
+    dump("program", program);
     const bool compiles = !environment_.options.interpret && is_compilable(program);
     binding_.executable = compiles ? recipe_.device->compile(program) : interpret(std::move(program));
     return std::move(binding_);

@@ -1,6 +1,7 @@
 #include "runtime/planner.h"
 
 #include "base/counters.h"
+#include "base/dump.h"
 
 namespace tensormill {
 
@@ -8,6 +9,7 @@ std::shared_ptr<const Plan> make_plan(const PlanRequest& request, Environment& e
   StepGraph graph = prune(request, environment);
   order_variables(graph);
   add_transfers(graph);
+  dump("step", graph);
   auto plan = std::make_shared<Plan>(partition(graph, environment));
   for (const Output& feed : request.signature.feeds) plan->feeds.push_back({feed, feed.dtype(), feed.shape()});
   ++counters().plans;

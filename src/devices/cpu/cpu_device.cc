@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "base/counters.h"
+#include "base/dump.h"
 #include "base/memory.h"
 #include "base/thread_pool.h"
 #include "compiler/memory_planner.h"
@@ -67,6 +68,7 @@ class BoundProgram final : public Executable {
  public:
   BoundProgram(const ir::Program& program, ArenaPool& arenas) : arenas_(arenas) {
     ir::Schedule schedule = ir::split_among_threads(ir::schedule(program), thread_count());
+    dump("schedule", schedule);
     std::vector<std::unique_ptr<const Contraction>> contractions = prepare_contractions(schedule);
     locate_buffers(schedule, static_cast<int>(program.inputs.size()), static_cast<int>(program.outputs.size()));
     const std::vector<ir::KernelFunction> functions = compile_nests(schedule);
