@@ -71,7 +71,10 @@ void Node::infer_outputs() {
     complete_attrs(spec_);
     for (const auto& [def, dtype] : flatten(op().outputs(), spec_.attrs)) outputs_.push_back({dtype, def->is_ref});
     for (const Output& input : spec_.inputs) input_shapes.push_back(input.shape());
-    Results<Shape> shapes = Inference(*this, input_shapes, [&](int i) { return partial_value(input(i)); }).infer();
+    Results<Shape> shapes =
+        Inference(
+            *this, input_shapes, [&](int i) { return partial_value(input(i)); }, Inference::Values::kPartial)
+            .infer();
     for (int i = 0; i < output_count(); ++i) outputs_[i].shape = std::move(shapes[i]);
   } catch (Error& error) {
     error = blame(error, input_shapes);  // In place, to keep the exception's own type.

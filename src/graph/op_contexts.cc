@@ -8,7 +8,7 @@ namespace tensormill {
 
 Tensor Inference::value(int index) const {
   Tensor partial = value_(index);
-  return has_unknown_elements(partial) ? Tensor() : partial;
+  return is_partial_ && has_unknown_elements(partial) ? Tensor() : partial;
 }
 
 std::optional<Dims> Inference::integers(int index) const {
@@ -20,7 +20,7 @@ std::optional<std::vector<std::optional<int64_t>>> Inference::partial_integers(i
   std::vector<std::optional<int64_t>> result;
   if (const Tensor partial = value_(index)) {
     for (int64_t element : partial.integers()) {
-      result.push_back(element == kUnknownElement ? std::nullopt : std::optional(element));
+      result.push_back(is_partial_ && element == kUnknownElement ? std::nullopt : std::optional(element));
     }
     return result;
   }

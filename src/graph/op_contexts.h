@@ -54,9 +54,12 @@ class OpContext {
 // For a shape rule.
 class Inference : public OpContext {
  public:
-  // `value` gives an input's elements as far as they are known, in the manner of partial_value().
-  Inference(const Node& node, std::span<const Shape> shapes, std::function<Tensor(int)> value)
-      : OpContext(node), shapes_(shapes), value_(std::move(value)) {}
+  // `value` gives an input's elements, or no tensor. Only partial values, as partial_value() gives, mark unknown
+  // elements: in a step, kUnknownElement is a number like any other.
+  enum class Values : uint8_t { kExact, kPartial };
+  Inference(const Node& node, std::span<const Shape> shapes, std::function<Tensor(int)> value,
+            Values values = Values::kExact)
+      : OpContext(node), shapes_(shapes), value_(std::move(value)), is_partial_(values == Values::kPartial) {}
 
   const Shape& input(int index) const { return shapes_[index]; }
   std::span<const Shape> inputs() const { return shapes_; }
@@ -78,6 +81,7 @@ class Inference : public OpContext {
  private:
   std::span<const Shape> shapes_;
   std::function<Tensor(int)> value_;
+  bool is_partial_;
 };
 
 // A place in a node's Philox stream. The node's "seed" and "seed2" name the stream; if both are zero, each session
