@@ -25,6 +25,8 @@ Value integer_scalar(Lowering& op, DType dtype, int64_t value) {
   return constant(op.builder(), Tensor::of_integers(dtype, {value}).reshaped({}));
 }
 
+bool has_zero(const Dims& dims) { return std::ranges::count(dims, 0) > 0; }
+
 int64_t product_of_positive(Dims dims) {
   dims.erase(std::ranges::remove_if(dims, [](int64_t extent) { return extent <= 0; }).begin(), dims.end());
   return element_count(dims);
@@ -42,18 +44,20 @@ Shape reshaped_shape(const Inference& op) {
 
   const Shape& input = op.input(0);
   const auto open = std::ranges::count(dims, kUnknown);
-  if (!input.is_known() || open > 1) return partial;
+  const auto misfit = [&] {
+    return invalid_argument("Cannot reshape a tensor of shape {} to shape {}", to_string(input), to_string(partial));
+  };
+  const int64_t size = has_zero(input.dims()) ? 0 : input.size();
+  if (size == kUnknown && open == 0 && partial.size() % product_of_positive(input.dims()) != 0) throw misfit();
+  if (size == kUnknown || open > 1) return partial;
   if (open == 1) {
     // Beside a zero any extent would fit. Then -1 keeps the size of a row, so that an empty batch reshapes like others.
-    const bool is_empty = std::ranges::count(dims, 0) > 0;
-    if (is_empty && wildcards == 0) return partial;
-    const int64_t total = is_empty ? product_of_positive(input.dims()) : input.size();
+    if (has_zero(dims) && (wildcards == 0 || !input.is_known())) return partial;
+    const int64_t total = has_zero(dims) ? product_of_positive(input.dims()) : size;
     const int64_t rest = product_of_positive(dims);
     *std::ranges::find(dims, kUnknown) = total / rest;
   }
-  if (element_count(dims) != input.size()) {
-    throw invalid_argument("Cannot reshape a tensor with {} elements to shape {}", input.size(), to_string(partial));
-  }
+  if (element_count(dims) != size) throw misfit();
   return dims;
 }
 
