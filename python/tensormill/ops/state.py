@@ -1,4 +1,4 @@
-"""Writes to some rows of a variable. Each gives the variable, once it is written."""
+"""Counters, and writes to some rows of a variable. Each write gives the variable, once it is written."""
 
 from __future__ import annotations
 
@@ -37,3 +37,9 @@ def scatter_min(ref: Any, indices: Any, updates: Any, use_locking: bool = False,
 @export("scatter_max")
 def scatter_max(ref: Any, indices: Any, updates: Any, use_locking: bool = False, name: str | None = None) -> Tensor:
     return raw_ops.ScatterMax(ref, indices, updates, use_locking=use_locking, name=name)
+
+
+@export("count_up_to")
+def count_up_to(ref: Any, limit: int, name: str | None = None) -> Tensor:
+    """Adds one to `ref` and gives its value before that, or raises OutOfRangeError once it has reached `limit`."""
+    return raw_ops.CountUpTo(ref, limit=limit, name=name)

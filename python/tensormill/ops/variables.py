@@ -141,6 +141,9 @@ class Variable:
     ) -> Any:
         return _written(assign_sub(self, delta, use_locking, name), read_value)
 
+    def count_up_to(self, limit: int) -> Tensor:
+        return raw_ops.CountUpTo(self, limit=limit)
+
     def scatter_add(self, sparse_delta: Any, use_locking: bool = False, name: str | None = None) -> Tensor:
         return raw_ops.ScatterAdd(self, sparse_delta.indices, sparse_delta.values, use_locking, name)
 

@@ -57,6 +57,21 @@ void define_ops(OpRegistry& registry) {
   };
   update("AssignAdd", Fn::kAdd);
   update("AssignSub", Fn::kSub);
+
+  registry.op("CountUpTo")
+      .input("ref: Ref(T)")
+      .output("output: T")
+      .attr("limit: int")
+      .attr("T", kIndexTypes)
+      .shape([](const Inference& op) { return op.input(0).with_rank(0); })
+      .role(Role::kUpdate)
+      .lower([](Lowering& op) {
+        const Value& count = op.input(0);
+        const int64_t limit = op.attr<int64_t>("limit");
+        check(cast(count, DType::kInt64) < limit, fmt::format("Reached limit of {}", limit), {}, Code::kOutOfRange);
+        return std::vector{count + 1, count};
+      })
+      .no_gradient();
 }
 
 const OpFamily kFamily(define_ops);
