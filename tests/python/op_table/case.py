@@ -97,3 +97,8 @@ def extremes(dtype=np.float32):
     info = np.finfo(dtype)
     magnitudes = [0, info.tiny * 8, 1e-8, 0.5, 1, 1.5, 2.5, 20, 89, 1e10, info.max, np.inf]
     return np.array([*magnitudes, *(-np.array(magnitudes)), np.nan], dtype)
+
+
+def strings(*shape):
+    """Distinct strings, some too long to be stored inline."""
+    return np.array([b"%d" % i * (1 + 9 * (i % 4)) for i in range(int(np.prod(shape)))], object).reshape(shape)

@@ -1,0 +1,37 @@
+"""Seeded random ops, in their first run. test_random.py follows them further."""
+
+import itertools
+
+import numpy as np
+
+from op_table.case import Case, call, integers, normal, strings
+
+i32, i64 = np.int32, np.int64
+
+CASES = []
+
+for name in "random_uniform", "random_normal", "truncated_normal":
+    for dtype, shape in itertools.product(["float16", "bfloat16", "float32", "float64"], [[], [7, 19]]):
+        CASES.append(Case(f"{name} {dtype}{shape}", call(name, dtype=dtype, seed=3), i32(shape)))
+    CASES += [
+        Case(f"{name} empty", call(name, [0, 3], seed=3)),
+        Case(f"{name} large", call(name, [101, 203], seed=-3)),
+        Case(f"{name} scaled", call(name, seed=3), i64([5, 3]), normal(3), normal() + 4),
+        Case(f"{name} negative size", call(name, seed=3), i32([-1]), fails=True),
+    ]
+
+for bounds in i32([-3, 4]), i32([-(2**31), 2**31 - 1]), i64([5, 6]), i64([-(2**63), 2**62 + 12345]):
+    CASES.append(Case(f"integers {bounds}", call("random_uniform", bounds.dtype, seed=3), i32([7, 5]), *bounds))
+
+for x in normal(), normal(0, 3), normal(1, 3), integers(37), normal(5, 2, 3), strings(6):
+    CASES.append(Case(f"shuffle {x.dtype}{x.shape}", call("random_shuffle", seed=3), x, order=0))
+
+CASES += [
+    Case("integers from an empty range", call("random_uniform", "int32"), i32([2]), i32(3), i32(3), fails=True),
+    Case("no integers from an empty range", call("random_uniform", "int32"), i32([0]), i32(3), i32(3)),
+    Case("integers between vectors", call("random_uniform", "int32"), i32([2]), i32([0, 0]), i32(3), fails=True),
+    Case("integers without a limit", call("random_uniform", [2], dtype="int32"), fails=True),
+    Case(
+        "wide seeds", lambda tf: tf.raw_ops.RandomUniform(shape=[9], dtype=tf.float32, seed=-(2**40), seed2=2**50 + 1)
+    ),
+]
