@@ -205,8 +205,8 @@ void check_winograd(ir::Convolution convolution, std::mt19937& random) {
         const auto contraction = prepare_winograd(convolution, strides, transforms, set->float32);
         const double error = relative_error(run<float>(*contraction, example), example.result);
         EXPECT_LT(error, kWinogradError) << set->name << ", tiles of " << transforms.outputs;
-        // An exact result would be the direct method's, to which reading a guard falls back.
-        if (transforms.outputs > 2) EXPECT_GT(error, 0);
+        // Reading a guard would fall back to the direct method, whose result is exact. So is that of the smallest tile.
+        EXPECT_TRUE(error > 0 || transforms.outputs == 2);
       }
     }
   }

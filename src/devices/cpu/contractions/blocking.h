@@ -67,8 +67,12 @@ class TypedContraction : public Contraction {
 
   virtual void compute(const T* first, const T* second, T* result, T* scratch) const = 0;
 
+  // The hardware prefetches along a stride far past the end of an array. Without a gap there, it would keep taking
+  // cache lines from the thread that owns the next one.
   Buffers reserve(int64_t size, int64_t parts = 1) {
-    const Buffers buffers = {scratch_size_, round_up(size, kAlignment / sizeof(T))};
+    constexpr int64_t kMaxGap = (512 << 10) / sizeof(T);
+    const int64_t gap = parts > 1 ? std::min(4 * size, kMaxGap) : 0;
+    const Buffers buffers = {scratch_size_, round_up(size + gap, kAlignment / sizeof(T))};
     scratch_size_ += buffers.stride * parts;
     return buffers;
   }

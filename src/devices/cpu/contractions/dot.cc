@@ -62,7 +62,8 @@ double estimate_cycles(const Plan& plan, int64_t lanes) {
   };
   double cycles = kRead * m * k / lanes;
   if (plan.inner_products) {
-    cycles += (0.55 * vectors(k) + kSumLanes) * round_up(m, 4) * n + kRead * m * vectors(k) * (n / kInnerBlockColumns);
+    const int64_t rereads = n / kInnerBlockColumns;
+    cycles += (0.55 * vectors(k) + kSumLanes) * round_up(m, 4) * n + kRead * m * vectors(k) * rereads;
     cycles += plan.b_runs_along_depth() ? kRead * vectors(k) * n : transposing(k, n);
   } else {
     // A tile one vector wide waits for its loads.

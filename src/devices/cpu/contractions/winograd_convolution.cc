@@ -21,10 +21,6 @@ constexpr int64_t kSliceChannels = 64;
 // The choice of tile assumes this many threads, so that accuracy does not depend on how many there are.
 constexpr int64_t kModelThreads = 2;
 
-// The hardware follows the stride between points well past the last one. Without spare points there, it would keep
-// taking cache lines from the thread that owns the next buffer.
-constexpr int64_t kSparePoints = 32;
-
 int64_t point_count(const WinogradTransforms& transforms) {
   const int64_t side = transforms.outputs + transforms.taps - 1;
   return side * side;
@@ -90,8 +86,8 @@ class Winograd : public TypedContraction<float> {
         input_stride_(odd_lines<float>(input_tiles_.back() + convolution.in_channels)),
         output_stride_(odd_lines<float>(plan_.block_tiles * slice_stride_)),
         filter_stride_(odd_lines<float>(convolution.in_channels * slice_stride_)),
-        input_points_(reserve((points_ + kSparePoints) * input_stride_, plan_.parts)),
-        output_points_(reserve((points_ + kSparePoints) * output_stride_, plan_.parts)),
+        input_points_(reserve(points_ * input_stride_, plan_.parts)),
+        output_points_(reserve(points_ * output_stride_, plan_.parts)),
         direct_(prepare_direct(convolution, output_strides, kernels)) {
     overlay(direct_->scratch_bytes());
   }
@@ -199,8 +195,7 @@ class Forward final : public Winograd {
           const MicroKernels<float>& kernels)
       : Winograd(convolution, output_strides, transforms, kernels),
         output_tiles_(multiples(plan_.block_tiles, slice_stride_)),
-        filter_points_(plan_.shares_slices ? reserve((points_ + kSparePoints) * filter_stride_, plan_.parts)
-                                           : reserve(points_ * filter_stride_, plan_.slices)) {}
+        filter_points_(reserve(points_ * filter_stride_, plan_.shares_slices ? plan_.parts : plan_.slices)) {}
 
  private:
   bool try_compute(const float* input, const float* filter, float* output, float* scratch) const override {
