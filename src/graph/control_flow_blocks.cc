@@ -18,6 +18,14 @@ Node& add_entrance(Graph& graph, FlowContext* context, const std::string& op, co
   return graph.add_node(std::move(spec));
 }
 
+// The smallest tensor of the same dtype and static shape.
+Output filler_like(Output value) {
+  if (value.dtype() == DType::kVariant) return empty_list(value.graph(), DType::kFloat32, {});
+  Dims dims = value.shape().dims();
+  std::ranges::replace(dims, kUnknown, 0);
+  return apply("Fill", {int_vector(value.graph(), dims, DType::kInt64), scalar_like(value, 0)});
+}
+
 }  // namespace
 
 Output capture(FlowContext* context, Output value) {
@@ -84,6 +92,7 @@ Branch& Branch::copy_in(FlowContext* context) {
   if (!fork_.copies_.contains(context)) {
     const ContextScope there(graph(), context);
     Fork& copy = graph().own<Fork>(fork_.predicate_);
+    copy.original_ = &fork_;
     fork_.copies_[context] = &copy;
   }
   return fork_.copies_[context]->branch(side_);
@@ -99,6 +108,17 @@ Output Branch::merge(Output here, Output there) {
 void Branch::admit(NodeSpec& spec) {
   Block::admit(spec);
   if (spec.inputs.empty() && pivot_ != nullptr) spec.control_inputs.push_back(pivot_);
+}
+
+Output Branch::approach(Output value) {
+  Branch* original = fork_.original_ != nullptr ? &fork_.original_->branch(side_) : nullptr;
+  if (original == nullptr || value.node->context() != original || !encloses(enclosing_function(original), this)) {
+    return Block::approach(value);
+  }
+  // The way here may lead into a loop, which a dead input would stop altogether.
+  if (const Output outer = original->outer_value(value)) return outer;
+  const ContextScope scope(graph(), &original->sibling());
+  return original->merge(value, filler_like(value));
 }
 
 Output Branch::enter(Output outer) {

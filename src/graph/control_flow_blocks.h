@@ -58,7 +58,7 @@ class Branch final : public Block {
 
   Branch& sibling() const;
 
-  // The branch that runs under the same condition within another context.
+  // The branch that runs under the same condition within another context. It can read this one's tensors.
   Branch& copy_in(FlowContext* context);
 
   // In the parent context: `here` if this branch ran, and `there` if its sibling did.
@@ -70,6 +70,7 @@ class Branch final : public Block {
  private:
   friend class Fork;
 
+  Output approach(Output value) override;
   Output enter(Output outer) override;
 
   Fork& fork_;
@@ -89,6 +90,7 @@ class Fork {
 
   std::array<Branch, 2> branches_;
   Output predicate_;
+  Fork* original_ = nullptr;  // If this is a copy.
   absl::flat_hash_map<FlowContext*, Fork*> copies_;
 };
 

@@ -56,10 +56,6 @@ GradientSweep::GradientSweep(Graph& graph, const GradientPaths& paths, std::stri
 FlowContext* GradientSweep::counterpart(FlowContext* forward) const {
   auto* branch = dynamic_cast<Branch*>(forward);
   if (branch == nullptr || encloses(branch, home_)) return home_;
-  const FlowContext* function = enclosing_function(branch);
-  if (function != enclosing_function(home_) && encloses(function, home_)) {
-    throw unimplemented("A gradient taken inside a while loop cannot pass through a cond outside that loop");
-  }
   return &branch->copy_in(counterpart(branch->parent()));
 }
 

@@ -1,9 +1,9 @@
 """Two ways to check a graph: beside real TensorFlow, and against finite differences."""
 
 import numpy as np
-from tensorflow_peer import in_tensorflow
 
 import tensormill
+from tensorflow_peer import in_tensorflow
 
 TWO_CPUS = {"CPU": 2}
 

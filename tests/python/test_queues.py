@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tensorflow_peer import in_tensorflow
 
 import tensormill as tf
+from tensorflow_peer import in_tensorflow
 
 PATIENCE = 60  # Seconds, after which a test has hung.
 

@@ -181,6 +181,18 @@ def test_third_derivative():
     assert_derivatives(lambda x: repeat(tf, 3, lambda _, y: tf.sin(y) * x, x), [0.8, -0.6], order=3)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_gradient_inside_a_loop_passes_through_branches_and_loops_outside_it(sign):
+    def function(x):
+        def power():
+            return tf.cond(x[1] > 0, lambda: repeat(tf, 2, lambda _, y: y * x, x), lambda: tf.exp(2 * x))
+
+        y = tf.cond(x[0] > 0, power, lambda: tf.sin(x * x))
+        return repeat(tf, 2, lambda _, total: total * tf.gradients(y, x, total)[0], x)
+
+    assert_derivatives(function, [0.8 * sign, 0.6], order=1)
+
+
 def test_training_inside_a_loop(session):
     w = tf.Variable(8.0)
 
