@@ -62,7 +62,7 @@ void check_next_value(Output initial, const Shape& invariant, Output next) {
 }
 
 // Adds a counter to the loop, and gives the test of it.
-Output is_within_limit(Loop& loop, Output limit) {
+Output is_within_limit(WhileLoop& loop, Output limit) {
   if (!limit.shape().admits({})) {
     throw invalid_argument("maximum_iterations must be a scalar, but has shape {}", to_string(limit.shape()));
   }
@@ -108,7 +108,7 @@ std::vector<Output> while_loop(const TestBuilder& test, const BodyBuilder& body,
   Graph& graph = initial.front().graph();
   const SavedScope scope(graph);
   scope->prefix = nested_prefix(graph, options.name);
-  Loop& loop = graph.own<Loop>(graph);
+  WhileLoop& loop = graph.own<WhileLoop>(graph);
   for (int i = 0; i < count; ++i) loop.add_variable(initial[i], invariants[i]);
 
   Output proceed;

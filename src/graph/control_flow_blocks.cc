@@ -148,13 +148,14 @@ Output LoopBlock::approach(Output value) {
 }
 
 Output LoopBlock::enter(Output outer) {
-  const Loop::Variable variable = loop_.variable(loop_.invariant_for(outer));
+  const WhileLoop::Variable variable = loop_.variable(loop_.invariant_for(outer));
   return this == &loop_.body() ? variable.argument : variable.test_argument;
 }
 
-Loop::Loop(Graph& graph) : graph_(graph), prefix_(graph.scope().prefix), test_(graph, *this), body_(graph, *this) {}
+WhileLoop::WhileLoop(Graph& graph)
+    : graph_(graph), prefix_(graph.scope().prefix), test_(graph, *this), body_(graph, *this) {}
 
-Loop& Loop::of(const Node& node) {
+WhileLoop& WhileLoop::of(const Node& node) {
   const std::vector<Output>& arguments = node.attr<const Function*>("body")->arguments;
   const auto* body = arguments.empty() ? nullptr : dynamic_cast<LoopBlock*>(arguments.front().node->context());
   if (body == nullptr || body->loop().node_ != &node) {
@@ -163,7 +164,7 @@ Loop& Loop::of(const Node& node) {
   return body->loop();
 }
 
-int Loop::add_arguments(Output initial, const Shape& shape, const std::string& op) {
+int WhileLoop::add_arguments(Output initial, const Shape& shape, const std::string& op) {
   const auto argument = [&](LoopBlock& block, const std::string& name) {
     NodeSpec spec{.attrs = {{"T", initial.dtype()}, {"index", int64_t{size()}}, {"shape", shape}}};
     return add_entrance(graph_, &block, op, prefix_ + name + std::to_string(size()), std::move(spec)).output(0);
@@ -174,11 +175,11 @@ int Loop::add_arguments(Output initial, const Shape& shape, const std::string& o
   return size() - 1;
 }
 
-int Loop::add_variable(Output initial, const Shape& shape) {
+int WhileLoop::add_variable(Output initial, const Shape& shape) {
   return add_arguments(capture(body_.parent(), initial), shape, "_Arg");
 }
 
-int Loop::add_counter(DType dtype) {
+int WhileLoop::add_counter(DType dtype) {
   const ContextScope scope(graph_, body_.parent());
   const int index = add_variable(int_scalar(graph_, 0, dtype), Shape::scalar());
   scope->context = &body_;
@@ -186,7 +187,7 @@ int Loop::add_counter(DType dtype) {
   return index;
 }
 
-int Loop::invariant_for(Output outer) {
+int WhileLoop::invariant_for(Output outer) {
   if (!invariants_.contains(outer)) {
     const int index = add_arguments(outer, outer.shape(), outer.is_ref() ? "_RefArg" : "_Arg");
     invariants_[outer] = index;
@@ -195,7 +196,7 @@ int Loop::invariant_for(Output outer) {
   return invariants_[outer];
 }
 
-void Loop::set_next(int index, Output next) {
+void WhileLoop::set_next(int index, Output next) {
   const Output inner = body_.capture(next);
   variables_[index].next = inner;
   if (node_ == nullptr) return;
@@ -205,14 +206,14 @@ void Loop::set_next(int index, Output next) {
   node_->redefine(initial_values(), std::move(attrs));
 }
 
-std::vector<Output> Loop::initial_values() const {
+std::vector<Output> WhileLoop::initial_values() const {
   std::vector<Output> values;
   for (const Variable& variable : variables_) values.push_back(variable.initial);
   return values;
 }
 
 // Brings the two functions up to date with the variables, and gives the attributes that describe them.
-Attrs Loop::publish() {
+Attrs WhileLoop::publish() {
   test_function_.arguments.clear();
   body_function_.arguments.clear();
   body_function_.results.clear();
@@ -228,7 +229,7 @@ Attrs Loop::publish() {
           {"output_shapes", std::move(shapes)}};
 }
 
-Node& Loop::finish(Output proceed, int64_t parallel_iterations) {
+Node& WhileLoop::finish(Output proceed, int64_t parallel_iterations) {
   test_function_.results = {test_.capture(proceed)};
   test_function_.name = graph_.unique_name(prefix_ + "cond_function");
   body_function_.name = graph_.unique_name(prefix_ + "body_function");
@@ -246,7 +247,7 @@ Node& Loop::finish(Output proceed, int64_t parallel_iterations) {
   return *node_;
 }
 
-Output Loop::trip_count() {
+Output WhileLoop::trip_count() {
   if (!trip_count_) {
     const SavedScope scope(graph_);
     scope->device = node_->device();
@@ -255,7 +256,7 @@ Output Loop::trip_count() {
   return trip_count_;
 }
 
-Output Loop::history(Output value) {
+Output WhileLoop::history(Output value) {
   if (!histories_.contains(value)) {
     const ContextScope scope(graph_, body_.parent());
     scope->device = node_->device();

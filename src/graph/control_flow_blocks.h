@@ -1,5 +1,5 @@
-// The parts that branches and loops are built from, here and in their gradients. The graph owns each Fork and Loop.
-// One thread at a time may build in one, or differentiate it.
+// The parts that branches and loops are built from, here and in their gradients. The graph owns each Fork and
+// WhileLoop. One thread at a time may build in one, or differentiate it.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -14,7 +14,7 @@
 namespace tensormill {
 
 class Fork;
-class Loop;
+class WhileLoop;
 
 // `value`, as a node in `context` reads it.
 Output capture(FlowContext* context, Output value);
@@ -94,23 +94,23 @@ class Fork {
   absl::flat_hash_map<FlowContext*, Fork*> copies_;
 };
 
-// The test or the body of a Loop. Its entrances are arguments.
+// The test or the body of a WhileLoop. Its entrances are arguments.
 class LoopBlock final : public Block {
  public:
-  LoopBlock(Graph& graph, Loop& loop) : Block(graph, graph.scope().context), loop_(loop) {}
+  LoopBlock(Graph& graph, WhileLoop& loop) : Block(graph, graph.scope().context), loop_(loop) {}
 
-  Loop& loop() const { return loop_; }
+  WhileLoop& loop() const { return loop_; }
   bool is_function() const override { return true; }
 
  private:
   Output approach(Output value) override;
   Output enter(Output outer) override;
 
-  Loop& loop_;
+  WhileLoop& loop_;
 };
 
 // A While node in the making, in the thread's scope. It can still gain variables once it is finished.
-class Loop {
+class WhileLoop {
  public:
   struct Variable {
     Output initial;
@@ -124,10 +124,10 @@ class Loop {
   // Gives a stand-in for a tensor that is out of the body's reach, or none to capture it as usual.
   using Substitution = std::function<Output(Output)>;
 
-  explicit Loop(Graph& graph);
+  explicit WhileLoop(Graph& graph);
 
   // The loop that a While node runs.
-  static Loop& of(const Node& node);
+  static WhileLoop& of(const Node& node);
 
   LoopBlock& test() { return test_; }
   LoopBlock& body() { return body_; }

@@ -14,8 +14,8 @@ Branch* branch_of(Output value) { return dynamic_cast<Branch*>(value.node->conte
 // Builds the gradient of one loop. Each of its iterations pops what the matching forward iteration pushed.
 class BackwardLoop {
  public:
-  BackwardLoop(Loop& forward, const GradientSweep& outer)
-      : forward_(forward), graph_(forward.body().graph()), backward_(graph_.own<Loop>(graph_)), outer_(outer) {}
+  BackwardLoop(WhileLoop& forward, const GradientSweep& outer)
+      : forward_(forward), graph_(forward.body().graph()), backward_(graph_.own<WhileLoop>(graph_)), outer_(outer) {}
 
   std::vector<Gradient> build(std::span<const Gradient> gradients);
 
@@ -34,9 +34,9 @@ class BackwardLoop {
   int add_list(Output first, Output each);
   Gradient result(const Carrier& carrier) const;
 
-  Loop& forward_;
+  WhileLoop& forward_;
   Graph& graph_;
-  Loop& backward_;
+  WhileLoop& backward_;
   const GradientSweep& outer_;
 };
 
@@ -107,7 +107,7 @@ std::vector<Gradient> BackwardLoop::build(std::span<const Gradient> gradients) {
   std::vector<Carrier> changing;
   std::vector<Carrier> invariants;
   for (int i = 0; i < static_cast<int>(gradients.size()); ++i) {
-    const Loop::Variable variable = forward_.variable(i);
+    const WhileLoop::Variable variable = forward_.variable(i);
     if (!outer_.paths().contains(variable.argument)) continue;
     if (variable.is_invariant()) {
       invariants.push_back({i});
@@ -187,7 +187,8 @@ std::vector<Gradient> exit_gradient(const Node& exit, const Gradient& gradient, 
   return results;
 }
 
-std::vector<Gradient> loop_gradient(Loop& forward, std::span<const Gradient> gradients, const GradientSweep& sweep) {
+std::vector<Gradient> loop_gradient(WhileLoop& forward, std::span<const Gradient> gradients,
+                                    const GradientSweep& sweep) {
   return BackwardLoop(forward, sweep).build(gradients);
 }
 

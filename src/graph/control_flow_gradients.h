@@ -18,6 +18,7 @@ Gradient entrance_gradient(Node& entrance, std::span<const Gradient> gradients, 
 std::vector<Gradient> exit_gradient(const Node& exit, const Gradient& gradient, const GradientSweep& sweep);
 
 // A second loop, which undoes the iterations from the last to the first.
-std::vector<Gradient> loop_gradient(Loop& forward, std::span<const Gradient> gradients, const GradientSweep& sweep);
+std::vector<Gradient> loop_gradient(WhileLoop& forward, std::span<const Gradient> gradients,
+                                    const GradientSweep& sweep);
 
 }  // namespace tensormill

@@ -59,10 +59,10 @@ std::vector<Output> GradientPaths::sources(Output vertex) {
   }
   if (stops_.contains(vertex)) return {};
   if (const Output twin = outer_twin(vertex)) return {twin};
-  if (node.op().role() == Role::kLoop) return {Loop::of(node).variable(vertex.index).argument};
+  if (node.op().role() == Role::kLoop) return {WhileLoop::of(node).variable(vertex.index).argument};
   if (is_argument(node) && !encloses(node.context(), caller_)) {
-    const Loop& loop = dynamic_cast<LoopBlock&>(*node.context()).loop();
-    const Loop::Variable variable = loop.variable(static_cast<int>(node.attr<int64_t>("index")));
+    const WhileLoop& loop = dynamic_cast<LoopBlock&>(*node.context()).loop();
+    const WhileLoop::Variable variable = loop.variable(static_cast<int>(node.attr<int64_t>("index")));
     return {variable.initial, variable.next};
   }
   return {{&node, kWholeNode}};

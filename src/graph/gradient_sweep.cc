@@ -114,7 +114,7 @@ void GradientSweep::differentiate(Node& node) {
 }
 
 Results<Gradient> GradientSweep::input_gradients(Node& node, std::span<const Gradient> output_gradients) {
-  if (node.op().role() == Role::kLoop) return loop_gradient(Loop::of(node), output_gradients, *this);
+  if (node.op().role() == Role::kLoop) return loop_gradient(WhileLoop::of(node), output_gradients, *this);
   if (is_branch_entrance(node)) return entrance_gradient(node, output_gradients, *this);
   if (is_branch_exit(node)) return exit_gradient(node, output_gradients.front(), *this);
 

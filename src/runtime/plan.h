@@ -64,8 +64,8 @@ struct Plan {
   bool may_block = false;
 };
 
-// A While. Both plans are fed all its inputs, except that a captured variable is planned into them, and its feed stays
-// empty. The body fetches the inputs that change.
+// A While. Both plans are fed its needed inputs, except that a captured variable is planned into them, and its feed
+// stays empty. The body fetches the inputs that change.
 struct LoopPlan {
   std::shared_ptr<const Plan> cond;
   std::shared_ptr<const Plan> body;

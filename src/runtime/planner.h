@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/environment.h"
+#include "runtime/loop_pruning.h"
 #include "runtime/plan.h"
 #include "runtime/step_graph.h"
 
@@ -16,6 +17,7 @@ struct PlanRequest {
   // For a loop's function: the variable, if any, that each feed stands for.
   std::vector<Variable*> captured;
   bool is_function = false;
+  const LoopVariables* needed = nullptr;  // Those of the whole step.
 };
 
 std::shared_ptr<const Plan> make_plan(const PlanRequest& request, Environment& environment);

@@ -57,8 +57,8 @@ class Pruner {
     while (!pending.empty()) {
       Node& node = *pending.back();
       if (!finishes_.contains(&node)) {
-        for (const Output& input : node.inputs()) {
-          if (!outputs_.contains(input)) pending.push_back(input.node);
+        for (int i = 0; i < std::ssize(node.inputs()); ++i) {
+          if (needs_input(node, i) && !outputs_.contains(node.input(i))) pending.push_back(node.input(i).node);
         }
         for (Node* control : node.control_inputs()) {
           if (!finishes_.contains(control)) pending.push_back(control);
@@ -73,6 +73,16 @@ class Pruner {
       }
       pending.pop_back();
     }
+  }
+
+  bool needs_input(Node& node, int index) {
+    return node.op().role() != Role::kLoop || needed().contains(node.output(index));
+  }
+
+  const LoopVariables& needed() {
+    if (request_.needed != nullptr) return *request_.needed;
+    if (!needed_) needed_ = needed_loop_variables(request_.signature);
+    return *needed_;
   }
 
   // Defines the node's outputs, and gives the vertex that a control dependency on it waits for.
@@ -173,31 +183,37 @@ class Pruner {
     const Function& cond = *node.attr<const Function*>("cond");
     const Function& body = *node.attr<const Function*>("body");
     auto loop = std::make_shared<LoopPlan>();
-    std::vector<Output> results;
-    std::vector<Variable*> captured;
-    for (size_t i = 0; i < node.inputs().size(); ++i) {
+    PlanRequest test{.signature = {{}, cond.results, cond.targets}, .is_function = true, .needed = &needed()};
+    PlanRequest step{.signature = {{}, {}, body.targets}, .is_function = true, .needed = &needed()};
+    std::vector<Output> kept = node.outputs();
+    std::erase_if(kept, [&](const Output& output) { return !needed().contains(output); });
+    for (const Output& output : kept) {
+      const int i = output.index;
       Resolved input = input_of(node, i);
       if (body.results[i] != body.arguments[i]) {
-        loop->changing.push_back(static_cast<int>(i));
-        results.push_back(body.results[i]);
+        loop->changing.push_back(static_cast<int>(vertex.inputs.size()));
+        step.signature.fetches.push_back(body.results[i]);
         input = by_value(node, input, vertex.controls);
       }
-      captured.push_back(input.source.variable);
+      test.signature.feeds.push_back(cond.arguments[i]);
+      step.signature.feeds.push_back(body.arguments[i]);
+      step.captured.push_back(input.source.variable);
       vertex.inputs.push_back({.source = input.source, .is_reference = input.source.variable != nullptr});
       vertex.controls.push_back(input.gate);
     }
-    loop->cond = make_plan({{cond.arguments, cond.results, cond.targets}, captured, true}, environment_);
-    loop->body = make_plan({{body.arguments, results, body.targets}, captured, true}, environment_);
+    test.captured = step.captured;
+    loop->cond = make_plan(test, environment_);
+    loop->body = make_plan(step, environment_);
     vertex.kind = Kind::kLoop;
     vertex.writes = loop->cond->writes;
     vertex.writes.insert(vertex.writes.end(), loop->body->writes.begin(), loop->body->writes.end());
     vertex.loop = std::move(loop);
 
     const int id = append(std::move(vertex));
-    for (const Output& output : node.outputs()) {
-      Variable* const variable = captured[output.index];
-      outputs_.try_emplace(
-          output, variable != nullptr ? Resolved{{.variable = variable}, id} : Resolved(Source{id, output.index}));
+    for (int i = 0; i < std::ssize(kept); ++i) {
+      Variable* const variable = step.captured[i];
+      outputs_.try_emplace(kept[i],
+                           variable != nullptr ? Resolved{{.variable = variable}, id} : Resolved(Source{id, i}));
     }
     return id;
   }
@@ -246,6 +262,7 @@ class Pruner {
   const PlanRequest& request_;
   Environment& environment_;
   StepGraph graph_;
+  std::optional<LoopVariables> needed_;
   absl::flat_hash_map<Output, Resolved> outputs_;
   absl::flat_hash_map<const Node*, int> finishes_;
   absl::flat_hash_map<std::tuple<Source, int, bool>, int> branches_;
