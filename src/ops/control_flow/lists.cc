@@ -86,6 +86,22 @@ Output gather_gradient(Backprop& op) {
   return apply("TensorListScatterIntoExistingList", {zero_gradient(list), rows, indices});
 }
 
+std::vector<Output> scatter_gradient(Backprop& op) {
+  const Output rows = op.input(1);
+  const Output indices = op.input(2);
+  const Output zeros = zero_gradient(rows);
+  // Of the rows that have one index, only the last is in the list.
+  const Output places =
+      apply("Range", {int_scalar(op.graph(), 0), apply("Size", {indices}), int_scalar(op.graph(), 1)});
+  const Attrs of_integers{{"element_dtype", DType::kInt32}};
+  const Output scalars = element_shape(op.graph(), Shape::scalar());
+  const Output blank = apply("TensorListReserve", {scalars, length_of(op.grad())}, of_integers);
+  const Output winners = apply(op.node().type(), {blank, places, indices});
+  const Output is_last = apply("Equal", {places, apply("TensorListGather", {winners, indices, scalars}, of_integers)});
+  const Output gathered = apply("TensorListGather", {op.grad(), indices, row_shape_of(rows)}, typed(op));
+  return {apply(op.node().type(), {op.grad(), zeros, indices}), apply("Select", {is_last, gathered, zeros})};
+}
+
 OpDef& list_op(OpRegistry& registry, const std::string& name) {
   return registry.op(name).attr("element_dtype", kAllTypes);
 }
@@ -197,12 +213,7 @@ void define_edits(OpRegistry& registry) {
         for (size_t i = 0; i < rows.size(); ++i) list = list.replaced(indices[i], rows[i]);
         return list.handle();
       })
-      .gradient([](Backprop& op) {
-        const Output rows = op.input(1);
-        const Output indices = op.input(2);
-        return std::vector{apply(op.node().type(), {op.grad(), zero_gradient(rows), indices}),
-                           apply("TensorListGather", {op.grad(), indices, row_shape_of(rows)}, typed(op))};
-      });
+      .gradient(scatter_gradient);
 
   registry.op("TensorListResize")
       .input("input_handle: variant")
