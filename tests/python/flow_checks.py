@@ -28,7 +28,7 @@ def assert_matches_tensorflow(program):
         kinds, shapes, actual = _outcome(tensormill, program)
     assert kinds == expected_kinds
     for shape, wanted in zip(map(tensormill.TensorShape, shapes), expected_shapes, strict=True):
-        assert shape.merge_with(wanted) == shape
+        assert shape.merge_with(wanted) == shape, (shapes, expected_shapes)
     for step, wanted_step in zip(actual, expected, strict=True):
         for value, wanted, shape in zip(step, wanted_step, shapes, strict=True):
             assert tensormill.TensorShape(shape).is_compatible_with(np.shape(value))

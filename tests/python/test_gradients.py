@@ -15,7 +15,7 @@ def session():
 
 def shared_subexpressions(tf):
     x = tf.placeholder(tf.float32, [None, 2])
-    w = tf.Variable([[1.0, 2.0], [3.0, 4.0]])
+    w = tf.Variable([[0.1, 0.2], [0.3, -0.4]])
     h = tf.tanh(tf.matmul(x, w))
     return tf.gradients([h * h + h, tf.matmul(h, w)], [x, w, h]), [{x: [[0.1, 0.2], [0.3, -0.4], [0, 1]]}]
 

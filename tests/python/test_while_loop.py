@@ -41,7 +41,7 @@ def nested_structures(tf):
 def one_variable(tf):
     x = tf.constant(1.5)
     y = tf.while_loop(lambda y: y < 100, lambda y: y * y, [x])
-    limited = tf.while_loop(lambda y: True, lambda y: [y * x], [x], maximum_iterations=3)
+    limited = tf.while_loop(lambda y: True, lambda y: y * x, [x], maximum_iterations=3)
     frozen = tf.while_loop(lambda y: y < 100, lambda y: y * y, [x], back_prop=False)
     return [y, limited, tf.gradients(y, x), tf.gradients(limited, x), tf.gradients(frozen, x)], [{}]
 
@@ -64,7 +64,7 @@ def recurrent_network(tf):
 def embeddings(tf):
     n, table = tf.placeholder(tf.int32, []), tf.Variable(np.linspace(1, 2, 8).reshape(4, 2))
     y = repeat(tf, n, lambda i, y: y * tf.gather(table, [i % 3]), tf.ones([1, 2], tf.float64))
-    return [y, tf.gradients(y, table)], [{n: 5}, {n: 0}]
+    return [y, tf.gradients(y, table)], [{n: 5}, {n: 1}]
 
 
 def nested_loops(tf):
@@ -120,13 +120,23 @@ def two_devices(tf):
 
     x = tf.constant([1.0, 2.0])
     y = repeat(tf, 4, step, x)
-    return [y, tf.gradients(y, [x, w], colocate_gradients_with_ops=True)], [{}]
+    return [y, tf.gradients(y, [x, w])], [{}]
 
 
 def only_some_variables_depend(tf):
     a, b = tf.constant(2.0), tf.constant(3.0)
     first, second = repeat(tf, 3, lambda _, state: (state[0] * a, state[1] * b), (1.0, 1.0))
     return [tf.gradients(first, a), tf.gradients(second, b), tf.gradients(first + second, [a, b])], [{}]
+
+
+def unneeded_variables(tf):
+    unfed, count = tf.placeholder(tf.float32, []), tf.Variable(0.0)
+
+    def step(_, state):
+        inner = repeat(tf, 2, lambda _, pair: (pair[0] * 2, pair[1] + unfed), state)
+        return inner[0], inner[1] + tf.assign_add(count, 1.0)
+
+    return [repeat(tf, 3, step, (1.0, 1.0))[0], count.read_value()], [{}, {}]
 
 
 @pytest.mark.parametrize(
@@ -145,6 +155,7 @@ def only_some_variables_depend(tf):
         outer_dependencies,
         two_devices,
         only_some_variables_depend,
+        unneeded_variables,
     ],
 )
 def test_matches_tensorflow(program):
@@ -175,6 +186,24 @@ def test_first_and_second_derivatives_of_random_nests(seed):
         return random_expression(random.Random(seed), [x], tf.placeholder_with_default(seed, []), depth=3)
 
     assert_derivatives(function, [0.8, -0.6])
+
+
+def test_a_loop_that_never_runs_looks_up_no_rows(session):
+    table = tf.ones([4, 2])
+    [gradient] = tf.gradients(repeat(tf, 0, lambda i, y: y * tf.gather(table, [i]), tf.ones([1, 2])), table)
+    assert session.run(gradient).values.shape == (0, 2)
+
+
+def test_a_colocated_gradient_spans_the_same_devices():
+    def step(_, y):
+        with tf.device("/cpu:1"):
+            return tf.cond(y > 5, lambda: y * y, lambda: y * x)
+
+    x = tf.constant(2.0)
+    [gradient] = tf.gradients(repeat(tf, 3, step, x), x, colocate_gradients_with_ops=True)
+    assert tf.get_default_graph().get_operation_by_name("gradients/while/cond/mul_grad/Mul").device == "/device:CPU:1"
+    with tf.Session(config=tf.ConfigProto(device_count={"CPU": 2})) as session:
+        assert session.run(gradient) == 6 * 2**5
 
 
 def test_third_derivative():

@@ -92,7 +92,10 @@ class TensorArray:
 
     def concat(self, name: str | None = None) -> Tensor:
         shape, lengths = _encoded(self.element_shape), np.zeros(0, np.int64)
-        return raw_ops.TensorListConcatV2(self.flow, shape, lengths, self.dtype, name=name).tensor
+        whole = raw_ops.TensorListConcatV2(self.flow, shape, lengths, self.dtype, name=name).tensor
+        if self._known_size is not None and self.element_shape.rank:
+            whole.set_shape([self.element_shape[0] * int(self._known_size), *self.element_shape[1:]])
+        return whole
 
     def write(self, index: Any, value: Any, name: str | None = None) -> TensorArray:
         with name_scope(name, "TensorArrayWrite", [self.flow]):
