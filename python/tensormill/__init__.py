@@ -3,6 +3,7 @@
 Each module below publishes its own names with `framework.exports.export`.
 """
 
+from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 import tensormill.client.session
@@ -34,6 +35,8 @@ import tensormill.training.checkpoint_reader
 import tensormill.training.global_step
 import tensormill.training.gradient_descent
 import tensormill.training.saver
+
+tensormill.framework.exports.export_lazily("contrib", lambda: _import_module("tensormill.contrib"))
 
 if TYPE_CHECKING:
 
