@@ -155,7 +155,7 @@ OutputFile::OutputFile(const std::string& path, IfExists if_exists)
 OutputFile::~OutputFile() {
   try {
     if (file_.get() >= 0) flush();
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a caller who cares has flushed already.
+  } catch (const Error&) {  // A caller who cares has flushed already.
   }
 }
 
@@ -212,7 +212,7 @@ void sweep_drafts(const std::string& directory, absl::FunctionRef<void(const std
       if (!lock(draft, LOCK_EX | LOCK_NB) || !draft.is_in_place()) continue;
       recover(fmt::format("{}/{}", directory, name.substr(1, name.size() - kDraftTailBytes - 1)));
       remove_file(draft.path());
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it has just been committed, or it is another user's.
+    } catch (const Error&) {  // It has just been committed, or it is another user's.
     }
   }
 }

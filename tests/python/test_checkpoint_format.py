@@ -110,6 +110,24 @@ def test_slices_are_saved_and_restored(tmp_path):
     assert_same(in_tensorflow(read, prefix), {"table": TABLE})
 
 
+def ends_of_huge(tf, prefix):
+    reader = tf.train.NewCheckpointReader(prefix)
+    huge = reader.get_tensor("huge")
+    return huge.shape, huge[0], huge[-1], reader.get_tensor("later")
+
+
+@pytest.mark.skipif(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 12e9, reason="needs 12 GB of memory")
+def test_a_tensor_over_2_gb(tmp_path, session):
+    huge = np.zeros(2**31 + 5, np.uint8)
+    huge[0], huge[-1] = 1, 2
+    prefix, fed = str(tmp_path / "model"), tf.placeholder(tf.uint8)
+    session.run(tf.raw_ops.SaveV2(prefix, ["huge", "later"], ["", ""], [fed, 3]), {fed: huge})
+    for run in in_tensormill, in_tensorflow:
+        assert run(ends_of_huge, prefix) == (huge.shape, 1, 2, 3)
+    tf.train.remove_checkpoint(prefix)
+    assert not os.listdir(tmp_path)
+
+
 def describe(tf, prefix):
     reader = tf.train.NewCheckpointReader(prefix)
     dtypes = {name: dtype.name for name, dtype in reader.get_variable_to_dtype_map().items()}

@@ -18,7 +18,9 @@ def run_graph_def(tf, serialized, fetches):
 
 def constants(x, w):
     values = [True, -3, 2**40, 1.5, 1 + 2j, np.float16(0.1), np.uint8(200), np.uint32(2**31), np.uint64(2**63), b"\xff"]
-    return [tf.constant(np.array(a)) for v in values for a in (v, [v] * 3, [v, v * 0])] + [tf.constant(np.zeros((0, 2)))]
+    return [tf.constant(np.array(a)) for v in values for a in (v, [v] * 3, [v, v * 0])] + [
+        tf.constant(np.zeros((0, 2)))
+    ]
 
 
 def network(x, w):
@@ -54,7 +56,9 @@ def test_tensorflow_computes_the_same(session, build):
     fetches = [tensor.name for tensor in build(x, tf.Variable(X[:3] / 2))]
     session.run(tf.global_variables_initializer())
     serialized = session.graph.as_graph_def(add_shapes=True).SerializeToString()
-    for ours, theirs in zip(session.run(fetches, {x: X}), in_tensorflow(run_graph_def, serialized, fetches), strict=True):
+    for ours, theirs in zip(
+        session.run(fetches, {x: X}), in_tensorflow(run_graph_def, serialized, fetches), strict=True
+    ):
         if np.asarray(theirs).dtype == np.float32:
             np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6, strict=True)
         else:

@@ -1,6 +1,7 @@
 """What a Saver keeps, what it resumes from, and how it fails."""
 
 import os
+import resource
 import shutil
 import time
 
@@ -190,6 +191,22 @@ def test_a_failed_save_leaves_the_last_checkpoint(tmp_path):
     with pytest.raises(tf.errors.FailedPreconditionError, match="step"):
         uninitialised.saver.save(uninitialised.session, tmp_path / "model", 1)
     assert Program().resume(tmp_path) == 1
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_and_no_litter(tmp_path):
+    program = Program().save(tmp_path / "model", 1)
+    files = sorted(os.listdir(tmp_path))
+    program.step.load(2, program.session)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    for room in 2, 20:  # Too little for the data, and then for the index.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            with pytest.raises(tf.errors.ResourceExhaustedError, match="model-1"):
+                program.saver.save(program.session, tmp_path / "model", 1)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert sorted(os.listdir(tmp_path)) == files
+        assert Program().resume(tmp_path) == 1
 
 
 def test_mistakes_raise_what_tensorflow_raises(tmp_path):

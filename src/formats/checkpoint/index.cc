@@ -107,7 +107,7 @@ std::vector<std::string> stray_shards(const std::string& prefix, int shard_count
   for (const std::string& name : list_directory(directory_of(prefix))) {
     int shard = 0;
     int count = 0;
-    // NOLINTNEXTLINE(cert-err34-c): spelling the name again checks the numbers.
+    // Spelling the name again checks the numbers.
     if (name.starts_with(stem) && std::sscanf(name.c_str() + stem.size(), ".data-%5d-of-%5d", &shard, &count) == 2 &&
         name == shard_path(stem, shard, count) && count != shard_count) {
       paths.push_back(shard_path(prefix, shard, count));

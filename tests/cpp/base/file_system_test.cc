@@ -40,6 +40,17 @@ TEST_F(FileSystem, ADraftIsInvisibleUntilCommitted) {
   EXPECT_THAT(files(), ElementsAre("file"));
 }
 
+TEST_F(FileSystem, AFileThatCannotBeLinkedIsCopied) {
+  std::string elsewhere = "/dev/shm/tensormill-XXXXXX";  // Links do not cross file systems.
+  if (mkdtemp(elsewhere.data()) == nullptr) GTEST_SKIP() << "There is no second file system";
+  const std::string bytes = std::string(600'000, 'x') + "end";
+  replace_file(elsewhere + "/file", bytes);
+  overwrite("copy", "old");
+  duplicate_file(elsewhere + "/file", path("copy"));
+  std::filesystem::remove_all(elsewhere);
+  EXPECT_TRUE(contents("copy") == bytes);
+}
+
 TEST_F(FileSystem, SweepingTakesOnlyAbandonedDrafts) {
   overwrite(".dead.0123abcd.tensormill-draft", "");
   overwrite(".other", "");
