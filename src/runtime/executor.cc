@@ -84,11 +84,13 @@ class Executor {
         if (root.unfinished > 0) watchdog_.poll();
       }
     } catch (...) {
-      cancellation_.cancel(current_error());
-      while (!blocked_.empty()) {
-        for (const auto& call : take_completions(Watchdog::Clock::now() + std::chrono::hours(1))) blocked_.erase(call);
+      std::list<BlockedCall> answered = cancel_blocked_calls(current_error());
+      if (cancellation_.reason().code() != Code::kDeadlineExceeded) throw;
+      // A dequeue may have been served just as time ran out. If that ends the step, its element must not be lost.
+      for (BlockedCall& blocked : answered) {
+        if (!blocked.error) resume(blocked);
       }
-      throw;
+      if (root.unfinished > 0) throw;
     }
 
     std::vector<Tensor> results;
@@ -271,10 +273,23 @@ class Executor {
     for (const auto& entry : take_completions(ready_.empty() ? watchdog_.next_poll() : Watchdog::Clock::time_point())) {
       completed.splice(completed.end(), blocked_, entry);
     }
-    for (BlockedCall& blocked : completed) {
-      if (blocked.error) throw blocked.call.node().blame(*blocked.error);
-      blaming(blocked.call.node(), [&] { finish(blocked.work, blocked.call.accept(std::move(blocked.outputs))); });
+    for (BlockedCall& blocked : completed) resume(blocked);
+  }
+
+  void resume(BlockedCall& blocked) {
+    if (blocked.error) throw blocked.call.node().blame(*blocked.error);
+    blaming(blocked.call.node(), [&] { finish(blocked.work, blocked.call.accept(std::move(blocked.outputs))); });
+  }
+
+  std::list<BlockedCall> cancel_blocked_calls(Error reason) {
+    cancellation_.cancel(std::move(reason));
+    std::list<BlockedCall> answered;
+    while (!blocked_.empty()) {
+      for (const auto& entry : take_completions(Watchdog::Clock::now() + std::chrono::hours(1))) {
+        answered.splice(answered.end(), blocked_, entry);
+      }
     }
+    return answered;
   }
 
   Resources& resources_;

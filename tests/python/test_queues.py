@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -148,6 +149,24 @@ def test_a_dequeue_that_times_out_gives_back_what_it_took(session):
         session.run(queue.dequeue_many(3), options=briefly())
     queue.enqueue(3).run()
     assert queue.dequeue_many(3).eval().tolist() == [1, 2, 3]
+
+
+def test_timeouts_that_race_with_enqueues_lose_nothing(session, background):
+    queue, x = tf.FIFOQueue(-1, tf.int32, shapes=[()]), tf.placeholder(tf.int32, [])
+    put, take, close = queue.enqueue(x), queue.dequeue(), queue.close()
+
+    def produce():
+        for value in range(1000):
+            time.sleep(value % 20 / 10_000)
+            session.run(put, {x: value})
+        session.run(close)
+
+    producer, taken = background(produce), []
+    with pytest.raises(tf.errors.OutOfRangeError):
+        while not (producer.done() and producer.exception()):
+            with suppress(tf.errors.DeadlineExceededError):
+                taken.append(session.run(take, options=tf.RunOptions(timeout_in_ms=1)))
+    assert taken == list(range(1000))
 
 
 def test_an_enqueue_that_times_out_adds_nothing_later(session):
