@@ -18,6 +18,20 @@ Node& add_entrance(Graph& graph, FlowContext* context, const std::string& op, co
   return graph.add_node(std::move(spec));
 }
 
+// The variable that a tensor is an alias of, or null.
+const Node* variable_behind(Output value) {
+  while (value.node->op().role() != Role::kVariable) {
+    if (const Output outer = outer_value(value)) {
+      value = outer;
+    } else if ((value.is_ref() || value.node->op().role() == Role::kAlias) && !value.node->inputs().empty()) {
+      value = value.node->input(0);
+    } else {
+      return nullptr;
+    }
+  }
+  return value.node;
+}
+
 // The smallest tensor of the same dtype and static shape.
 Output filler_like(Output value) {
   if (value.dtype() == DType::kVariant) return empty_list(value.graph(), DType::kFloat32, {});
@@ -37,6 +51,19 @@ Output capture(FlowContext* context, Output value) {
 Output outer_value(Output value) {
   const auto* block = dynamic_cast<const Block*>(value.node->context());
   return block != nullptr ? block->outer_value(value) : Output{};
+}
+
+bool is_assigned_in_loop(Output value) {
+  // What an inner loop captures, those around it capture too.
+  const WhileLoop* outermost = nullptr;
+  for (FlowContext* context = value.node->context(); context != nullptr; context = context->parent()) {
+    const auto* block = dynamic_cast<LoopBlock*>(context);
+    if (block != nullptr && block->loop().node() != nullptr) outermost = &block->loop();
+  }
+  const Node* variable = outermost != nullptr ? variable_behind(value) : nullptr;
+  return variable != nullptr && std::ranges::any_of(outermost->node()->inputs(), [&](Output input) {
+           return input.is_ref() && variable_behind(input) == variable;
+         });
 }
 
 ContextScope::ContextScope(Graph& graph, FlowContext* context) : SavedScope(graph) {

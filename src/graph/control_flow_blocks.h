@@ -22,6 +22,9 @@ Output capture(FlowContext* context, Output value);
 // If `value` is the entrance of an outer tensor into a branch or loop, that tensor. Otherwise none.
 Output outer_value(Output value);
 
+// Whether `value` stands for a variable that a finished loop around it may assign.
+bool is_assigned_in_loop(Output value);
+
 // While it lasts, new nodes go into `context`, free of the thread's control dependencies.
 class ContextScope : public SavedScope {
  public:

@@ -44,8 +44,10 @@ class BackwardLoop {
 Output BackwardLoop::recall(Output value, const GradientSweep& sweep) {
   const Node& node = *value.node;
   if (!encloses(&forward_.body(), node.context())) return {};
-  if (const Output outer = outer_value(value)) return outer;
-  if (node.type() == "Identity" && node.control_inputs().empty()) return node.input(0);
+  if (!is_assigned_in_loop(value)) {
+    if (const Output outer = outer_value(value)) return outer;
+    if (node.type() == "Identity" && node.control_inputs().empty()) return node.input(0);
+  }
 
   const ContextScope scope(graph_, &backward_.body());
   if (node.type() == "Const") return constant(graph_, node.attr<Tensor>("value"));

@@ -5,10 +5,20 @@
 
 #include "graph/control_flow_blocks.h"
 #include "graph/control_flow_gradients.h"
+#include "graph/expression.h"
 #include "graph/gradient_sums.h"
 
 namespace tensormill {
 namespace {
+
+// The value that a node read from a variable. Only its dependencies decide that, so the snapshot has the same ones.
+Output snapshot_of_input(const Node& node, int index) {
+  const ContextScope scope(node.graph(), node.context());
+  scope->device = node.device();
+  scope->control_inputs = node.control_inputs();
+  for (const Output& input : node.inputs()) scope->control_inputs.push_back(apply("Identity", {input}).node);
+  return apply("Snapshot", {node.input(index)});
+}
 
 // A rule sees the forward node's own tensors. The context that it builds in brings them within reach.
 class RuleContext final : public Backprop {
@@ -16,10 +26,14 @@ class RuleContext final : public Backprop {
   RuleContext(Node& node, std::span<const Gradient> gradients, const GradientPaths& paths)
       : Backprop(node), forward_(node), gradients_(gradients), dense_(gradients.size()), paths_(paths) {}
 
-  Output input(int index) const override { return forward_.input(index); }
+  Output input(int index) const override {
+    const Output input = forward_.input(index);
+    return is_assigned_in_loop(input) ? snapshot_of_input(forward_, index) : input;
+  }
+
   Output output(int index) const override { return forward_.output(index); }
   const Gradient& raw_grad(int index) const override { return gradients_[index]; }
-  bool needs(int index) const override { return paths_.contains(input(index)); }
+  bool needs(int index) const override { return paths_.contains(forward_.input(index)); }
 
   Output grad(int index) override {
     if (!dense_[index]) dense_[index] = gradients_[index] ? dense(gradients_[index]) : zero_gradient(output(index));

@@ -222,6 +222,35 @@ def test_a_gradient_inside_a_loop_passes_through_branches_and_loops_outside_it(s
     assert_derivatives(function, [0.8 * sign, 0.6], order=1)
 
 
+@pytest.mark.parametrize(("reads_first", "expected"), [(True, 2 * 3 * 4), (False, 3 * 4 * 5)])
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_gradient_sees_what_a_variable_held_in_each_iteration(session, reads_first, expected, is_nested):
+    x, v = tf.constant(1.0), tf.Variable(2.0)
+
+    def step(_, y):
+        with tf.control_dependencies([] if reads_first else [v.assign_add(1.0)]):
+            y = repeat(tf, 1, lambda _, z: z * v, y) if is_nested else y * v
+        with tf.control_dependencies([v.assign_add(1.0)] if reads_first else []):
+            return tf.identity(y)
+
+    y = repeat(tf, 3, step, x)
+    session.run(v.initializer)
+    assert session.run([y, *tf.gradients(y, x)]) == [expected, expected]
+
+
+def test_a_gradient_takes_the_branches_that_a_changing_variable_chose(session):
+    x, flag = tf.constant(2.0), tf.Variable(True)
+
+    def step(_, y):
+        y = tf.cond(flag, lambda: y * y, lambda: 3 * y)
+        with tf.control_dependencies([flag.assign(~flag)]):
+            return tf.identity(y)
+
+    y = repeat(tf, 3, step, x)
+    session.run(flag.initializer)
+    assert session.run([y, *tf.gradients(y, x)]) == [9 * 2**4, 36 * 2**3]
+
+
 def test_training_inside_a_loop(session):
     w = tf.Variable(8.0)
 
