@@ -102,6 +102,11 @@ class Exporter {
     // TensorFlow's functions take a variable's value, never the variable.
     const bool in_function = enclosing_function(node.context()) != nullptr;
     proto.set_op(in_function && node.type() == "RefSwitch" ? "Switch" : node.type());
+    if (const std::string_view prefix = "_TensorList"; node.type().starts_with(prefix)) {
+      // TensorFlow's ZerosLike and AddN take lists too.
+      proto.set_op(node.type().substr(prefix.size()));
+      write_attr(DType::kVariant, (*proto.mutable_attr())["T"]);
+    }
     proto.set_device(node.device());
     for (const Output input : node.inputs()) proto.add_input(spell(input));
     for (const Node* control : node.control_inputs()) {

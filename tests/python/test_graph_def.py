@@ -50,7 +50,12 @@ def nested_loops_and_branch(x, w):
     return [y, *tf.gradients(y, [x, w])]
 
 
-@pytest.mark.parametrize("build", [constants, network, branch, loop, nested_loops_and_branch])
+def second_derivative(x, w):
+    _, y = tf.while_loop(lambda i, _: i < 3, lambda i, h: (i + 1, tf.cond(i > 0, lambda: h * x, lambda: h + 1)), (0, x))
+    return tf.gradients(tf.gradients(y, x), x)
+
+
+@pytest.mark.parametrize("build", [constants, network, branch, loop, nested_loops_and_branch, second_derivative])
 def test_tensorflow_computes_the_same(session, build):
     x = tf.placeholder(tf.float32, [None, 3], name="x")
     fetches = [tensor.name for tensor in build(x, tf.Variable(X[:3] / 2))]
