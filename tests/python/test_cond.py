@@ -147,6 +147,14 @@ def test_a_gradient_inside_a_branch_reaches_outer_variables(session):
     assert w.eval() == 0.75
 
 
+def test_a_variable_made_in_a_branch_is_initialized_whichever_runs(session):
+    tf.cond(tf.constant(False), lambda: tf.Variable(lambda: tf.ones([])), lambda: 2.0)
+    session.run(tf.global_variables_initializer())
+    assert session.run(tf.global_variables()) == [1]
+    with pytest.raises(ValueError, match="lambda"):
+        tf.cond(tf.constant(False), lambda: tf.Variable(tf.ones([])), lambda: 2.0)
+
+
 def test_the_other_branch_does_not_fail():
     index = tf.placeholder(tf.int32, [])
     y = tf.cond(index < 2, lambda: tf.gather([5, 6], index), lambda: -1)

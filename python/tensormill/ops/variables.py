@@ -70,6 +70,8 @@ class Variable:
         self.graph = graph_of([initial_value])
         with self.graph.as_default(), init_scope(), name_scope(name or "Variable") as scope:
             self.initial_value = _initial_tensor(initial_value, dtype)
+            if self.initial_value.op._node.is_in_branch_or_loop:
+                raise ValueError(f"{self.initial_value} is inside a cond or loop. Pass a lambda as the initial value.")
             if shape is None:
                 shape = self.initial_value.shape if validate_shape else TensorShape(None)
                 if validate_shape and not shape.is_fully_defined():
