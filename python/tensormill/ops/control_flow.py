@@ -138,10 +138,12 @@ def while_loop(
     if parallel_iterations < 1:
         raise TypeError("parallel_iterations must be a positive integer.")
 
-    def test(arguments: list[_core.Output]) -> Tensor:
+    final: Any = None  # What the body gave, whose structure the results take.
+
+    def test(arguments: Sequence[_core.Output]) -> Tensor:
         return convert_to_tensor(cond(*_pack(initial, arguments)))
 
-    def step(arguments: list[_core.Output]) -> list[Tensor]:
+    def step(arguments: Sequence[_core.Output]) -> list[Tensor]:
         nonlocal final
         result = body(*_pack(initial, arguments))
         if not isinstance(result, (list, builtins.tuple)) or (len(initial) == 1 and not fits(result)):
@@ -155,7 +157,7 @@ def while_loop(
         return len(result) == 1 and nest.is_nested(result[0]) == nest.is_nested(initial[0])
 
     with name_scope(name, "while", nest.flatten(loop_vars)) as scope:
-        initial = final = nest.map_structure(_as_leaf, loop_vars)
+        initial = nest.map_structure(_as_leaf, loop_vars)
         invariants = [] if shape_invariants is None else _flat_invariants(initial, shape_invariants)
         limit = None if maximum_iterations is None else convert_to_tensor(maximum_iterations, name="maximum_iterations")
         outputs = _core.while_loop(test, step, _flatten(initial), invariants, limit, parallel_iterations, scope)

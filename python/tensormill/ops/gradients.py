@@ -74,13 +74,13 @@ def _from_parts(graph: Graph, parts: _Parts) -> Gradient:
     return values if values is None or indices is None else IndexedSlices(values, indices, shape)
 
 
-def _rule_for(op: Operation) -> Callable[[list[_Parts]], list[_Parts]] | str | None:
+def _rule_for(op: Operation) -> Callable[[Sequence[_Parts]], list[_Parts]] | str | None:
     """A registered rule; the name of another op whose rule to borrow; or None for the op's own."""
     name = op.graph._gradient_overrides.get(op._node.id, op.type)
     if name not in _rules:
         return None if name == op.type else name
 
-    def apply(given: list[_Parts]) -> list[_Parts]:
+    def apply(given: Sequence[_Parts]) -> list[_Parts]:
         results = _as_list(_rules[name](op, *(_from_parts(op.graph, parts) for parts in given)))
         if len(results) != len(op.inputs):
             raise ValueError(f"The rule {name!r} gave {len(results)} gradients for the {len(op.inputs)} inputs of {op}")
@@ -124,7 +124,7 @@ def _hessian(gradient: Tensor, x: Tensor, options: dict[str, Any]) -> Tensor:
     flat = raw_ops.Reshape(gradient, [-1])
 
     def row(index: Tensor) -> Tensor:
-        [second] = gradients(raw_ops.GatherV2(flat, index, 0), x, unconnected_gradients="zero", **options)
+        [second] = gradients(raw_ops.GatherV2(flat, index, 0), x, **options)
         return convert_to_tensor(second)
 
     rows = map_fn(row, raw_ops.Range(0, raw_ops.Size(x), 1), dtype=x.dtype.base_dtype)
@@ -142,7 +142,10 @@ def hessians(
     aggregation_method: int | None = None,
 ) -> Sequence[Tensor]:
     """The second derivatives of `sum(ys)` by each x, with shape `x.shape + x.shape`."""
-    options = {"colocate_gradients_with_ops": colocate_gradients_with_ops}
+    options: dict[str, Any] = {
+        "colocate_gradients_with_ops": colocate_gradients_with_ops,
+        "unconnected_gradients": "zero",
+    }
     with name_scope(name, "hessians", _as_list(ys)):
         xs = [convert_to_tensor(x, as_ref=True) for x in _as_list(xs)]
         firsts = gradients(ys, xs, **options)
