@@ -13,7 +13,7 @@ Value lower_segment_sum(Lowering& op) {
   const Value& data = op.input(0);
   const Value& ids = op.input(1);
   const int64_t count = op.output_dims()[0];
-  const Value base = zeros(op.builder(), data.dtype(), op.output_dims());
+  Value base = zeros(op.builder(), data.dtype(), op.output_dims());
   if (count == 0) {
     check(ids < 0, "segment_ids holds {}, but there are no segments", {ids});
     return base;

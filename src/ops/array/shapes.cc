@@ -40,7 +40,7 @@ Shape reshaped_shape(const Inference& op) {
   if (wildcards > 1) throw invalid_argument("Only one dimension may be -1");
   Dims dims;
   for (const std::optional<int64_t> extent : *requested) dims.push_back(extent.value_or(kUnknown));
-  const Shape partial = dims;
+  Shape partial = dims;
 
   const Shape& input = op.input(0);
   const auto open = std::ranges::count(dims, kUnknown);

@@ -30,7 +30,7 @@ Value lower_inverse(Lowering& op) {
 
 Shape broadcast_shape(const Inference& op) {
   const Shape& input = op.input(0);
-  const Shape target = op.shape_value(1);
+  Shape target = op.shape_value(1);
   if (!input.has_rank() || !target.has_rank()) return target;
   Dims dims = target.dims();
   bool fits = input.rank() <= target.rank();
