@@ -127,6 +127,14 @@ def test_a_preferred_dtype_is_used_if_it_can_be():
     assert tf.convert_to_tensor(1.5, preferred_dtype=tf.int32).dtype == tf.float32
 
 
+def test_a_list_of_tensors_is_cast_only_on_request(session):
+    narrow, wide = tf.constant(1), tf.constant(2, tf.int64)
+    packed = tf.convert_to_tensor([[narrow, 2**40], [wide, 3]], tf.int64)
+    assert packed.eval().tolist() == [[1, 2**40], [2, 3]]
+    with pytest.raises(TypeError, match="int64 to int32"):
+        tf.convert_to_tensor([[narrow], [wide]])
+
+
 def test_lists_that_hold_tensors_are_packed(session):
     x = tf.placeholder(tf.float64, [])
     packed = tf.convert_to_tensor([[x, 1], [2, 3]])

@@ -77,11 +77,19 @@ def constant(
     return get_default_graph().add_operation("Const", [], attrs, name).outputs[0]
 
 
-def _pack(values: list[Any] | tuple[Any, ...], first: Any, dtype: DType | None, name: str) -> Tensor:
+def _pack(value: Any, dtype: DType, casts: bool, name: str) -> Tensor:
+    """Nested lists as one tensor. Tensors of another dtype among them are an error, unless it `casts` them."""
+    first = first_tensor(value)
+    if first is None or (first is value and first.dtype.base_dtype is dtype):
+        return convert_to_tensor(value, dtype, name)
     with name_scope(name, values=[first]) as scope:
-        dtype = dtype or first.dtype.base_dtype
-        items = [convert_to_tensor(value, dtype, str(index)) for index, value in enumerate(values)]
-        return get_default_graph().add_operation("Pack", items, {"N": len(items)}, scope).outputs[0]
+        if first is not value:
+            op, inputs, attrs = "Pack", [_pack(item, dtype, casts, str(i)) for i, item in enumerate(value)], {}
+        elif casts:
+            op, inputs, attrs = "Cast", [convert_to_tensor(value)], {"DstT": dtype.as_datatype_enum}
+        else:
+            raise TypeError(f"Cannot convert a list containing a tensor of dtype {value.dtype.name} to {dtype.name}")
+        return get_default_graph().add_operation(op, inputs, attrs, scope).outputs[0]
 
 
 def _convert(value: Any, dtype: DType | None, name: str | None, as_ref: bool) -> Tensor:
@@ -93,7 +101,8 @@ def _convert(value: Any, dtype: DType | None, name: str | None, as_ref: bool) ->
     if isinstance(value, Operation):
         raise TypeError(f"Can't convert Operation {value.name!r} to Tensor")
     if isinstance(value, (list, tuple)) and (first := first_tensor(value)) is not None:
-        return _pack(value, first, dtype, name or "packed")
+        inferred = first.dtype.base_dtype
+        return _pack(value, dtype or inferred, dtype not in (None, inferred), name or "packed")
     return constant(value, dtype, name=name)
 
 
@@ -107,7 +116,7 @@ def convert_to_tensor(
     *,
     as_ref: bool = False,
 ) -> Tensor:
-    """`value` as a tensor of `dtype`; or, with none, of `preferred_dtype` if it can be. Tensors are never cast."""
+    """`value` as a tensor of `dtype`; or, with none, of `preferred_dtype` if it can be. Only lists are cast."""
     if dtype is not None:
         dtype = dtypes.as_dtype(dtype).base_dtype
     preferred = dtype_hint if preferred_dtype is None else preferred_dtype
