@@ -1,4 +1,5 @@
 // Arithmetic on two arrays, with NumPy's broadcasting.
+#include "compiler/builder.h"
 #include "ops/math/elementwise.h"
 
 namespace tensormill::ops {
@@ -117,12 +118,26 @@ void define_divisions(OpRegistry& registry) {
   binary(registry, "TruncateMod", kFloatTypes | kIndexTypes).lower(formula(remainder));
 }
 
+// The commonest powers, written out: the general function costs as much as a logarithm and an exponential.
+Value cheap_power(const Value& x, double exponent) {
+  if (exponent == -0.5) return 1 / cheap_power(x, 0.5);
+  if (exponent < 0) return cheap_power(1 / x, -exponent);
+  if (exponent == 0.5) return select(equal(x, -kInfinity), kInfinity, abs(sqrt(x)));
+  if (exponent != 1 && exponent != 2 && exponent != 3 && exponent != 4) return {};
+  return exponent == 1 ? x : cheap_power(x, exponent - 1) * x;
+}
+
+Value power(const Value& x, const Value& y) {
+  if (is_integer(y) && x.size() > 0) check(y >= 0, "Integers to negative integer powers are not allowed");
+  if (kFloatTypes.contains(y.dtype()) && y.rank() == 0 && y.builder().is_static(y)) {
+    if (Value result = cheap_power(x, y.builder().evaluate(y).number())) return result;
+  }
+  return pow(x, y);
+}
+
 void define_power(OpRegistry& registry) {
   binary(registry, "Pow", kInexactTypes | kSignedIntegerTypes)
-      .lower(formula([](const Value& x, const Value& y) {
-        if (is_integer(y) && x.size() > 0) check(y >= 0, "Integers to negative integer powers are not allowed");
-        return pow(x, y);
-      }))
+      .lower(formula(power))
       .gradient(broadcast_partials({
           [](Backprop& op) { return op.grad() * op.input(1) * apply("Pow", {op.input(0), op.input(1) - 1}); },
           [](Backprop& op) {  // Zero where the base has no logarithm.

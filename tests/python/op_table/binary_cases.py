@@ -67,6 +67,7 @@ for name, dtype in itertools.product(DIVISIONS, [np.int32, np.int64]):
 
 SIGNED = np.array([-7.5, -3, -0.25, 0, 0.25, 3, 7.5], np.float32)
 PAIRS = every_pair(extremes(), extremes())
+POWERS = [0, 1, 2, 3, 4, 5, -1, -2, 0.5, -0.5, 1.5]
 LOWEST = np.iinfo(np.int32).min
 
 with np.errstate(all="ignore"):
@@ -89,8 +90,8 @@ CASES += [
     Case("div_no_nan zeros", call("div_no_nan"), *every_pair(SIGNED, SIGNED)),
     Case("multiply_no_nan zeros", call("math.multiply_no_nan"), *every_pair(extremes(), SIGNED), order=0),
     Case("pow of any sign", call("pow"), *every_pair(SIGNED, np.float32([2, 3])), order=1),
-    Case("pow by constants", lambda tf, x: [x**power for power in (1, 2, 3, -1, 0.5, -0.5)], uniform(11)),
-    Case("pow extremes by constants", lambda tf, x: [x**n for n in (0, 1, 2, 3, -1)], extremes(), order=0, atol=2e-38),
+    Case("pow by constants", lambda tf, x: [x**power for power in POWERS], uniform(11)),
+    Case("pow extremes by constants", lambda tf, x: [x**n for n in POWERS], extremes(), order=0, atol=2e-38),
     Case("pow integers", call("pow"), *every_pair(integers(6), np.int32([0, 1, 2, 5, 31]))),
     Case("pow by a negative integer", call("pow"), integers(3), np.int32([1, -1, 2]), fails=True),
     Case(
@@ -143,7 +144,8 @@ CASES += [
 
 for name in "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lt", "le", "gt", "ge":
 
-    def each_way(tf, x, y, apply=getattr(operator, name)):
+    def each_way(tf, x, y, name=name):
+        apply = getattr(operator, name)
         return apply(x, y), apply(x, 3), apply(3, y), apply(np.arange(1, 4).astype(y.dtype.name), y)
 
     CASES += [
