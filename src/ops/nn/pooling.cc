@@ -16,6 +16,16 @@ Windows pooling_windows(const OpContext& op, const Shape& images) {
   return slide(op, images, spatial_attr(op, "ksize"));
 }
 
+// Without the taps that see only padding in every position, a window needs less padding than the images' own size.
+Windows trimmed(Windows windows) {
+  for (ir::Window& window : windows) {
+    const int64_t padding = std::min(window.padding, std::max<int64_t>(window.output - 1, 0) * window.stride);
+    window.taps = std::min(window.taps - (window.padding - padding), std::max<int64_t>(window.input + padding, 1));
+    window.padding = padding;
+  }
+  return windows;
+}
+
 // The padding that the last window reaches.
 int64_t padding_after(const ir::Window& window) {
   return std::max<int64_t>((window.output - 1) * window.stride + window.taps - window.padding - window.input, 0);
@@ -38,7 +48,7 @@ class Pool {
   using BlockFormula = absl::FunctionRef<Value(const Block&)>;
 
   Pool(const Lowering& op, const Dims& images)
-      : op_(op), images_(to_channels_last(op, images).dims()), windows_(pooling_windows(op, images_)) {
+      : op_(op), images_(to_channels_last(op, images).dims()), windows_(trimmed(pooling_windows(op, images_))) {
     const auto [rows, columns] = windows_;
     before_ = {0, rows.padding, columns.padding, 0};
     after_ = {0, padding_after(rows), padding_after(columns), 0};

@@ -117,6 +117,9 @@ for name in "max_pool", "avg_pool":
         Case(f"{name} float16", f, normal(1, 3, 3, 2, dtype=np.float16), order=1),
         Case(f"{name} empty batch", f, normal(0, 4, 4, 2), order=0),
         Case(f"{name} wider than its input", call(pool, 9, 1, "SAME"), normal(1, 2, 3, 2)),
+        Case(f"{name} absurdly wide", call(pool, 10**9, 1, "SAME"), normal(1, 2, 3, 2), order=1,
+             reference=call(pool, 5, 1, "SAME")),
+        Case(f"{name} of no pixel", f, normal(2, 0, 4, 2), order=0),
         Case(f"{name} channels first", call(pool, [3, 2], [2, 1], "SAME", "NCHW"), normal(2, 3, 5, 6),
              reference=channels_first(call(pool, [3, 2], [2, 1], "SAME"))),
         Case(f"{name} of rank 2", f, normal(4, 4), fails=True, static=True),
@@ -135,18 +138,32 @@ MAX_GRAD_GRAD = raw("MaxPoolGradGrad", "orig_input", "orig_output", "grad", **WI
 AVG_GRAD = raw("AvgPoolGrad", "orig_input_shape", "grad", **WINDOW)
 IMAGES = normal(1, 4, 4, 2)
 POOLED = IMAGES.reshape(1, 2, 2, 2, 2, 2).max((2, 4))
-HOPELESS = np.full((1, 1, 1, 1), -np.inf, np.float32)
 
 
-def pool_and_gradient(tf, x):
-    pooled = tf.nn.max_pool(x, 3, 1, "SAME")
-    return pooled, tf.gradients(pooled, x)[0]
+def with_gradient(pool):
+    return lambda tf, x: (pool(tf, x), tf.gradients(pool(tf, x), x)[0])
+
+
+def column(*values):
+    return np.float32(values).reshape(1, -1, 1, 1)
 
 
 CASES += [
     Case("max_pool int32", call("nn.max_pool", 3, 2, "SAME"), extremes(np.int32).reshape(1, -1, 1, 1)),
     Case("max_pool uint8", call("nn.max_pool", 3, 2, "SAME"), integers(1, 5, 5, 2, low=0, dtype=np.uint8)),
-    Case("max_pool's padding never wins", pool_and_gradient, HOPELESS, expected=(HOPELESS, np.ones_like(HOPELESS))),
+    Case(
+        "max_pool's padding never wins",
+        with_gradient(call("nn.max_pool", 3, 1, "SAME")),
+        column(-np.inf),
+        expected=(column(-np.inf), column(1)),
+    ),
+    # TensorFlow's gradient divides by five rows where its mean divides by four.
+    Case(
+        "avg_pool's gradient past both ends",
+        with_gradient(call("nn.avg_pool", [6, 1], [3, 1], "SAME")),
+        column(1, 2, 3, 4, 5),
+        expected=(column(2.5, 3.5), column(0.25, 0.5, 0.5, 0.5, 0.25)),
+    ),
     Case("MaxPoolGrad mismatch", MAX_GRAD, IMAGES, POOLED, normal(1, 2, 1, 2), fails=True),
     Case("MaxPoolGradGrad", MAX_GRAD_GRAD, IMAGES, POOLED, normal(1, 4, 4, 2, seed=1), order=1),
     Case("MaxPoolGradGrad mismatch", MAX_GRAD_GRAD, IMAGES, POOLED, POOLED, fails=True),
