@@ -5,7 +5,8 @@
 
 from __future__ import annotations
 
-import typing  # Not its names: there is an op called Any.
+from collections.abc import Callable
+from typing import Any as _Any  # There is an op of that name.
 
 from tensormill import _core
 from tensormill.framework.exports import namespace
@@ -14,7 +15,7 @@ from tensormill.framework.op_function import OpFunction
 namespace("raw_ops")
 
 
-def __getattr__(name: str) -> typing.Callable[..., typing.Any]:
+def __getattr__(name: str) -> Callable[..., _Any]:
     definition = _core.find_op(name)
     if definition is None:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -73,7 +73,7 @@ def sparse_softmax_cross_entropy_with_logits(
         labels, logits = convert_to_tensor(labels), convert_to_tensor(logits)
         if logits.shape.rank == 2:
             return raw_ops.SparseSoftmaxCrossEntropyWithLogits(logits, labels).loss
-        # Flattening would hide labels of the right count and the wrong shape. AddN, which does not broadcast, sees them.
+        # Flattening would hide labels of the right count and the wrong shape. AddN does not broadcast: it sees them.
         labels = raw_ops.AddN([labels, raw_ops.Fill(raw_ops.Shape(logits)[:-1], convert_to_tensor(0, labels.dtype))])
         loss = raw_ops.SparseSoftmaxCrossEntropyWithLogits(_as_rows(logits), raw_ops.Reshape(labels, [-1])).loss
         return raw_ops.Reshape(loss, raw_ops.Shape(labels))

@@ -21,72 +21,72 @@ class Binary(Protocol):
     def __call__(self, x: Any, y: Any, name: str | None = None) -> Tensor: ...
 
 
-def _publish(function: Any, op: str, name: str, aliases: Iterable[str]) -> Any:
-    function.__name__ = function.__qualname__ = name
+def _publish(function: Any, op: str, names: tuple[str, ...]) -> Any:
+    function.__name__ = function.__qualname__ = names[0].removeprefix("math.")
     function.__doc__ = f"Applies {op} to each element."
-    return export(f"math.{name}", name, *aliases)(function)
+    return export(*names)(function)
 
 
-def _unary(op: str, public_name: str, *aliases: str) -> Unary:
+def _unary(op: str, *names: str) -> Unary:
     def function(x: Any, name: str | None = None) -> Tensor:
         return getattr(raw_ops, op)(x, name=name)
 
-    return _publish(function, op, public_name, aliases)
+    return _publish(function, op, names)
 
 
-def _binary(op: str, public_name: str, *aliases: str, node_name: str | None = None) -> Binary:
+def _binary(op: str, *names: str, node_name: str | None = None) -> Binary:
     def function(x: Any, y: Any, name: str | None = None) -> Tensor:
         return getattr(raw_ops, op)(x, y, name=name or node_name)
 
-    return _publish(function, op, public_name, aliases)
+    return _publish(function, op, names)
 
 
-abs = _unary("Abs", "abs")
-ceil = _unary("Ceil", "ceil")
-cos = _unary("Cos", "cos")
-erf = _unary("Erf", "erf")
-exp = _unary("Exp", "exp")
-expm1 = _unary("Expm1", "expm1")
-floor = _unary("Floor", "floor")
-is_finite = _unary("IsFinite", "is_finite", "debugging.is_finite")
-is_inf = _unary("IsInf", "is_inf", "debugging.is_inf")
-is_nan = _unary("IsNan", "is_nan", "debugging.is_nan")
-log = _unary("Log", "log")
-log1p = _unary("Log1p", "log1p")
-logical_not = _unary("LogicalNot", "logical_not")
-negative = _unary("Neg", "negative")
-reciprocal = _unary("Reciprocal", "reciprocal")
-rint = _unary("Rint", "rint")
-rsqrt = _unary("Rsqrt", "rsqrt")
-sigmoid = _unary("Sigmoid", "sigmoid", "nn.sigmoid")
-sign = _unary("Sign", "sign")
-sin = _unary("Sin", "sin")
-sqrt = _unary("Sqrt", "sqrt")
-square = _unary("Square", "square")
-tan = _unary("Tan", "tan")
-tanh = _unary("Tanh", "tanh", "nn.tanh")
+abs = _unary("Abs", "math.abs", "abs")
+ceil = _unary("Ceil", "math.ceil", "ceil")
+cos = _unary("Cos", "math.cos", "cos")
+erf = _unary("Erf", "math.erf", "erf")
+exp = _unary("Exp", "math.exp", "exp")
+expm1 = _unary("Expm1", "math.expm1", "expm1")
+floor = _unary("Floor", "math.floor", "floor")
+is_finite = _unary("IsFinite", "math.is_finite", "is_finite", "debugging.is_finite")
+is_inf = _unary("IsInf", "math.is_inf", "is_inf", "debugging.is_inf")
+is_nan = _unary("IsNan", "math.is_nan", "is_nan", "debugging.is_nan")
+log = _unary("Log", "math.log", "log")
+log1p = _unary("Log1p", "math.log1p", "log1p")
+logical_not = _unary("LogicalNot", "math.logical_not", "logical_not")
+negative = _unary("Neg", "math.negative", "negative")
+reciprocal = _unary("Reciprocal", "math.reciprocal", "reciprocal")
+rint = _unary("Rint", "math.rint", "rint")
+rsqrt = _unary("Rsqrt", "math.rsqrt", "rsqrt")
+sigmoid = _unary("Sigmoid", "math.sigmoid", "sigmoid", "nn.sigmoid")
+sign = _unary("Sign", "math.sign", "sign")
+sin = _unary("Sin", "math.sin", "sin")
+sqrt = _unary("Sqrt", "math.sqrt", "sqrt")
+square = _unary("Square", "math.square", "square")
+tan = _unary("Tan", "math.tan", "tan")
+tanh = _unary("Tanh", "math.tanh", "tanh", "nn.tanh")
 
-add = _binary("Add", "add")
-divide_no_nan = _binary("DivNoNan", "divide_no_nan", "div_no_nan", node_name="div_no_nan")
-equal = _binary("Equal", "equal")
+add = _binary("Add", "math.add", "add")
+divide_no_nan = _binary("DivNoNan", "math.divide_no_nan", "div_no_nan", node_name="div_no_nan")
+equal = _binary("Equal", "math.equal", "equal")
 floor_div = _binary("FloorDiv", "floor_div")
-floordiv = _binary("FloorDiv", "floordiv", node_name="floordiv")
-floormod = _binary("FloorMod", "floormod", "math.mod", "mod")
-greater = _binary("Greater", "greater")
-greater_equal = _binary("GreaterEqual", "greater_equal")
-less = _binary("Less", "less")
-less_equal = _binary("LessEqual", "less_equal")
-logical_and = _binary("LogicalAnd", "logical_and")
-logical_or = _binary("LogicalOr", "logical_or")
-maximum = _binary("Maximum", "maximum")
-minimum = _binary("Minimum", "minimum")
-multiply = _binary("Mul", "multiply")
-multiply_no_nan = _binary("MulNoNan", "multiply_no_nan", node_name="multiply_no_nan")
-not_equal = _binary("NotEqual", "not_equal")
-pow = _binary("Pow", "pow")
+floordiv = _binary("FloorDiv", "math.floordiv", "floordiv", node_name="floordiv")
+floormod = _binary("FloorMod", "math.floormod", "floormod", "math.mod", "mod")
+greater = _binary("Greater", "math.greater", "greater")
+greater_equal = _binary("GreaterEqual", "math.greater_equal", "greater_equal")
+less = _binary("Less", "math.less", "less")
+less_equal = _binary("LessEqual", "math.less_equal", "less_equal")
+logical_and = _binary("LogicalAnd", "math.logical_and", "logical_and")
+logical_or = _binary("LogicalOr", "math.logical_or", "logical_or")
+maximum = _binary("Maximum", "math.maximum", "maximum")
+minimum = _binary("Minimum", "math.minimum", "minimum")
+multiply = _binary("Mul", "math.multiply", "multiply")
+multiply_no_nan = _binary("MulNoNan", "math.multiply_no_nan", node_name="multiply_no_nan")
+not_equal = _binary("NotEqual", "math.not_equal", "not_equal")
+pow = _binary("Pow", "math.pow", "pow")
 realdiv = _binary("RealDiv", "realdiv")
-squared_difference = _binary("SquaredDifference", "squared_difference")
-subtract = _binary("Sub", "subtract")
+squared_difference = _binary("SquaredDifference", "math.squared_difference", "squared_difference")
+subtract = _binary("Sub", "math.subtract", "subtract")
 truncatediv = _binary("TruncateDiv", "truncatediv")
 truncatemod = _binary("TruncateMod", "truncatemod")
 

@@ -36,7 +36,7 @@ for _name, _function in {
 }.items():
     _attach_binary(_name, _function)
 
-for _name, _function in {
+for _name, _method in {
     "neg": math.negative,
     "abs": math.abs,
     "invert": math.logical_not,
@@ -46,4 +46,4 @@ for _name, _function in {
     "ge": math.greater_equal,
     "getitem": array.slice_with,
 }.items():
-    setattr(Tensor, f"__{_name}__", _function)
+    setattr(Tensor, f"__{_name}__", _method)
