@@ -46,7 +46,7 @@ class Case:
 
 
 def call(path, *args, **kwargs):
-    """A case's function: `call("nn.softmax", axis=0)` passes the tensors, and then these arguments, to tf.nn.softmax."""
+    """A case's function: `call("nn.softmax", axis=0)` passes the tensors and these arguments to tf.nn.softmax."""
 
     def function(tf, *tensors):
         target = tf

@@ -65,7 +65,7 @@ for name in "softmax", "log_softmax":
 
 
 def loss(name, **options):
-    return lambda tf, logits, labels: getattr(tf.nn, f"{name}")(logits=logits, labels=labels, **options)
+    return lambda tf, logits, labels: getattr(tf.nn, name)(logits=logits, labels=labels, **options)
 
 
 def distributions(*shape, axis=-1):
@@ -101,7 +101,8 @@ CASES += [
     Case("cross entropy integer labels", DENSE, normal(3, 3), np.eye(3, dtype=np.int32)),
     Case("cross entropy broadcasts", RAW_DENSE, normal(4, 3), distributions(1, 3), order=0, static=True),
     Case("cross entropy mismatch", DENSE, normal(4, 3), normal(4, 2), fails=True),
-    Case("cross entropy by position", call("nn.softmax_cross_entropy_with_logits"), normal(3), normal(3), fails="ValueError"),
+    Case("cross entropy by position", call("nn.softmax_cross_entropy_with_logits"), normal(3), normal(3),
+         fails="ValueError"),
     Case("sparse cross entropy", SPARSE, normal(7, 10), integers(7, low=0)),
     Case("sparse three axes", SPARSE, normal(2, 3, 10, dtype=float), integers(2, 3, low=0, dtype=np.int64), order=1),
     Case("sparse vector", SPARSE, normal(5), np.int32(3), order=1),
@@ -147,7 +148,7 @@ CASES += [
     Case("moments float16", call("nn.moments", [0]), normal(33, 2, dtype=np.float16), order=1),
     Case("batch_normalization", batch_normalization, normal(3, 5, 7), normal(7), uniform(7), rtol=1e-4),
     Case("zero_fraction", call("nn.zero_fraction"), integers(7, 9, low=0, high=3)),
-    Case("dropout", call("nn.dropout", 0.75, seed=3), normal(7, 19), order=0),
+    Case("dropout", call("nn.dropout", 0.75, seed=3), normal(7, 19), order=1),
     Case(
         "dropout fed rate",
         lambda tf, x, rate: tf.nn.dropout(x, rate=rate, seed=3),
@@ -155,7 +156,7 @@ CASES += [
         np.float32(0.4),
         order=0,
     ),
-    Case("dropout of rows", call("nn.dropout", 0.5, [7, 1], seed=3), normal(7, 19), order=0),
+    Case("dropout of rows", call("nn.dropout", 0.5, [7, 1], seed=3), normal(7, 19), order=1),
     Case("dropout of nothing", call("nn.dropout", 1.0), normal(7)),
     Case("dropout of everything", call("nn.dropout", 0.0), normal(7), fails=True),
     Case("dropout of integers", call("nn.dropout", 0.5), integers(7), fails=True),

@@ -140,4 +140,5 @@ def test_every_op_is_in_the_table():
     for file, ops in TESTED_ELSEWHERE.items():
         assert (HERE.parent / file).exists(), file
         reached.update(ops)
-    assert sorted(set(dir(tensormill.raw_ops)) - reached) == []
+    missing = sorted(set(dir(tensormill.raw_ops)) - reached)
+    assert not missing, f"No case reaches {', '.join(missing)}"

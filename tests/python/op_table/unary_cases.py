@@ -64,8 +64,11 @@ CASES += [
     Case("cast complex", lambda tf, x: tf.cast(tf.cast(x, tf.complex128), tf.float32), COMPLEX),
     Case("cast truncating", raw("Cast", "x", DstT="bfloat16", Truncate=True), normal(40), order=0, rtol=0),
     Case("cast truncating float64", raw("Cast", "x", DstT="float32", Truncate=True), normal(9, dtype=float), rtol=0),
-    Case("round integers", lambda tf, x: (tf.round(x), tf.raw_ops.Round(x=x) * 0), integers(4)),
+    Case(
+        "round integers", lambda tf, x: (tf.round(x), tf.raw_ops.Round(x=x)), integers(4), expected=(integers(4),) * 2
+    ),
     Case("logical_not", call("logical_not"), booleans(3, 11)),
+    Case("complex gradient", lambda tf, x: tf.gradients(tf.exp(x), x, x), COMPLEX, fails="UnimplementedError"),
     Case("sqrt of integers", call("sqrt"), integers(3), fails=True),
     Case("negative of bool", call("negative"), booleans(3), fails=True),
 ]

@@ -1,0 +1,55 @@
+"""Arrays large enough to be split among threads, with extents that leave every vector loop a tail."""
+
+import numpy as np
+
+from op_table.case import Case, call, integers, normal, uniform
+
+
+def large(name, function, *inputs, order=1):
+    """In float64 TensorFlow's long sums are accurate enough to compare with."""
+    return Case(name, function, *inputs, order=order, rtol=1e-9)
+
+
+def doubles(*shape, seed=0):
+    return normal(*shape, dtype=np.float64, seed=seed)
+
+
+def layer_norm(tf, x, scale):
+    return tf.nn.batch_normalization(x, *tf.nn.moments(x, [-1], keep_dims=True), None, scale, 1e-5)
+
+
+def convolutional_layer(tf, x, filter, bias):
+    return tf.nn.max_pool(tf.nn.relu(tf.nn.conv2d(x, filter, 1, "SAME") + bias), 2, 2, "SAME")
+
+
+def classifier(tf, x, weights, labels):
+    return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(logits=x @ weights, labels=labels))
+
+
+CASES = [
+    large(f"{name} over {axes}", call(name, axes), doubles(67, 131, 37))
+    for name in ("reduce_sum", "reduce_max")
+    for axes in (None, 0, 1, 2, (0, 1), (0, 2))
+]
+
+CASES += [
+    large("narrow broadcast", call("multiply"), doubles(100_003, 3), doubles(3)),
+    large("outer broadcast", call("subtract"), doubles(523, 1), doubles(611)),
+    large("argmax with ties", call("argmax", 1), integers(301, 1009)),
+    large("argmin of columns", call("argmin", 0), normal(100_003, 3)),
+    large("softmax", call("nn.softmax"), doubles(301, 1009)),
+    large("layer norm", layer_norm, doubles(2003, 129), doubles(129)),
+    large("cumsum", call("cumsum", 1), doubles(301, 1009)),
+    large("overlapping max_pool", call("nn.max_pool", 3, 2, "SAME"), doubles(5, 55, 57, 19)),
+    large("overlapping avg_pool", call("nn.avg_pool", 5, 1, "SAME"), doubles(5, 55, 57, 19)),
+    large("convolutional layer", convolutional_layer, doubles(9, 28, 28, 3), doubles(5, 5, 3, 33), doubles(33)),
+    large("classifier", classifier, doubles(3001, 131), doubles(131, 10), integers(3001, low=0)),
+    Case("float32 functions", lambda tf, x: (tf.exp(x), tf.log(x), tf.tanh(x), tf.sin(x)), uniform(300_007), order=0),
+    Case(
+        "one zero among many divisors",
+        call("floor_div"),
+        np.int32(1),
+        np.arange(-300_000, 7, dtype=np.int32)[::-1],
+        fails=True,
+    ),
+]
