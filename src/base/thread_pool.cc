@@ -33,6 +33,16 @@ void relax(int spins) {
 #endif
 }
 
+// Linux may wake a worker on its caller's core, and leave the two to take turns there for a tenth of a second while
+// another core idles. This moves the thread without pinning it.
+void leave_core(int core) {
+  cpu_set_t allowed;
+  if (core < 0 || core >= CPU_SETSIZE || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 int available_cores() {
   cpu_set_t affinity;
   int64_t cores = sched_getaffinity(0, sizeof affinity, &affinity) == 0 ? CPU_COUNT(&affinity) : 1;
@@ -55,6 +65,7 @@ class ThreadPool {
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
     if (!std::exchange(started_, true)) start_workers();
     task_ = &task;
+    callers_core_.store(sched_getcpu(), std::memory_order_relaxed);
     const int64_t threads = std::ssize(shares_);
     for (int64_t i = 0; i < threads; ++i) {
       shares_[i].next.store((count * i + threads - 1) / threads, std::memory_order_relaxed);
@@ -102,6 +113,7 @@ class ThreadPool {
     const FlushDenormals flush;
     for (uint32_t seen = 0;;) {
       seen = await_generation_after(seen);
+      if (const int core = sched_getcpu(); core == callers_core_.load(std::memory_order_relaxed)) leave_core(core);
       uint32_t door = door_.load(std::memory_order_relaxed);
       while ((door & kOpen) != 0 && !door_.compare_exchange_weak(door, door + 1, std::memory_order_acquire)) {
       }
@@ -143,6 +155,7 @@ class ThreadPool {
   std::atomic<uint32_t> generation_;  // Counts the loops, and is what workers wait on.
   std::atomic<uint32_t> door_;        // kOpen while workers may come in, plus the number inside.
   std::atomic<int> sleepers_;
+  std::atomic<int> callers_core_;
   std::atomic<bool> busy_;
   std::atomic<bool> failed_;
   std::exception_ptr failure_;

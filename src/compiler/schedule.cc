@@ -75,7 +75,7 @@ class Scheduler {
   }
 
   LoopNest loop_nest(const Group& group) {
-    nest_ = {.extents = group.extents};
+    nest_ = {.extents = group.extents, .origin = program_[group.members.back()].origin};
     if (nest_.extents.size() < kLeastRank)
       nest_.extents.insert(nest_.extents.begin(), kLeastRank - group.extents.size(), 1);
     nest_.kernel.rank = static_cast<int>(nest_.extents.size());

@@ -38,6 +38,7 @@ struct LoopNest {
   Kernel kernel;
   Dims extents;
   std::vector<Access> accesses;  // In the order of the kernel's statements.
+  int origin = -1;               // That of its last instruction.
 
   // One loop may be cut into parts that run at once.
   int parts = 1;

@@ -3,9 +3,11 @@
 
 #include <absl/functional/function_ref.h>
 
+#include <chrono>
 #include <memory>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "base/tensor.h"
 #include "compiler/program.h"
@@ -13,15 +15,32 @@
 
 namespace tensormill {
 
+// How the caller follows a run.
+struct Monitor {
+  using Clock = std::chrono::system_clock;
+
+  struct Span {
+    int origin;
+    Clock::time_point begin;
+    Clock::time_point end;
+  };
+
+  // May be called between long calls that come before the first update. It throws to end the run.
+  absl::FunctionRef<void()> poll;
+
+  // If given, it gains a span for each call.
+  std::vector<Span>* spans = nullptr;
+};
+
 // A program made ready for one device. It is immutable, and several threads may run it at once.
 class Executable {
  public:
   virtual ~Executable() = default;
 
-  // Fills the outputs, which the caller has allocated, and updates inputs in place. Between long calls, and before the
-  // first update, it may call `poll`, which throws to end the run. Failures throw ir::InstructionError.
+  // Fills the outputs, which the caller has allocated, and updates inputs in place. Failures throw
+  // ir::InstructionError. With `most_runs` above one, it runs again for as long as the first output, a bool, is true.
   virtual void run(std::span<const Tensor* const> inputs, std::span<const Tensor* const> outputs,
-                   absl::FunctionRef<void()> poll) const = 0;
+                   const Monitor& monitor, int most_runs = 1) const = 0;
 };
 
 class Device {

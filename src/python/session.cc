@@ -75,10 +75,11 @@ class Call {
     for (const auto [key, value] : dict) add_feed(nb::borrow(key), nb::borrow(value));
   }
 
-  nb::object run(std::chrono::milliseconds timeout) {
+  nb::object run(std::chrono::milliseconds timeout, std::vector<TraceEvent>* trace) {
     try {
       ReleasedGil gil;
-      const RunOptions options{.timeout = timeout, .is_interrupted = [&gil] { return gil.is_interrupted(); }};
+      const RunOptions options{
+          .timeout = timeout, .is_interrupted = [&gil] { return gil.is_interrupted(); }, .trace = trace};
       results_ = bound_.session.run(*bound_.session.prepare(signature_), feeds_, options);
     } catch (...) {
       if (PyErr_Occurred() == nullptr) throw current_error();
@@ -183,11 +184,19 @@ class Call {
   size_t next_tensor_ = 0;
 };
 
-nb::object run(BoundSession& bound, nb::handle client, nb::handle fetches, nb::handle feed_dict, int64_t timeout_ms) {
+// `trace` is None, or a list that gains (node, device, begin, end) for each event, in microseconds since the epoch.
+nb::object run(BoundSession& bound, nb::handle client, nb::handle fetches, nb::handle feed_dict, int64_t timeout_ms,
+               nb::handle trace) {
   Call call(bound, client);
   call.add_fetch(fetches);
   call.add_feeds(feed_dict);
-  return call.run(std::chrono::milliseconds(timeout_ms));
+  std::vector<TraceEvent> events;
+  nb::object results = call.run(std::chrono::milliseconds(timeout_ms), trace.is_none() ? nullptr : &events);
+  const auto microseconds = [](auto time) { return time.time_since_epoch() / std::chrono::microseconds(1); };
+  for (const auto& [node, device, begin, end] : events) {
+    trace.attr("append")(nb::make_tuple(node->name(), device, microseconds(begin), microseconds(end)));
+  }
+  return results;
 }
 
 }  // namespace
@@ -196,8 +205,9 @@ void bind_session(nb::module_& module) {
   nb::class_<BoundSession>(module, "Session")
       .def(nb::init<const std::shared_ptr<Graph>&, int, bool, int64_t>(), nb::arg("graph"), nb::arg("cpu_devices"),
            nb::arg("allow_soft_placement"), nb::arg("timeout_ms"))
-      .def("run", run, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(),
-           nb::sig("def run(self, client: object, fetches: object, feeds: object, timeout_ms: int, /) -> typing.Any"))
+      .def("run", run, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg().none(),
+           nb::sig("def run(self, client: object, fetches: object, feeds: object, timeout_ms: int, trace: object, /) "
+                   "-> typing.Any"))
       .def(
           "close", [](BoundSession& bound) { bound.session.close(); }, nb::call_guard<ReleasedGil>())
       .def("devices", [](const BoundSession& bound) { return bound.session.devices(); });

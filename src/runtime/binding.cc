@@ -33,6 +33,7 @@ class Binder {
     for (size_t i = 0; i < inputs.size(); ++i) add_input(static_cast<int>(i), inputs[i]);
     for (const auto& [reg, tensor] : recipe_.constants) registers_[reg] = constant(builder_, tensor);
     for (int op = 0; op < std::ssize(recipe_.ops); ++op) lower(op);
+    if (!recipe_.carries.empty() && !can_repeat()) return {};
     ir::Program program = finish();
     dump("program", program);
     const bool compiles = !environment_.options.interpret && is_compilable(program);
@@ -112,6 +113,21 @@ class Binder {
             builder_.input(DType::kUInt64, {})};
   }
 
+  // Whether a run leaves all that this binding was made for as it was.
+  bool can_repeat() const {
+    const auto keeps_shape = [&](int input, int reg) {
+      return initial_[input] && initial_[input].dims() == registers_[reg].dims() && !recipe_.inputs[input].is_known &&
+             kPlainTypes.contains(initial_[input].dtype());
+    };
+    for (int input = 0; input < std::ssize(initial_); ++input) {
+      const int reg = recipe_.inputs[input].reg;
+      if (last_writers_[reg] >= 0 && !keeps_shape(input, reg)) return false;
+    }
+    const ir::Value& test = registers_[recipe_.outputs.front().reg];
+    return binding_.draws.empty() && test.dtype() == DType::kBool && test.size() == 1 &&
+           std::ranges::all_of(recipe_.carries, [&](const auto& carry) { return keeps_shape(carry.input, carry.reg); });
+  }
+
   ir::Program finish() {
     absl::flat_hash_map<ir::Id, int> tensor_inputs;
     for (int index : binding_.arguments) {
@@ -121,7 +137,9 @@ class Binder {
     for (const auto& [reg, op] : recipe_.outputs) {
       const ir::Value& value = registers_[reg];
       Binding::Result& result = binding_.results.emplace_back(Binding::Result{value.dtype(), value.dims(), op});
-      if (const auto input = tensor_inputs.find(value.id()); input != tensor_inputs.end()) {
+      if (!recipe_.carries.empty()) {
+        outputs.push_back(value);
+      } else if (const auto input = tensor_inputs.find(value.id()); input != tensor_inputs.end()) {
         result.forwarded_input = input->second;
       } else if (builder_[value.id()].opcode == ir::Opcode::kConstant) {
         result.constant = builder_.evaluate(value);
@@ -131,6 +149,7 @@ class Binder {
     }
 
     std::vector<ir::Builder::Update> updates;
+    for (const auto& [input, reg] : recipe_.carries) updates.push_back({initial_[input], registers_[reg]});
     for (size_t i = 0; i < initial_.size(); ++i) {
       const auto& [reg, variable, is_known] = recipe_.inputs[i];
       const ir::Value& value = registers_[reg];

@@ -39,12 +39,19 @@ struct Recipe {
     int op;
   };
 
+  // A loop variable: the input whose own memory takes a register's final value.
+  struct Carry {
+    int input;
+    int reg;
+  };
+
   Device* device = nullptr;
   int register_count = 0;
   std::vector<Input> inputs;
   std::vector<std::pair<int, Tensor>> constants;
   std::vector<Op> ops;
   std::vector<Output> outputs;
+  std::vector<Carry> carries;
 };
 
 // Immutable. The executable takes the inputs that `arguments` names and then each draw's position, and gives the
@@ -67,7 +74,7 @@ struct Binding {
     bool is_computed() const { return forwarded_input < 0 && !constant; }
   };
 
-  std::unique_ptr<const Executable> executable;
+  std::unique_ptr<const Executable> executable;  // Null if the recipe has carries, but cannot run in place.
   std::vector<int> arguments;
   std::vector<Draw> draws;
   std::vector<Result> results;

@@ -6,7 +6,14 @@ namespace tensormill {
 
 Device& Environment::place(const Node& node) const {
   if (node.device().empty()) return *devices.front();
-  const DeviceName wanted = DeviceName::parse(node.device());
+  DeviceName wanted = DeviceName::parse(node.device());
+  if (wanted.type == "GPU") {
+    static std::once_flag noticed;
+    std::call_once(noticed, [] {
+      fmt::print(stderr, "Tensormill: this program asks for a GPU, and will use the CPU instead.\n");
+    });
+    wanted = wanted.overridden_by({.type = "CPU", .index = 0});
+  }
   std::vector<std::string> names;
   for (const std::unique_ptr<Device>& device : devices) {
     if (wanted.matches(device->name())) return *device;

@@ -33,7 +33,9 @@ struct Frame {
   size_t unfinished = 0;
 };
 
-// A task in a frame, or kNoTask for the frame's end.
+constexpr int kNextIterations = -2;
+
+// A task in a frame; or kNoTask for the frame's end, or kNextIterations for a loop that runs in place.
 struct Work {
   Frame* frame;
   int task;
@@ -48,6 +50,7 @@ struct RunningLoop {
   Results<Tensor> values;
   Frame cond;
   Frame body;
+  bool may_run_in_place = false;
 };
 
 struct BlockedCall {
@@ -72,7 +75,7 @@ bool truth_of(const Tensor& predicate) {
 
 class Executor {
  public:
-  Executor(Resources& resources, Watchdog& watchdog) : resources_(resources), watchdog_(watchdog) {}
+  Executor(Resources& resources, StepWatch& watch) : resources_(resources), watch_(watch) {}
 
   std::vector<Tensor> run(const Plan& plan, std::span<const Tensor> feeds) {
     Frame root(plan);
@@ -81,7 +84,7 @@ class Executor {
       while (root.unfinished > 0) {
         run_ready_tasks();
         if (!blocked_.empty()) resume_blocked_calls();
-        if (root.unfinished > 0) watchdog_.poll();
+        if (root.unfinished > 0) watch_.poll();
       }
     } catch (...) {
       std::list<BlockedCall> answered = cancel_blocked_calls(current_error());
@@ -119,12 +122,16 @@ class Executor {
     for (const Work& work : std::exchange(ready_, {})) {
       if (work.task == kNoTask) {
         if (work.frame->loop != nullptr) advance(*work.frame->loop, *work.frame);
+      } else if (work.task == kNextIterations) {
+        iterate(*work.frame->loop);
       } else if (work.frame->is_dead[work.task]) {
         finish(work, {});
       } else if ((*work).kind == Kind::kLowered) {
         run_region(work);
       } else {
+        const auto begin = watch_.is_tracing() ? Monitor::Clock::now() : Monitor::Clock::time_point();
         blaming(*(*work).node, [&] { run_lone_task(work); });
+        if (watch_.is_tracing()) watch_.record(*(*work).node, *(*work).device, begin);
       }
     }
   }
@@ -140,10 +147,13 @@ class Executor {
   void run_region(Work work) {
     const Task& task = *work;
     if (!task.region) return finish(work, {});
+    finish(work, call_region(*task.region, task, work.frame->slots));
+  }
+
+  Results<Tensor> call_region(const Region& region, const Task& task, std::span<const Tensor> slots) {
     Region::Inputs inputs;
-    for (const Operand& input : task.inputs)
-      inputs.push_back(input.variable != nullptr ? nullptr : &work.frame->slots[input.slot]);
-    finish(work, task.region->run(inputs, [&] { watchdog_.poll(); }));
+    for (const Operand& input : task.inputs) inputs.push_back(input.variable != nullptr ? nullptr : &slots[input.slot]);
+    return region.run(inputs, watch_);
   }
 
   void run_lone_task(Work work) {
@@ -219,21 +229,34 @@ class Executor {
     for (const Operand& input : (*work).inputs) {
       loop->values.push_back(input.variable != nullptr ? Tensor() : value_of(*work.frame, input));
     }
+    loop->may_run_in_place = (*work).loop->in_place != nullptr;
     start(loop->cond, loop->values);
   }
 
   void advance(RunningLoop& loop, const Frame& ended) {
     const std::vector<Plan::Fetch>& fetches = ended.plan.fetches;
-    if (&ended == &loop.body) {
-      const std::vector<int>& changing = (*loop.owner).loop->changing;
-      for (size_t i = 0; i < changing.size(); ++i) loop.values[changing[i]] = fetched(ended, fetches[i]);
-      return start(loop.cond, loop.values);
-    }
+    const std::vector<int>& changing = (*loop.owner).loop->changing;
+    for (size_t i = 0; i + 1 < fetches.size(); ++i) loop.values[changing[i]] = fetched(ended, fetches[i]);
     bool goes_on = false;
-    blaming(*(*loop.owner).node, [&] { goes_on = truth_of(fetched(ended, fetches.front())); });
-    if (goes_on) return start(loop.body, loop.values);
-    finish(loop.owner, std::exchange(loop.values, {}));
+    blaming(*(*loop.owner).node, [&] { goes_on = truth_of(fetched(ended, fetches.back())); });
+    goes_on ? iterate(loop) : end_loop(loop);
   }
+
+  void iterate(RunningLoop& loop) {
+    const LoopPlan& plan = *(*loop.owner).loop;
+    if (loop.may_run_in_place) {
+      for (int index : plan.changing) {
+        if (!loop.values[index].is_sole_owner()) loop.values[index] = loop.values[index].clone();
+      }
+      const Results<Tensor> test = call_region(*plan.in_place, plan.body->tasks.front(), loop.values);
+      if (!test.empty())
+        return truth_of(test.front()) ? ready_.push_back({&loop.body, kNextIterations}) : end_loop(loop);
+      loop.may_run_in_place = false;
+    }
+    start(loop.body, loop.values);
+  }
+
+  void end_loop(RunningLoop& loop) { finish(loop.owner, std::exchange(loop.values, {})); }
 
   // Blocking kernels.
 
@@ -261,16 +284,16 @@ class Executor {
     }
   }
 
-  std::vector<std::list<BlockedCall>::iterator> take_completions(Watchdog::Clock::time_point until) {
+  std::vector<std::list<BlockedCall>::iterator> take_completions(StepWatch::Clock::time_point until) {
     std::unique_lock lock(mailbox_->mutex);
-    if (until != Watchdog::Clock::time_point())
+    if (until != StepWatch::Clock::time_point())
       mailbox_->arrived.wait_until(lock, until, [&] { return !mailbox_->completed.empty(); });
     return std::exchange(mailbox_->completed, {});
   }
 
   void resume_blocked_calls() {
     std::list<BlockedCall> completed;
-    for (const auto& entry : take_completions(ready_.empty() ? watchdog_.next_poll() : Watchdog::Clock::time_point())) {
+    for (const auto& entry : take_completions(ready_.empty() ? watch_.next_poll() : StepWatch::Clock::time_point())) {
       completed.splice(completed.end(), blocked_, entry);
     }
     for (BlockedCall& blocked : completed) resume(blocked);
@@ -285,7 +308,7 @@ class Executor {
     cancellation_.cancel(std::move(reason));
     std::list<BlockedCall> answered;
     while (!blocked_.empty()) {
-      for (const auto& entry : take_completions(Watchdog::Clock::now() + std::chrono::hours(1))) {
+      for (const auto& entry : take_completions(StepWatch::Clock::now() + std::chrono::hours(1))) {
         answered.splice(answered.end(), blocked_, entry);
       }
     }
@@ -293,7 +316,7 @@ class Executor {
   }
 
   Resources& resources_;
-  Watchdog& watchdog_;
+  StepWatch& watch_;
   Cancellation cancellation_;
   absl::InlinedVector<Work, 8> ready_;
   absl::flat_hash_map<std::pair<Frame*, int>, std::unique_ptr<RunningLoop>> loops_;
@@ -303,9 +326,9 @@ class Executor {
 
 }  // namespace
 
-std::vector<Tensor> execute(const Plan& plan, std::span<const Tensor> feeds, Resources& resources, Watchdog& watchdog) {
+std::vector<Tensor> execute(const Plan& plan, std::span<const Tensor> feeds, Resources& resources, StepWatch& watch) {
   const FlushDenormals flush;
-  return Executor(resources, watchdog).run(plan, feeds);
+  return Executor(resources, watch).run(plan, feeds);
 }
 
 }  // namespace tensormill

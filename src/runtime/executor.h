@@ -4,11 +4,11 @@
 #include <vector>
 
 #include "runtime/plan.h"
-#include "runtime/watchdog.h"
+#include "runtime/step_watch.h"
 
 namespace tensormill {
 
 // Runs one step on the calling thread, and gives its fetches. The feeds have been checked.
-std::vector<Tensor> execute(const Plan& plan, std::span<const Tensor> feeds, Resources& resources, Watchdog& watchdog);
+std::vector<Tensor> execute(const Plan& plan, std::span<const Tensor> feeds, Resources& resources, StepWatch& watch);
 
 }  // namespace tensormill

@@ -64,12 +64,15 @@ struct Plan {
   bool may_block = false;
 };
 
-// A While. Both plans are fed its needed inputs, except that a captured variable is planned into them, and its feed
-// stays empty. The body fetches the inputs that change.
+// A While. Both plans are fed all its inputs, except that a captured variable is planned into them, and its feed stays
+// empty.
 struct LoopPlan {
-  std::shared_ptr<const Plan> cond;
-  std::shared_ptr<const Plan> body;
+  std::shared_ptr<const Plan> cond;  // The first test.
+  std::shared_ptr<const Plan> body;  // It fetches the inputs that change, and then the next test.
   std::vector<int> changing;
+
+  // Where the body is one region: the same, made to iterate in place.
+  std::unique_ptr<const Region> in_place;
 };
 
 }  // namespace tensormill

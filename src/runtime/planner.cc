@@ -4,6 +4,30 @@
 #include "base/dump.h"
 
 namespace tensormill {
+namespace {
+
+std::unique_ptr<const Region> in_place_region(const LoopPlan& loop, Environment& environment) {
+  const Plan& body = *loop.body;
+  if (body.tasks.size() != 1 || !body.tasks.front().region || loop.changing.empty()) return nullptr;
+  const Task& task = body.tasks.front();
+  Recipe recipe = task.region->recipe();
+  const std::vector<Recipe::Output> outputs = std::exchange(recipe.outputs, {});
+  for (size_t i = 0; i < body.fetches.size(); ++i) {
+    const size_t output = std::ranges::find(task.outputs, body.fetches[i].operand.slot) - task.outputs.begin();
+    if (output == outputs.size()) return nullptr;
+    if (i == loop.changing.size()) {
+      recipe.outputs.push_back(outputs[output]);
+    } else if (const auto input = std::ranges::find(task.inputs, loop.changing[i], &Operand::slot);
+               input != task.inputs.end()) {
+      recipe.carries.push_back({static_cast<int>(input - task.inputs.begin()), outputs[output].reg});
+    } else {
+      return nullptr;
+    }
+  }
+  return std::make_unique<Region>(std::move(recipe), environment);
+}
+
+}  // namespace
 
 std::shared_ptr<const Plan> make_plan(const PlanRequest& request, Environment& environment) {
   StepGraph graph = prune(request, environment);
@@ -14,6 +38,16 @@ std::shared_ptr<const Plan> make_plan(const PlanRequest& request, Environment& e
   for (const Output& feed : request.signature.feeds) plan->feeds.push_back({feed, feed.dtype(), feed.shape()});
   ++counters().plans;
   return plan;
+}
+
+std::shared_ptr<const LoopPlan> make_loop_plan(const PlanRequest& test, PlanRequest body, Environment& environment) {
+  auto loop = std::make_shared<LoopPlan>();
+  body.then = &test.signature;
+  loop->cond = make_plan(test, environment);
+  loop->body = make_plan(body, environment);
+  loop->changing = body.changing;
+  loop->in_place = in_place_region(*loop, environment);
+  return loop;
 }
 
 void add_transfers(StepGraph& graph) {

@@ -17,10 +17,17 @@ struct PlanRequest {
   // For a loop's function: the variable, if any, that each feed stands for.
   std::vector<Variable*> captured;
   bool is_function = false;
+
+  // For a loop's body: the test, to run once the fetches are done and to fetch after them. It takes them in place of
+  // the `changing` feeds.
+  const Signature* then = nullptr;
+  std::vector<int> changing;
   const LoopVariables* needed = nullptr;  // Those of the whole step.
 };
 
 std::shared_ptr<const Plan> make_plan(const PlanRequest& request, Environment& environment);
+
+std::shared_ptr<const LoopPlan> make_loop_plan(const PlanRequest& test, PlanRequest body, Environment& environment);
 
 // The passes, in order.
 

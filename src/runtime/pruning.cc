@@ -28,19 +28,37 @@ class Pruner {
   Pruner(const PlanRequest& request, Environment& environment) : request_(request), environment_(environment) {}
 
   StepGraph run() && {
-    const auto& [feeds, fetches, targets] = request_.signature;
-    for (const Output& feed : feeds) add_feed(feed);
-    for (Node* target : targets) add_with_ancestors(*target);
-    for (const Output& fetch : fetches) {
+    for (const Output& feed : request_.signature.feeds) add_feed(feed);
+    add_wanted(request_.signature);
+    if (request_.then != nullptr) add_next_test(*request_.then);
+    return std::move(graph_);
+  }
+
+ private:
+  void add_wanted(const Signature& signature) {
+    for (Node* target : signature.targets) add_with_ancestors(*target);
+    for (const Output& fetch : signature.fetches) {
       if (!outputs_.contains(fetch)) add_with_ancestors(*fetch.node);
       // A session's fetch shows a variable as the step leaves it, but a function's result is a consumer like any other.
       const Resolved value = request_.is_function ? by_value(*fetch.node, outputs_.at(fetch)) : outputs_.at(fetch);
       graph_.fetches.push_back({value.source, gate(*fetch.node, {value.source.vertex, value.gate}), fetch});
     }
-    return std::move(graph_);
   }
 
- private:
+  void add_next_test(const Signature& test) {
+    std::vector<Source> arguments;
+    for (const Output& feed : request_.signature.feeds) arguments.push_back(outputs_.at(feed).source);
+    std::vector<int> finishes;
+    for (Node* target : request_.signature.targets) finishes.push_back(finishes_.at(target));
+    for (size_t i = 0; i < graph_.fetches.size(); ++i) {
+      arguments[request_.changing[i]] = graph_.fetches[i].source;
+      finishes.push_back(graph_.fetches[i].gate);
+    }
+    const int body_done = gate(*test.fetches.front().node, finishes);
+    for (size_t i = 0; i < arguments.size(); ++i) outputs_.try_emplace(test.feeds[i], arguments[i], body_done);
+    add_wanted(test);
+  }
+
   void add_feed(const Output& feed) {
     if (!request_.is_function) require_outside_loops(*feed.node, "feed");
     const int id = graph_.add({Kind::kFeed, feed.node});
@@ -182,7 +200,6 @@ class Pruner {
     Node& node = *vertex.node;
     const Function& cond = *node.attr<const Function*>("cond");
     const Function& body = *node.attr<const Function*>("body");
-    auto loop = std::make_shared<LoopPlan>();
     PlanRequest test{.signature = {{}, cond.results, cond.targets}, .is_function = true, .needed = &needed()};
     PlanRequest step{.signature = {{}, {}, body.targets}, .is_function = true, .needed = &needed()};
     std::vector<Output> kept = node.outputs();
@@ -191,7 +208,7 @@ class Pruner {
       const int i = output.index;
       Resolved input = input_of(node, i);
       if (body.results[i] != body.arguments[i]) {
-        loop->changing.push_back(static_cast<int>(vertex.inputs.size()));
+        step.changing.push_back(static_cast<int>(vertex.inputs.size()));
         step.signature.fetches.push_back(body.results[i]);
         input = by_value(node, input, vertex.controls);
       }
@@ -202,12 +219,9 @@ class Pruner {
       vertex.controls.push_back(input.gate);
     }
     test.captured = step.captured;
-    loop->cond = make_plan(test, environment_);
-    loop->body = make_plan(step, environment_);
     vertex.kind = Kind::kLoop;
-    vertex.writes = loop->cond->writes;
-    vertex.writes.insert(vertex.writes.end(), loop->body->writes.begin(), loop->body->writes.end());
-    vertex.loop = std::move(loop);
+    vertex.loop = make_loop_plan(test, step, environment_);
+    vertex.writes = vertex.loop->body->writes;
 
     const int id = append(std::move(vertex));
     for (int i = 0; i < std::ssize(kept); ++i) {

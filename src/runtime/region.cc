@@ -6,6 +6,9 @@
 namespace tensormill {
 namespace {
 
+// Between such bursts a loop lets other tasks run, and other steps take its variables' locks.
+constexpr int kIterationsAtATime = 1024;
+
 // A binding takes some hundred bytes for each op, so a very large region keeps fewer.
 size_t binding_capacity(const Recipe& recipe) { return std::clamp<size_t>(1'000'000 / recipe.ops.size(), 8, 1024); }
 
@@ -43,7 +46,7 @@ void Region::find_locked_variables() {
   std::ranges::sort(locked_);
 }
 
-Results<Tensor> Region::run(Inputs& inputs, absl::FunctionRef<void()> poll) const {
+Results<Tensor> Region::run(Inputs& inputs, StepWatch& watch) const {
   absl::InlinedVector<std::unique_lock<std::mutex>, 4> locks;
   for (Variable* variable : locked_) locks.emplace_back(variable->update_mutex());
   absl::InlinedVector<std::shared_ptr<const Tensor>, 32> storages;
@@ -53,8 +56,9 @@ Results<Tensor> Region::run(Inputs& inputs, absl::FunctionRef<void()> poll) cons
   }
 
   const auto binding = bindings_.get(key_of(inputs), [&] { return bind_region(recipe_, inputs, environment_); });
+  if (!binding->executable) return {};
   try {
-    return execute(*binding, inputs, poll);
+    return execute(*binding, inputs, watch);
   } catch (const ir::InstructionError& error) {
     throw recipe_.ops[std::max(error.origin(), 0)].node->blame(error);
   }
@@ -83,7 +87,7 @@ Region::Key Region::key_of(const Inputs& inputs) const {
   return key;
 }
 
-Results<Tensor> Region::execute(const Binding& binding, const Inputs& inputs, absl::FunctionRef<void()> poll) const {
+Results<Tensor> Region::execute(const Binding& binding, const Inputs& inputs, StepWatch& watch) const {
   Results<Tensor> results;
   results.reserve(binding.results.size());
   Inputs outputs;
@@ -107,7 +111,11 @@ Results<Tensor> Region::execute(const Binding& binding, const Inputs& inputs, ab
     position = binding.draws[i].stream->reserve(binding.draws[i].blocks);
     arguments.push_back(&(tensor = Tensor::borrow(DType::kUInt64, {}, &position)));
   }
-  binding.executable->run(arguments, outputs, poll);
+  std::vector<Monitor::Span> spans;
+  binding.executable->run(arguments, outputs, {[&] { watch.poll(); }, watch.is_tracing() ? &spans : nullptr},
+                          recipe_.carries.empty() ? 1 : kIterationsAtATime);
+  for (const auto& [origin, begin, end] : spans)
+    watch.record(*recipe_.ops[std::max(origin, 0)].node, *recipe_.device, begin, end);
 
   for (; results.size() > recipe_.outputs.size(); results.pop_back()) {
     binding.results[results.size() - 1].variable->replace(std::move(results.back()));

@@ -2,13 +2,13 @@
 #pragma once
 
 #include <absl/container/inlined_vector.h>
-#include <absl/functional/function_ref.h>
 
 #include <span>
 #include <vector>
 
 #include "base/lru_cache.h"
 #include "runtime/binding.h"
+#include "runtime/step_watch.h"
 
 namespace tensormill {
 
@@ -18,8 +18,13 @@ class Region {
 
   Region(Recipe recipe, Environment& environment);
 
-  // Takes a tensor for each input of the recipe, and null for its variables. `poll` is as for Executable::run.
-  Results<Tensor> run(Inputs& inputs, absl::FunctionRef<void()> poll) const;
+  const Recipe& recipe() const { return recipe_; }
+
+  // Takes a tensor for each input of the recipe, and null for its variables.
+  //
+  // A recipe with carries is a loop's body, and its one output is the loop's test. It runs for some iterations,
+  // updating the carried inputs in place. If they would change shape, it runs none and gives no result.
+  Results<Tensor> run(Inputs& inputs, StepWatch& watch) const;
 
  private:
   // The ranks and extents of the inputs, and the elements of those that are known.
@@ -28,7 +33,7 @@ class Region {
   void find_known_inputs();
   void find_locked_variables();
   Key key_of(const Inputs& inputs) const;
-  Results<Tensor> execute(const Binding& binding, const Inputs& inputs, absl::FunctionRef<void()> poll) const;
+  Results<Tensor> execute(const Binding& binding, const Inputs& inputs, StepWatch& watch) const;
 
   Recipe recipe_;
   Environment& environment_;

@@ -120,9 +120,8 @@ std::vector<Tensor> Session::run(const Plan& plan, std::span<const Tensor> feeds
     throw invalid_argument("Expected {} feeds, but got {}", plan.feeds.size(), feeds.size());
   for (size_t i = 0; i < feeds.size(); ++i) check_feed(plan.feeds[i], feeds[i]);
 
-  Watchdog watchdog(options.timeout.count() > 0 ? options.timeout : environment.options.timeout, options.is_interrupted,
-                    state_->is_closed);
-  return execute(plan, feeds, environment.resources, watchdog);
+  StepWatch watch(options, environment.options, state_->is_closed);
+  return execute(plan, feeds, environment.resources, watch);
 }
 
 void Session::close() {

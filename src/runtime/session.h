@@ -32,11 +32,22 @@ struct Signature {
   bool operator==(const Signature&) const = default;
 };
 
+// One kernel or library call. Fused work goes by the last of its nodes.
+struct TraceEvent {
+  const Node* node;
+  std::string device;
+  std::chrono::system_clock::time_point begin;
+  std::chrono::system_clock::time_point end;
+};
+
 struct RunOptions {
   std::chrono::milliseconds timeout{0};  // Zero for the session's.
 
   // Called on the running thread about every 50 ms of a long step or wait. If it returns true, the step is cancelled.
   std::function<bool()> is_interrupted;
+
+  // If given, it gains the events of the step, up to a million.
+  std::vector<TraceEvent>* trace = nullptr;
 };
 
 class Session {

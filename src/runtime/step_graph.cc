@@ -11,7 +11,7 @@
 namespace tensormill {
 
 bool Vertex::may_block() const {
-  return kind == Kind::kBlockingKernel || (kind == Kind::kLoop && (loop->cond->may_block || loop->body->may_block));
+  return kind == Kind::kBlockingKernel || (kind == Kind::kLoop && loop->body->may_block);
 }
 
 int StepGraph::add(Vertex vertex) {

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensormill import _core
+from tensormill.client.timeline import TraceEvent, record_trace
 from tensormill.errors import OpError
 from tensormill.framework import defaults, nest
 from tensormill.framework.arrays import cast_array
@@ -59,7 +60,13 @@ class Session:
         if self._closed:
             raise RuntimeError("Attempted to use a closed Session.")
         try:
-            return self._core.run(self, fetches, feed_dict, 0 if options is None else options.timeout_in_ms)
+            if options is None:
+                return self._core.run(self, fetches, feed_dict, 0, None)
+            trace: list[TraceEvent] | None = [] if options.trace_level and run_metadata is not None else None
+            results = self._core.run(self, fetches, feed_dict, options.timeout_in_ms, trace)
+            if trace is not None:
+                record_trace(self.graph, trace, run_metadata.step_stats)
+            return results
         except OpError as error:
             if node := self.graph._core.find(error.node_name):
                 error.op = self.graph.operation_of(node)

@@ -79,36 +79,42 @@ class BoundProgram final : public Executable {
     for (const ir::Schedule::Step& step : schedule.steps) {
       if (const auto* nest = std::get_if<ir::LoopNest>(&step)) {
         has_updated |= updates_an_input(schedule, *nest);
-        steps_.push_back({bind(*nest, *function++), !has_updated && ir::work_of(*nest) > kWorkWorthPolling});
+        steps_.push_back(
+            {bind(*nest, *function++), nest->origin, !has_updated && ir::work_of(*nest) > kWorkWorthPolling});
       } else if (const auto& call = std::get<ir::Call>(step); call.instruction.opcode == ir::Opcode::kCheck) {
-        steps_.push_back({bind_check(schedule, call), false});
+        steps_.push_back({bind_check(schedule, call), call.instruction.origin, false});
       } else {
         const std::vector<int>& operands = call.operands;
         steps_.push_back({ContractionCall{std::move(*contraction++), locations_[operands[0]], locations_[operands[1]],
                                           locations_[call.result], locations_[operands.back()]},
-                          true});
+                          call.instruction.origin, true});
       }
     }
     locations_ = {};
     counters().bound_calls += std::ssize(steps_);
   }
 
-  void run(std::span<const Tensor* const> inputs, std::span<const Tensor* const> outputs,
-           absl::FunctionRef<void()> poll) const override {
+  void run(std::span<const Tensor* const> inputs, std::span<const Tensor* const> outputs, const Monitor& monitor,
+           int most_runs) const override {
     const ArenaPool::Lease arena = lease_arena();
     absl::InlinedVector<void*, 256> table{arena.data()};
     for (const Tensor* input : inputs) table.push_back(input->data());
     for (const Tensor* output : outputs) table.push_back(output->data());
     for (const Tensor& constant : constants_) table.push_back(constant.data());
-    for (const Step& step : steps_) {
-      std::visit([&](const auto& call) { call(table.data()); }, step.call);
-      if (step.polls) poll();
-    }
+    do {
+      for (const Step& step : steps_) {
+        if (monitor.spans != nullptr) monitor.spans->push_back({step.origin, Monitor::Clock::now()});
+        std::visit([&](const auto& call) { call(table.data()); }, step.call);
+        if (monitor.spans != nullptr) monitor.spans->back().end = Monitor::Clock::now();
+        if (step.polls) monitor.poll();
+      }
+    } while (--most_runs > 0 && *outputs.front()->data<bool>());
   }
 
  private:
   struct Step {
     std::variant<KernelCall, ContractionCall, CheckCall> call;
+    int origin;
     bool polls;
   };
 

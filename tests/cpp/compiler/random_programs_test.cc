@@ -41,7 +41,7 @@ class RandomProgram {
     std::vector<const Tensor*> pointers(tensors.size());
     std::iota(pointers.begin(), pointers.end(), tensors.data());
     const size_t outputs = program_.outputs.size();
-    executable.run(std::span(pointers).subspan(outputs), std::span(pointers).first(outputs), [] {});
+    executable.run(std::span(pointers).subspan(outputs), std::span(pointers).first(outputs), {[] {}});
     return tensors;
   }
 

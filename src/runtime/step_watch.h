@@ -1,23 +1,24 @@
-// Decides when a step must stop early. The step's own thread asks it, so no thread keeps watch.
+// Follows one step: decides when it must stop early, and keeps its trace. The step's own thread calls it, so no other
+// thread keeps watch.
 #pragma once
 
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <functional>
 
-#include "base/error.h"
+#include "devices/device.h"
+#include "runtime/session.h"
 
 namespace tensormill {
 
-class Watchdog {
+class StepWatch {
  public:
   using Clock = std::chrono::steady_clock;
 
-  // A timeout of zero is none, and `is_interrupted` may be empty. The references must outlast the watchdog.
-  Watchdog(std::chrono::milliseconds timeout, const std::function<bool()>& is_interrupted,
-           const std::atomic<bool>& is_closed)
-      : is_interrupted_(is_interrupted), is_closed_(is_closed) {
+  // The references must outlast it.
+  StepWatch(const RunOptions& options, const SessionOptions& defaults, const std::atomic<bool>& is_closed)
+      : options_(options), is_closed_(is_closed) {
+    const std::chrono::milliseconds timeout = options.timeout.count() > 0 ? options.timeout : defaults.timeout;
     if (timeout.count() > 0 && timeout < kForever) deadline_ = Clock::now() + timeout;
   }
 
@@ -30,17 +31,26 @@ class Watchdog {
     // The first poll only starts the clock, so that a short step never calls the client.
     const bool is_due = next_question_ != Clock::time_point();
     next_question_ = now + kPeriod;
-    if (is_due && is_interrupted_ && is_interrupted_()) throw cancelled("The step was interrupted");
+    if (is_due && options_.is_interrupted && options_.is_interrupted()) throw cancelled("The step was interrupted");
   }
 
   // How long a waiting step may sleep before it polls again.
   Clock::time_point next_poll() const { return std::min(deadline_, next_question_); }
 
+  bool is_tracing() const { return options_.trace != nullptr && options_.trace->size() < kMostEvents; }
+
+  // Only while is_tracing().
+  void record(const Node& node, const Device& device, Monitor::Clock::time_point begin,
+              Monitor::Clock::time_point end = Monitor::Clock::now()) const {
+    options_.trace->push_back({&node, to_string(device.name()), begin, end});
+  }
+
  private:
   static constexpr std::chrono::milliseconds kPeriod{50};
   static constexpr std::chrono::years kForever{100};
+  static constexpr size_t kMostEvents = 1'000'000;
 
-  const std::function<bool()>& is_interrupted_;
+  const RunOptions& options_;
   const std::atomic<bool>& is_closed_;
   Clock::time_point deadline_ = Clock::time_point::max();
   Clock::time_point next_question_;
