@@ -17,6 +17,7 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.framework.indexed_slices
     import tensormill.ops.array
     import tensormill.ops.assign
+    import tensormill.ops.checks
     import tensormill.ops.control_flow
     import tensormill.ops.functional
     import tensormill.ops.gradients

@@ -17,6 +17,7 @@ from tensormill.framework.arrays import cast_array
 from tensormill.framework.exports import export, export_proto
 from tensormill.framework.graph import Graph, get_default_graph
 from tensormill.framework.indexed_slices import IndexedSlices, IndexedSlicesValue
+from tensormill.framework.sparse_tensor import SparseTensor, SparseTensorValue
 from tensormill.framework.tensor import Tensor, is_tensor
 
 export_proto("ConfigProto", "GPUOptions", "GraphOptions", "OptimizerOptions", "RunOptions", "RunMetadata")
@@ -115,6 +116,8 @@ class Session:
         if isinstance(fetch, IndexedSlices):
             parts = [part for part in (fetch.values, fetch.indices, fetch.dense_shape) if part is not None]
             return parts, lambda values: IndexedSlicesValue(*[*values, None][:3])
+        if isinstance(fetch, SparseTensor):
+            return list(fetch.parts), SparseTensorValue._make
         if nest.is_nested(fetch):
             return list(fetch.values() if isinstance(fetch, Mapping) else fetch), lambda items: nest.like(fetch, items)
         try:
@@ -129,6 +132,8 @@ class Session:
         if isinstance(key, IndexedSlices):
             parts = zip((key.values, key.indices, key.dense_shape), value, strict=False)
             return [(part, item) for part, item in parts if part is not None]
+        if isinstance(key, SparseTensor):
+            key = key.parts
         if isinstance(key, tuple):
             if not isinstance(value, (list, tuple, np.ndarray)) or len(value) != len(key):
                 raise ValueError(f"The feed for {key} must be a sequence of {len(key)} values")

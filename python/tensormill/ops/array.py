@@ -16,6 +16,7 @@ from tensormill.framework.arguments import either
 from tensormill.framework.dtypes import DType
 from tensormill.framework.exports import export
 from tensormill.framework.graph import colocate_with, name_scope
+from tensormill.framework.sparse_tensor import as_sparse, is_sparse
 from tensormill.framework.tensor import Tensor, constant, constant_value, convert_to_tensor, first_tensor, is_tensor
 from tensormill.framework.tensor_shape import TensorShape
 
@@ -44,6 +45,8 @@ def index_tensor(value: Any, name: str) -> Tensor:
 @export("shape")
 def shape(input: Any, name: str | None = None, out_type: Any = dtypes.int32) -> Tensor:
     with name_scope(name, "Shape", [input]) as scope:
+        if is_sparse(input):
+            return _as_dtype(as_sparse(input).dense_shape, dtypes.as_dtype(out_type))
         input = convert_to_tensor(input)
         if input.shape.is_fully_defined():
             return constant(input.shape.as_list(), out_type, name=scope)
@@ -58,6 +61,8 @@ def shape_n(input: Any, out_type: Any = dtypes.int32, name: str | None = None) -
 @export("size")
 def size(input: Any, name: str | None = None, out_type: Any = dtypes.int32) -> Tensor:
     with name_scope(name, "Size", [input]) as scope:
+        if is_sparse(input):
+            return raw_ops.Prod(shape(input, out_type=out_type), 0, name=scope)
         input = convert_to_tensor(input)
         if input.shape.is_fully_defined():
             return constant(input.shape.num_elements(), out_type, name=scope)
@@ -67,6 +72,8 @@ def size(input: Any, name: str | None = None, out_type: Any = dtypes.int32) -> T
 @export("rank")
 def rank(input: Any, name: str | None = None) -> Tensor:
     with name_scope(name, "Rank", [input]) as scope:
+        if is_sparse(input):
+            return size(as_sparse(input).dense_shape, scope)
         input = convert_to_tensor(input)
         if input.shape.rank is not None:
             return constant(input.shape.rank, dtypes.int32, name=scope)
@@ -171,6 +178,40 @@ def one_hot(
         return raw_ops.OneHot(indices, depth, **given, axis=axis, name=scope)
 
 
+@export("sequence_mask")
+def sequence_mask(lengths: Any, maxlen: Any = None, dtype: Any = dtypes.bool, name: str | None = None) -> Tensor:
+    """A new last axis of `maxlen` places, by default the greatest length, of which the first `lengths` are true."""
+    with name_scope(name, "SequenceMask", [lengths, maxlen]):
+        lengths = convert_to_tensor(lengths)
+        if maxlen is None:
+            maxlen = raw_ops.Maximum(raw_ops.Max(reshape(lengths, [-1]), 0), 0)
+        maxlen = convert_to_tensor(maxlen)
+        if maxlen.shape.rank:
+            raise ValueError("maxlen must be scalar for sequence_mask")
+        mask = raw_ops.Less(range(maxlen), _as_dtype(expand_dims(lengths, -1), maxlen.dtype.base_dtype))
+        return _as_dtype(mask, dtypes.as_dtype(dtype or dtypes.bool))
+
+
+@export("linalg.eye", "eye")
+def eye(
+    num_rows: Any,
+    num_columns: Any = None,
+    batch_shape: Any = None,
+    dtype: Any = dtypes.float32,
+    name: str | None = None,
+) -> Tensor:
+    with name_scope(name, "eye", [num_rows, num_columns, batch_shape]):
+        given = num_rows, num_rows if num_columns is None else num_columns
+        if not all(is_tensor(extent) or _is_integer(extent) for extent in given):
+            raise TypeError(f"num_rows and num_columns must be integers, not {given}")
+        rows, columns = (_as_dtype(convert_to_tensor(extent), dtypes.int32) for extent in given)
+        matrix = _as_dtype(raw_ops.Equal(expand_dims(range(rows), 1), range(columns)), dtypes.as_dtype(dtype))
+        if batch_shape is None:
+            return matrix
+        batch = _as_dtype(index_tensor(batch_shape, "batch_shape"), dtypes.int32)
+        return broadcast_to(matrix, concat([batch, [rows, columns]], 0))
+
+
 # Rearranging.
 
 
@@ -224,6 +265,23 @@ def tile(input: Any, multiples: Any, name: str | None = None) -> Tensor:
 @export("reverse", "manip.reverse", "reverse_v2")
 def reverse(tensor: Any, axis: Any, name: str | None = None) -> Tensor:
     return raw_ops.ReverseV2(tensor, axis, name=name)
+
+
+@export("reverse_sequence")
+def reverse_sequence(
+    input: Any,
+    seq_lengths: Any,
+    seq_axis: int | None = None,
+    batch_axis: int | None = None,
+    name: str | None = None,
+    seq_dim: int | None = None,
+    batch_dim: int | None = None,
+) -> Tensor:
+    seq_axis, batch_axis = (
+        either(seq_axis=seq_axis, seq_dim=seq_dim),
+        either(batch_axis=batch_axis, batch_dim=batch_dim),
+    )
+    return raw_ops.ReverseSequence(input, seq_lengths, seq_axis, batch_axis, name=name)
 
 
 @export("pad")

@@ -10,7 +10,11 @@ from tensormill.framework import dtypes
 from tensormill.framework.exports import export
 from tensormill.framework.graph import name_scope
 from tensormill.framework.indexed_slices import IndexedSlices
+from tensormill.framework.sparse_tensor import SparseTensor
 from tensormill.framework.tensor import Tensor, convert_to_tensor, first_tensor
+
+# The ops that also take a SparseTensor.
+_KEEP_ZERO = frozenset({"Abs", "Erf", "Neg", "Sign", "Sqrt", "Square", "Tanh"})
 
 
 class Unary(Protocol):
@@ -28,7 +32,9 @@ def _publish(function: Any, op: str, names: tuple[str, ...]) -> Any:
 
 
 def _unary(op: str, *names: str) -> Unary:
-    def function(x: Any, name: str | None = None) -> Tensor:
+    def function(x: Any, name: str | None = None) -> Any:
+        if isinstance(x, SparseTensor) and op in _KEEP_ZERO:
+            return x.with_values(function(x.values, name))
         return getattr(raw_ops, op)(x, name=name)
 
     return _publish(function, op, names)
@@ -165,6 +171,8 @@ def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
     dtype = dtypes.as_dtype(dtype).base_dtype
     if isinstance(x, IndexedSlices):
         return IndexedSlices(cast(x.values, dtype, name), x.indices, x.dense_shape)
+    if isinstance(x, SparseTensor):
+        return x.with_values(cast(x.values, dtype, name))
     if isinstance(x, Tensor) and x.dtype.base_dtype is dtype:
         return x
     with name_scope(name, "Cast", [x]) as scope:
