@@ -276,6 +276,11 @@ def name_scope(name: str | None, default_name: str | None = None, values: Iterab
         yield scope
 
 
+@export("op_scope")
+def op_scope(values: Iterable[Any], name: str | None, default_name: str | None = None) -> AbstractContextManager[str]:
+    return name_scope(name, default_name, values)
+
+
 @export("control_dependencies")
 def control_dependencies(control_inputs: Iterable[Any] | None) -> AbstractContextManager[None]:
     return get_default_graph().control_dependencies(control_inputs)

@@ -1,12 +1,17 @@
-"""Reference variables, their collections and their initializers."""
+"""Variables, their collections and their initializers."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NoReturn
+import enum
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from tensormill import raw_ops
-from tensormill.framework import defaults
+from tensormill.framework import defaults, dtypes
 from tensormill.framework.dtypes import DType
 from tensormill.framework.exports import export
 from tensormill.framework.graph import (
@@ -20,7 +25,7 @@ from tensormill.framework.graph import (
     init_scope,
     name_scope,
 )
-from tensormill.framework.tensor import Tensor, convert_to_tensor, register_tensor_conversion_function
+from tensormill.framework.tensor import Tensor, constant, convert_to_tensor, register_tensor_conversion_function
 from tensormill.framework.tensor_shape import TensorShape
 from tensormill.ops.assign import assign, assign_add, assign_sub
 from tensormill.ops.sources import group, identity
@@ -29,8 +34,105 @@ if TYPE_CHECKING:
     from tensormill.client.session import Session
 
 
+@export("VariableSynchronization")
+class VariableSynchronization(enum.Enum):
+    AUTO = 0
+    NONE = 1
+    ON_WRITE = 2
+    ON_READ = 3
+
+
+@export("VariableAggregation")
+class VariableAggregation(enum.Enum):
+    NONE = 0
+    SUM = 1
+    MEAN = 2
+    ONLY_FIRST_REPLICA = 3
+
+
+def is_trained(trainable: bool | None, synchronization: VariableSynchronization) -> bool:
+    """What a `trainable` argument comes to."""
+    return synchronization is not VariableSynchronization.ON_READ if trainable is None else bool(trainable)
+
+
+@dataclass
+class SaveSliceInfo:
+    """Says that a variable is saved as a block of a larger one."""
+
+    full_name: str
+    full_shape: Sequence[int]
+    var_offset: Sequence[int]
+    var_shape: Sequence[int]
+
+    @property
+    def spec(self) -> str:
+        """The whole shape and this block, as the save and restore ops take them."""
+        block = ":".join(f"{start},{size}" for start, size in zip(self.var_offset, self.var_shape, strict=True))
+        return " ".join([*map(str, self.full_shape), block])
+
+
+class _Creators(threading.local):
+    stack: tuple[Callable[..., Any], ...] = ()  # Outermost first.
+
+
+_creators = _Creators()
+_resources_by_default = False
+
+
+@export("variable_creator_scope")
+@contextmanager
+def variable_creator_scope(variable_creator: Callable[..., Any]) -> Iterator[None]:
+    """Has `variable_creator(next_creator, **arguments)` make each new variable."""
+    outer = _creators.stack
+    _creators.stack = (*outer, variable_creator)
+    try:
+        yield
+    finally:
+        _creators.stack = outer
+
+
+@export("enable_resource_variables")
+def enable_resource_variables() -> None:
+    global _resources_by_default
+    _resources_by_default = True
+
+
+@export("disable_resource_variables")
+def disable_resource_variables() -> None:
+    global _resources_by_default
+    _resources_by_default = False
+
+
+@export("resource_variables_enabled")
+def resource_variables_enabled() -> bool:
+    return _resources_by_default
+
+
+def _create(use_resource: bool | None = None, **arguments: Any) -> Variable:
+    from tensormill.ops.variable_scope import get_variable_scope  # It is built on this module.
+
+    if use_resource is None:
+        with graph_of([arguments.get("initial_value")]).as_default():
+            use_resource = get_variable_scope().use_resource
+    if use_resource is None:
+        use_resource = _resources_by_default
+    return type.__call__(ResourceVariable if use_resource else Variable, **arguments)
+
+
+class _VariableType(type):
+    """Sends `Variable(...)`, but not a subclass's construction, through the open creator scopes."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls is not Variable:
+            return super().__call__(*args, **kwargs)
+        create: Callable[..., Any] = _create
+        for creator in _creators.stack:
+            create = partial(creator, create)
+        return create(**{**_DEFAULTS, **dict(zip(_DEFAULTS, args, strict=False)), **kwargs})
+
+
 @export("Variable")
-class Variable:
+class Variable(metaclass=_VariableType):
     """A tensor whose value lasts from step to step of a session, once its `initializer` has run.
 
     It is three nodes: the VariableV2 `<name>`, the initializer `<name>/Assign`, and `<name>/read`, which ops consume.
@@ -38,6 +140,7 @@ class Variable:
 
     is_tensor_like = True
     __array_priority__ = Tensor.__array_priority__
+    SaveSliceInfo: ClassVar[type[SaveSliceInfo]] = SaveSliceInfo
 
     def __init__(
         self,
@@ -53,20 +156,24 @@ class Variable:
         import_scope: str | None = None,
         constraint: Callable[[Tensor], Tensor] | None = None,
         use_resource: bool | None = None,
-        synchronization: Any = None,
-        aggregation: Any = None,
+        synchronization: VariableSynchronization = VariableSynchronization.AUTO,
+        aggregation: VariableAggregation = VariableAggregation.NONE,
         shape: Any = None,
     ) -> None:
-        if variable_def is not None or use_resource:
-            raise NotImplementedError("Variables from a VariableDef and resource variables are not supported")
+        if variable_def is not None:
+            raise NotImplementedError("Variables from a VariableDef are not supported")
         if initial_value is None:
             raise ValueError("initial_value must be specified.")
         if collections is not None and not isinstance(collections, (list, tuple, set)):
             raise ValueError(f"collections must be a list, tuple or set, not {collections!r}")
         if constraint is not None and not callable(constraint):
             raise ValueError("The `constraint` argument must be a callable.")
-        self.trainable = trainable is None or trainable
+        self.trainable = is_trained(trainable, synchronization)
+        self.synchronization = synchronization
+        self.aggregation = aggregation
+        self._save_slice_info: SaveSliceInfo | None = None
         self.constraint = constraint
+        self._is_cached = caching_device is not None
         self.graph = graph_of([initial_value])
         with self.graph.as_default(), init_scope(), name_scope(name or "Variable") as scope:
             self.initial_value = _initial_tensor(initial_value, dtype)
@@ -80,7 +187,7 @@ class Variable:
             with colocate_with(self._variable):
                 self.initializer = assign(self._variable, self.initial_value, validate_shape).op
             with colocate_with(self._variable) if caching_device is None else device(caching_device):
-                self._snapshot = identity(self._variable, name="read")
+                self._snapshot = self.read_value()
         keys = [GraphKeys.GLOBAL_VARIABLES] if collections is None else list(collections)
         self.graph.add_to_collections([*keys, GraphKeys.TRAINABLE_VARIABLES] if self.trainable else keys, self)
 
@@ -155,6 +262,37 @@ class Variable:
     def scatter_update(self, sparse_delta: Any, use_locking: bool = False, name: str | None = None) -> Tensor:
         return raw_ops.ScatterUpdate(self, sparse_delta.indices, sparse_delta.values, use_locking, name)
 
+    def scatter_nd_add(self, indices: Any, updates: Any, name: str | None = None) -> Tensor:
+        return raw_ops.ScatterNdAdd(self, indices, updates, use_locking=True, name=name)
+
+    def scatter_nd_sub(self, indices: Any, updates: Any, name: str | None = None) -> Tensor:
+        return raw_ops.ScatterNdSub(self, indices, updates, use_locking=True, name=name)
+
+    def scatter_nd_update(self, indices: Any, updates: Any, name: str | None = None) -> Tensor:
+        return raw_ops.ScatterNdUpdate(self, indices, updates, use_locking=True, name=name)
+
+    def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
+        return raw_ops.GatherV2(self, indices, 0, name=name or "Gather")
+
+    def gather_nd(self, indices: Any, name: str | None = None) -> Tensor:
+        return raw_ops.GatherNd(self, indices, name=name)
+
+    def __getitem__(self, index: Any) -> Tensor:
+        """A slice of the value, whose `assign(value)` writes to that part of the variable."""
+        part = self.value()[index]
+        vars(part)["assign"] = partial(self._assign_slice, part.op)
+        return part
+
+    def _assign_slice(self, read: Operation, val: Any, name: str | None = None) -> Tensor:
+        masks = {key: read.get_attr(key) for key in _SLICE_MASKS}
+        return raw_ops.StridedSliceAssign(self, *read.inputs[1:], val, **masks, name=name or f"{read.name}/_assign")
+
+    def _set_save_slice_info(self, save_slice_info: Any) -> None:
+        self._save_slice_info = save_slice_info
+
+    def _get_save_slice_info(self) -> Any:
+        return self._save_slice_info
+
     def _as_graph_element(self) -> Tensor:
         return self._variable
 
@@ -166,6 +304,32 @@ class Variable:
 
     def __repr__(self) -> str:
         return f"<tf.Variable {self.name!r} shape={self.shape} dtype={self.dtype.name}>"
+
+
+_SLICE_MASKS = "begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"
+_DEFAULTS = dict(zip(Variable.__init__.__code__.co_varnames[1:], Variable.__init__.__defaults__ or (), strict=False))
+
+
+class ResourceVariable(Variable):
+    """A variable that each use reads where the use stands, so that no later write changes what was read."""
+
+    @property
+    def dtype(self) -> DType:
+        return self._variable.dtype.base_dtype
+
+    @property
+    def handle(self) -> Tensor:
+        return self._variable
+
+    def value(self) -> Tensor:
+        return self._snapshot if self._is_cached else self.read_value()
+
+    def read_value(self) -> Tensor:
+        with colocate_with(self._variable):
+            return raw_ops.Snapshot(self._variable, name="ReadVariableOp")
+
+    def is_initialized(self, name: str | None = None) -> Tensor:
+        return raw_ops.IsVariableInitialized(self, name=name)
 
 
 def _initial_tensor(initial_value: Any, dtype: Any) -> Tensor:
@@ -186,7 +350,7 @@ def _forward_operator(name: str) -> None:
 for _name in "add", "sub", "mul", "div", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor":
     _forward_operator(f"__{_name}__")
     _forward_operator(f"__r{_name}__")
-for _name in "neg", "abs", "invert", "lt", "le", "gt", "ge", "getitem":
+for _name in "neg", "abs", "invert", "lt", "le", "gt", "ge":
     _forward_operator(f"__{_name}__")
 
 register_tensor_conversion_function(
@@ -207,6 +371,11 @@ def local_variables(scope: str | None = None) -> list[Variable]:
 @export("model_variables")
 def model_variables(scope: str | None = None) -> list[Variable]:
     return get_collection(GraphKeys.MODEL_VARIABLES, scope)
+
+
+@export("moving_average_variables")
+def moving_average_variables(scope: str | None = None) -> list[Variable]:
+    return get_collection(GraphKeys.MOVING_AVERAGE_VARIABLES, scope)
 
 
 @export("trainable_variables")
@@ -232,3 +401,27 @@ def local_variables_initializer() -> Operation:
 @export("is_variable_initialized")
 def is_variable_initialized(variable: Any) -> Tensor:
     return raw_ops.IsVariableInitialized(variable)
+
+
+@export("report_uninitialized_variables")
+def report_uninitialized_variables(
+    var_list: Iterable[Variable] | None = None, name: str = "report_uninitialized_variables"
+) -> Tensor:
+    """The names of the variables, by default the global and local ones, that have no value yet."""
+    variables = global_variables() + local_variables() if var_list is None else list(var_list)
+    with name_scope(name, values=variables):
+        names = constant([variable.op.name for variable in variables], dtypes.string)
+        if not variables:
+            return names
+        lacking = raw_ops.LogicalNot(raw_ops.Pack([is_variable_initialized(variable) for variable in variables]))
+        return raw_ops.GatherNd(names, raw_ops.Where(lacking))
+
+
+@export("assert_variables_initialized")
+def assert_variables_initialized(var_list: Iterable[Variable] | None = None) -> Tensor | None:
+    """A tensor that raises FailedPreconditionError when it is run before all the variables have values."""
+    variables = global_variables() + local_variables() if var_list is None else list(var_list)
+    if not variables:
+        return None
+    with control_dependencies([raw_ops.Snapshot(variable._ref()) for variable in variables]):
+        return constant([len(variable.shape or ()) for variable in variables])

@@ -1,0 +1,1 @@
+"""`tf.layers`. Each module publishes its own names."""
