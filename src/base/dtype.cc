@@ -8,15 +8,12 @@ namespace tensormill {
 namespace {
 
 constexpr std::pair<DType, std::string_view> kNames[] = {
-    {DType::kBool, "bool"},           {DType::kInt8, "int8"},
-    {DType::kInt16, "int16"},         {DType::kInt32, "int32"},
-    {DType::kInt64, "int64"},         {DType::kUInt8, "uint8"},
-    {DType::kUInt16, "uint16"},       {DType::kUInt32, "uint32"},
-    {DType::kUInt64, "uint64"},       {DType::kFloat16, "float16"},
-    {DType::kBFloat16, "bfloat16"},   {DType::kFloat32, "float32"},
-    {DType::kFloat64, "float64"},     {DType::kComplex64, "complex64"},
-    {DType::kComplex128, "complex128"}, {DType::kString, "string"},
-    {DType::kResource, "resource"},   {DType::kVariant, "variant"},
+    {DType::kBool, "bool"},       {DType::kInt8, "int8"},           {DType::kInt16, "int16"},
+    {DType::kInt32, "int32"},     {DType::kInt64, "int64"},         {DType::kUInt8, "uint8"},
+    {DType::kUInt16, "uint16"},   {DType::kUInt32, "uint32"},       {DType::kUInt64, "uint64"},
+    {DType::kFloat16, "float16"}, {DType::kBFloat16, "bfloat16"},   {DType::kFloat32, "float32"},
+    {DType::kFloat64, "float64"}, {DType::kComplex64, "complex64"}, {DType::kComplex128, "complex128"},
+    {DType::kString, "string"},   {DType::kResource, "resource"},   {DType::kVariant, "variant"},
 };
 
 }  // namespace
