@@ -99,8 +99,8 @@ class Pool {
       tiles &= window.output * window.taps == dims[axis];
     }
     Value total = tiles && !overlaps ? undefined(op_.builder(), dtype, dims) : full(op_.builder(), dtype, dims, 0);
-    for (const Block& block : blocks_)
-      total = write(overlaps ? Fn::kAdd : Fn::kCopy, total, of(block), layout(dims, block));
+    const Fn fn = overlaps ? Fn::kAdd : Fn::kCopy;
+    for (const Block& block : blocks_) total = write(fn, total, of(block), layout(dims, block));
     return result(slice(total, before_, images_));
   }
 
