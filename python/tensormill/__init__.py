@@ -49,6 +49,8 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.compat
     import tensormill.errors
     import tensormill.framework.indexed_slices
+    import tensormill.io.gfile
+    import tensormill.io.records
     import tensormill.ops.array
     import tensormill.ops.assign
     import tensormill.ops.checks

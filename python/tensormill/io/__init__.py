@@ -1,0 +1,1 @@
+"""`tf.io`: files and records, outside graphs."""
