@@ -48,9 +48,9 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.client.session
     import tensormill.compat
     import tensormill.errors
+    import tensormill.files.gfile
+    import tensormill.files.records
     import tensormill.framework.indexed_slices
-    import tensormill.io.gfile
-    import tensormill.io.records
     import tensormill.ops.array
     import tensormill.ops.assign
     import tensormill.ops.checks

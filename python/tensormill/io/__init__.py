@@ -1,1 +1,0 @@
-"""`tf.io`: files and records, outside graphs."""
