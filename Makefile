@@ -42,7 +42,8 @@ format: .venv/installed-lint
 	@clang-format-19 -i $(CXX_FILES)
 
 bench: setup .venv/installed-test
-	$(PYTHON) benchmarks/run.py
+	$(PYTHON) benchmarks/startup.py
+	$(PYTHON) benchmarks/compare.py --ours $(PYTHON) $(WORKLOADS)
 
 clean:
 	rm -rf build .venv python/tensormill/_core.* python/tensormill/protos.binpb
@@ -57,6 +58,8 @@ build/build.ninja: Makefile .venv/installed-build
 	@tools/install_packages.sh $(BUILD_PACKAGES)
 	$(SYSTEM_PYTHON) -m venv .venv
 	echo "$(CURDIR)/python" > "$$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])')/tensormill.pth"
+	printf '#!/bin/sh\nexec "$$(dirname "$$0")/python" -m tensormill "$$@"\n' > .venv/bin/tensormill
+	chmod +x .venv/bin/tensormill
 	@touch $@
 
 .venv/installed-%: pyproject.toml .venv/created

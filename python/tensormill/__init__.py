@@ -10,6 +10,7 @@ import tensormill.client.session
 import tensormill.compat
 import tensormill.errors
 import tensormill.framework.indexed_slices
+import tensormill.launcher
 import tensormill.layers.base
 import tensormill.ops.array
 import tensormill.ops.assign
@@ -39,6 +40,8 @@ import tensormill.training.gradient_descent
 import tensormill.training.saver
 
 tensormill.framework.exports.export_lazily("contrib", lambda: _import_module("tensormill.contrib"))
+tensormill.framework.exports.export_lazily("core", lambda: _import_module("tensormill.core"))
+tensormill.framework.exports.export_lazily("python", lambda: _import_module("tensormill.python"))
 
 if TYPE_CHECKING:
 
@@ -51,6 +54,7 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.files.gfile
     import tensormill.files.records
     import tensormill.framework.indexed_slices
+    import tensormill.launcher
     import tensormill.ops.array
     import tensormill.ops.assign
     import tensormill.ops.checks
@@ -79,3 +83,5 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.training.saver
 
     tensormill.framework.exports.export_lazily("contrib", lambda: _import_module("tensormill.contrib"))
+    tensormill.framework.exports.export_lazily("core", lambda: _import_module("tensormill.core"))
+    tensormill.framework.exports.export_lazily("python", lambda: _import_module("tensormill.python"))

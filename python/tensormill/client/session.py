@@ -28,6 +28,11 @@ class DeviceAttributes(NamedTuple):
     device_type: str
 
 
+def list_local_devices(session_config: Any = None) -> list[DeviceAttributes]:
+    with Session(graph=Graph(), config=session_config) as session:
+        return session.list_devices()
+
+
 @export("Session")
 class Session:
     """Runs steps of a graph, and holds its variables and queues. Any thread may use it."""

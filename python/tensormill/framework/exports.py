@@ -21,6 +21,10 @@ T = TypeVar("T")
 _PACKAGE = "tensormill"
 
 
+def lacking(module: str, name: str) -> AttributeError:
+    return AttributeError(f"module {module!r} has no attribute {name!r}: docs/compatibility.md lists what is left out")
+
+
 def namespace(path: str) -> ModuleType:
     """The module for a dotted path below the package. The empty path is the package."""
     suffix = f".{path}" if path else ""
@@ -28,6 +32,7 @@ def namespace(path: str) -> ModuleType:
     if module is None:
         module = sys.modules[_PACKAGE + suffix] = module_from_spec(ModuleSpec(_PACKAGE + suffix, None, is_package=True))
         export(path)(module)
+        _loaders_of(module)
     sys.modules[f"{_PACKAGE}.compat.v1{suffix}"] = module
     return module
 
@@ -47,17 +52,20 @@ def export(*names: str) -> Callable[[T], T]:
 def export_lazily(name: str, load: Callable[[], Any]) -> None:
     """Publishes what `load` gives, which is called only when the name is used."""
     path, _, leaf = name.rpartition(".")
-    module = namespace(path)
+    _loaders_of(namespace(path))[leaf] = load
+
+
+def _loaders_of(module: ModuleType) -> dict[str, Callable[[], Any]]:
     if "_loaders" not in vars(module):
         loaders: dict[str, Callable[[], Any]] = {}
 
         def find(attribute: str) -> Any:
             if attribute not in loaders:
-                raise AttributeError(f"module {module.__name__!r} has no attribute {attribute!r}")
+                raise lacking(module.__name__, attribute)
             return loaders[attribute]()
 
         vars(module).update(_loaders=loaders, __getattr__=find, __dir__=lambda: [*vars(module), *loaders])
-    vars(module)["_loaders"][leaf] = load
+    return vars(module)["_loaders"]
 
 
 def export_proto(*names: str) -> None:

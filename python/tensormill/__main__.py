@@ -1,0 +1,3 @@
+from tensormill.launcher.command import main
+
+main()

@@ -1,0 +1,66 @@
+"""The paths under `tensorflow.python` that programs import, as views of the public names."""
+
+from tensormill.framework.views import add_views
+
+# Modules whose names are all in one of these public namespaces.
+_PUBLIC = {
+    "tf": """
+        client.session framework.constant_op framework.device framework.dtypes framework.indexed_slices framework.ops
+        framework.random_seed framework.sparse_tensor framework.tensor_spec ops.array_ops ops.clip_ops
+        ops.custom_gradient ops.functional_ops ops.gradients ops.gradients_impl ops.logging_ops ops.map_fn
+        ops.partitioned_variables ops.script_ops ops.standard_ops ops.state_ops ops.template ops.tensor_array_ops
+        ops.variables
+    """,
+    "nn": "ops.nn ops.nn_ops ops.nn_impl ops.rnn ops.embedding_ops ops.ctc_ops ops.candidate_sampling_ops",
+    "layers": "layers.base layers.convolutional layers.core layers.layers layers.normalization layers.pooling",
+    "train": """
+        training.adadelta training.adagrad training.adam training.basic_session_run_hooks training.checkpoint_management
+        training.checkpoint_utils training.coordinator training.ftrl training.gradient_descent training.input
+        training.learning_rate_decay training.momentum training.monitored_session training.optimizer
+        training.queue_runner training.rmsprop training.saver training.session_manager training.session_run_hook
+        training.supervisor training.training training.training_util pywrap_tensorflow
+    """,
+    "raw_ops": """
+        ops.gen_array_ops ops.gen_data_flow_ops ops.gen_image_ops ops.gen_io_ops ops.gen_math_ops ops.gen_nn_ops
+        ops.gen_state_ops training.training_ops
+    """,
+    "app": "platform.app",
+    "compat": "util.compat",
+    "data": "data.ops.dataset_ops data.ops.iterator_ops data.ops.readers",
+    "debugging": "ops.check_ops",
+    "errors": "framework.errors framework.errors_impl",
+    "flags": "platform.flags",
+    "gfile": "platform.gfile",
+    "image": "ops.image_ops ops.image_ops_impl",
+    "logging": "platform.tf_logging",
+    "losses": "ops.losses.losses",
+    "metrics": "ops.metrics ops.metrics_impl",
+    "nest": "data.util.nest util.nest",
+    "nn.rnn_cell": "ops.rnn_cell ops.rnn_cell_impl",
+    "summary": "summary.summary",
+    "test": "platform.test",
+}
+
+# Modules that draw on several, or rename something.
+_MIXED = {
+    "client.device_lib": "list_local_devices=client.session.list_local_devices",
+    "client.timeline": "Timeline=client.timeline.Timeline",
+    "framework.tensor_shape": "framework.tensor_shape",
+    "framework.tensor_util": "constant_value=get_static_value MakeNdarray=make_ndarray tf",
+    "framework.test_util": "TensorFlowTestCase=test.TestCase",
+    "ops.control_flow_ops": "ops.control_flow tf raw_ops",
+    "ops.data_flow_ops": "tf contrib.staging",
+    "ops.init_ops": "tf ops.initializers",
+    "ops.io_ops": "io tf",
+    "ops.linalg_ops": "linalg tf",
+    "ops.lookup_ops": "contrib.lookup lookup tables_initializer=tables_initializer",
+    "ops.math_ops": "math tf raw_ops",
+    "ops.parsing_ops": "io tf",
+    "ops.random_ops": "random tf",
+    "ops.sparse_ops": "sparse tf",
+    "ops.string_ops": "strings tf",
+    "ops.variable_scope": "variable=Variable tf",
+    "training.moving_averages": "training.moving_averages",
+}
+
+add_views(__name__, {path: source for source, paths in _PUBLIC.items() for path in paths.split()} | _MIXED)

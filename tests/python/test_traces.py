@@ -1,0 +1,28 @@
+import json
+
+import numpy as np
+
+import tensormill as tf
+from tensormill.python.client import device_lib, timeline
+
+
+def test_a_traced_step_names_its_nodes_in_order(session):
+    x = tf.placeholder(tf.float32, [None, 64])
+    y = tf.unique(tf.reshape(tf.tanh(tf.matmul(x, x, name="product"), name="squash"), [-1]), name="distinct").y
+    metadata = tf.RunMetadata()
+    options = tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE)
+    session.run(y, {x: np.ones((64, 64))}, options, metadata)
+
+    (device,) = metadata.step_stats.dev_stats
+    assert device.device == device_lib.list_local_devices()[0].name
+    assert [node.node_name for node in device.node_stats] == ["product", "squash", "distinct"]
+    starts = [node.all_start_micros for node in device.node_stats]
+    assert starts == sorted(starts)
+    events = json.loads(timeline.Timeline(metadata.step_stats).generate_chrome_trace_format())["traceEvents"]
+    assert [event["name"] for event in events if event["ph"] == "X"] == ["MatMul", "Tanh", "Unique"]
+
+
+def test_an_untraced_step_leaves_the_metadata_empty(session):
+    metadata = tf.RunMetadata()
+    session.run(tf.random_uniform([]), options=tf.RunOptions(), run_metadata=metadata)
+    assert not metadata.step_stats.dev_stats
