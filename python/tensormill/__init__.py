@@ -6,43 +6,6 @@ Each module below publishes its own names with `framework.exports.export`.
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
-import tensormill.client.session
-import tensormill.compat
-import tensormill.errors
-import tensormill.framework.indexed_slices
-import tensormill.launcher
-import tensormill.layers.base
-import tensormill.ops.array
-import tensormill.ops.assign
-import tensormill.ops.control_flow
-import tensormill.ops.functional
-import tensormill.ops.gradients
-import tensormill.ops.losses
-import tensormill.ops.math
-import tensormill.ops.nn
-import tensormill.ops.norms
-import tensormill.ops.operators
-import tensormill.ops.queues
-import tensormill.ops.random
-import tensormill.ops.reductions
-import tensormill.ops.sources
-import tensormill.ops.state
-import tensormill.ops.template
-import tensormill.ops.variables
-import tensormill.ops.windows
-import tensormill.raw_ops
-import tensormill.summary.events
-import tensormill.summary.ops
-import tensormill.training.adam
-import tensormill.training.checkpoint_reader
-import tensormill.training.global_step
-import tensormill.training.gradient_descent
-import tensormill.training.saver
-
-tensormill.framework.exports.export_lazily("contrib", lambda: _import_module("tensormill.contrib"))
-tensormill.framework.exports.export_lazily("core", lambda: _import_module("tensormill.core"))
-tensormill.framework.exports.export_lazily("python", lambda: _import_module("tensormill.python"))
-
 if TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any: ...
@@ -55,6 +18,7 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.files.records
     import tensormill.framework.indexed_slices
     import tensormill.launcher
+    import tensormill.layers.base
     import tensormill.ops.array
     import tensormill.ops.assign
     import tensormill.ops.checks
@@ -71,6 +35,7 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.reductions
     import tensormill.ops.sources
     import tensormill.ops.state
+    import tensormill.ops.template
     import tensormill.ops.variables
     import tensormill.ops.windows
     import tensormill.raw_ops
