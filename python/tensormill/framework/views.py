@@ -38,7 +38,8 @@ class View(ModuleType):
 
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
-            return [name for name in dir(self) if not name.startswith("_")]
+            public = (name for name in dir(self) if not name.startswith("_"))
+            return [name for name in public if not isinstance(getattr(self, name), ModuleType)]
         if name in self._renamed:
             return _resolve(self._renamed[name])
         for source in () if name.startswith("__") else self._sources:
