@@ -30,6 +30,7 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.nn
     import tensormill.ops.norms
     import tensormill.ops.operators
+    import tensormill.ops.py_func
     import tensormill.ops.queues
     import tensormill.ops.random
     import tensormill.ops.reductions
@@ -45,6 +46,7 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.training.checkpoint_reader
     import tensormill.training.global_step
     import tensormill.training.gradient_descent
+    import tensormill.training.queue_runner
     import tensormill.training.saver
 
     tensormill.framework.exports.export_lazily("contrib", lambda: _import_module("tensormill.contrib"))

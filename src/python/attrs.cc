@@ -30,7 +30,7 @@ Attr attr_from(Attr::Kind kind, nb::handle value) {
     case Attr::Kind::kTensor:
       if (Tensor tensor = copy_array(value)) return tensor;
       break;
-    case Attr::Kind::kFunction: break;
+    case Attr::Kind::kFunction: return &nb::cast<const Function&>(value);
   }
   throw nb::cast_error();
 }

@@ -6,6 +6,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <functional>
+
 #include "base/error.h"
 #include "python/casters.h"
 
@@ -16,9 +18,14 @@ namespace nb = nanobind;
 void bind_control_flow(nb::module_& module);
 void bind_errors();
 void bind_formats(nb::module_& module);
+void bind_functions(nb::module_& module);
 void bind_graph(nb::module_& module);
+void bind_py_func(nb::module_& module);
 void bind_registry(nb::module_& module);
 void bind_session(nb::module_& module);
+
+// Whether this thread is running Python on behalf of a PyFunc node.
+bool is_in_py_func();
 
 // The innermost Python frame outside the package, as "train.py:12".
 std::string user_line();
@@ -47,6 +54,9 @@ class ReleasedGil {
 
   // Runs Python's signal handlers, without the caller holding the GIL. If one raises, its exception is left pending.
   bool is_interrupted();
+
+  // Calls Python, without the caller holding the GIL. An exception is left pending.
+  void call(const std::function<void()>& python);
 
  private:
   void acquire();

@@ -13,6 +13,16 @@ void ReleasedGil::acquire() {
   }
 }
 
+void ReleasedGil::call(const std::function<void()>& python) {
+  acquire();
+  try {
+    if (PyErr_Occurred() == nullptr) python();
+  } catch (nb::python_error& error) {
+    error.restore();
+  }
+  state_ = PyEval_SaveThread();
+}
+
 bool ReleasedGil::is_interrupted() {
   acquire();
   const bool raised = PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;

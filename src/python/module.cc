@@ -24,6 +24,8 @@ NB_MODULE(_core, module) {
   bind_registry(module);
   bind_graph(module);
   bind_control_flow(module);
+  bind_functions(module);
+  bind_py_func(module);
   bind_session(module);
   bind_formats(module);
   module.def("user_line", user_line);

@@ -8,6 +8,7 @@
 #include <nanobind/stl/shared_ptr.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "python/bindings.h"
 
@@ -15,6 +16,7 @@ namespace tensormill::python {
 namespace {
 
 constexpr size_t kUsualCount = 8;
+constexpr int kPollsInLongStep = 40;  // About two seconds.
 
 template <typename T>
 using SmallVector = absl::InlinedVector<T, kUsualCount>;
@@ -22,12 +24,28 @@ using SmallVector = absl::InlinedVector<T, kUsualCount>;
 struct BoundSession {
   BoundSession(const std::shared_ptr<Graph>& graph, int cpu_devices, bool allow_soft_placement, int64_t timeout_ms)
       : graph(*graph),
-        session(graph, {.cpu_devices = cpu_devices,
-                        .allow_soft_placement = allow_soft_placement,
-                        .timeout = std::chrono::milliseconds(timeout_ms)}) {}
+        owner(new Session(graph, {.cpu_devices = cpu_devices,
+                                  .allow_soft_placement = allow_soft_placement,
+                                  .timeout = std::chrono::milliseconds(timeout_ms)})),
+        session(*owner) {}
+  BoundSession(const BoundSession&) = delete;
+  BoundSession& operator=(const BoundSession&) = delete;
+
+  // Closing joins the threads of datasets, which may need the GIL.
+  ~BoundSession() {
+    if (Py_IsInitialized() == 0) {
+      std::ignore = owner.release();  // They would never get it.
+    } else if (is_in_py_func()) {
+      std::thread([doomed = std::move(owner)] {}).detach();  // The collector may be running on one of them.
+    } else {
+      const ReleasedGil gil;
+      session.close();
+    }
+  }
 
   const Graph& graph;
-  Session session;
+  std::unique_ptr<Session> owner;
+  Session& session;
 };
 
 // Makes a structure that contains itself a RecursionError.
@@ -79,7 +97,7 @@ class Call {
     try {
       ReleasedGil gil;
       const RunOptions options{
-          .timeout = timeout, .is_interrupted = [&gil] { return gil.is_interrupted(); }, .trace = trace};
+          .timeout = timeout, .is_interrupted = [this, &gil] { return poll(gil); }, .trace = trace};
       results_ = bound_.session.run(*bound_.session.prepare(signature_), feeds_, options);
     } catch (...) {
       if (PyErr_Occurred() == nullptr) throw current_error();
@@ -97,6 +115,18 @@ class Call {
     Py_ssize_t children = 0;
     nb::object detail;  // A dict's keys, or the function that rebuilds.
   };
+
+  bool poll(ReleasedGil& gil) {
+    if (++polls_ == kPollsInLongStep) {
+      gil.call([&] {
+        std::vector<int> needed;
+        for (const Node* target : signature_.targets) needed.push_back(target->id());
+        for (const Output& fetch : signature_.fetches) needed.push_back(fetch.node->id());
+        client_.attr("_on_long_step")(needed, signature_.feeds);
+      });
+    }
+    return gil.is_interrupted();
+  }
 
   // The output that `object` is, if it is a tensor of this graph.
   const Output* own_output(nb::handle object) const {
@@ -180,6 +210,7 @@ class Call {
   SmallVector<nb::object> lenders_;  // Another thread may empty the feed dict while the step runs.
   bool may_repeat_feeds_ = false;    // Once a name or a tuple has been a key, two keys may mean one tensor.
   std::vector<Tensor> results_;
+  int64_t polls_ = 0;
   size_t next_part_ = 0;
   size_t next_tensor_ = 0;
 };

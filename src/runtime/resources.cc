@@ -4,6 +4,16 @@
 
 namespace tensormill {
 
+// An object may have threads, which use the resources until its destructor has joined them.
+Resources::~Resources() {
+  while (true) {
+    std::map<std::string, Handle> doomed;
+    const std::lock_guard lock(mutex_);
+    if (objects_.empty()) return;
+    doomed.swap(objects_);
+  }
+}
+
 Variable& Resources::variable(const Node& node, Device& device) {
   const auto& shared_name = node.attr<std::string>("shared_name");
   const std::string& name = shared_name.empty() ? node.name() : shared_name;

@@ -23,6 +23,11 @@ struct RandomStream {
 
 class Resources {
  public:
+  Resources() = default;
+  Resources(const Resources&) = delete;
+  Resources& operator=(const Resources&) = delete;
+  ~Resources();
+
   Variable& variable(const Node& node, Device& device);
   RandomStream& random_stream(const Node& node);
   Handle object(const std::string& name, const std::function<Handle()>& create);

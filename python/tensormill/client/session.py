@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from tensormill import _core
 from tensormill.client.timeline import TraceEvent, record_trace
-from tensormill.errors import OpError
+from tensormill.errors import OpError, OutOfRangeError
 from tensormill.framework import defaults, nest
 from tensormill.framework.arrays import cast_array
 from tensormill.framework.exports import export, export_proto
-from tensormill.framework.graph import Graph, get_default_graph
+from tensormill.framework.graph import Graph, GraphKeys, Operation, get_default_graph
 from tensormill.framework.indexed_slices import IndexedSlices, IndexedSlicesValue
 from tensormill.framework.sparse_tensor import SparseTensor, SparseTensorValue
 from tensormill.framework.tensor import Tensor, is_tensor
@@ -50,6 +50,7 @@ class Session:
         self.sess_str = target
         self._closed = False
         self._contexts = ExitStack()
+        self._producer_errors: dict[Tensor, Any] = {}  # Why a queue runner gave up, by the handle of its queue.
         self._core = _core.Session(
             self.graph._core,
             cpu_devices=config.device_count.get("CPU", 1) if config else 1,
@@ -76,6 +77,9 @@ class Session:
         except OpError as error:
             if node := self.graph._core.find(error.node_name):
                 error.op = self.graph.operation_of(node)
+            if isinstance(error, OutOfRangeError) and error.op is not None:
+                for queue in filter(self._producer_errors.__contains__, error.op.inputs):
+                    raise self._producer_errors[queue] from None
             raise
 
     def make_callable(
@@ -115,6 +119,21 @@ class Session:
         self.close()
 
     # What the engine calls.
+
+    def _on_long_step(self, node_ids: list[int], feeds: list[_core.Output]) -> None:
+        """Lets each queue runner say whether the step may be waiting for it."""
+        if not (runners := self.graph.get_collection(GraphKeys.QUEUE_RUNNERS)):
+            return
+        fed = set(map(self.graph.tensor_of, feeds))
+        pending = [self.graph.operation_of(self.graph._core.node(index)) for index in node_ids]
+        needed: set[Operation] = set()
+        while pending:
+            if (op := pending.pop()) not in needed:
+                needed.add(op)
+                pending += [tensor.op for tensor in op.inputs if tensor not in fed] + op.control_inputs
+        for runner in runners:
+            if hasattr(runner, "_warn_if_idle"):
+                runner._warn_if_idle(self, needed)
 
     def _expand_fetch(self, fetch: Any) -> tuple[Any, Callable[[Any], Any] | None]:
         """Simpler fetches to run in place of this one, and what makes its result from theirs."""

@@ -60,6 +60,7 @@ class Graph:
         self._operations: dict[int, Operation] = {}
         self._collections: dict[Any, list[Any]] = {}
         self._gradient_overrides: dict[int, str] = {}  # By node.
+        self._py_funcs: list[Any] = []  # What its PyFunc nodes call.
         self._python_scope = _PythonScope()
 
     def as_default(self) -> AbstractContextManager[Graph]:

@@ -37,5 +37,6 @@ TESTED_ELSEWHERE: dict[str, list[str]] = {
         "_TensorListAddN",
         "_TensorListZerosLike",
     ],
+    "test_py_func.py": ["PyFunc", "PyFuncStateless"],
     "test_summaries.py": ["HistogramSummary", "MergeSummary", "ScalarSummary"],
 }

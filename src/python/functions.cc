@@ -1,0 +1,38 @@
+// Functions for kernels to call. Python holds one only to give it to a node as an attribute.
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/pair.h>
+
+#include "graph/function_builder.h"
+#include "graph/op_def.h"
+#include "python/bindings.h"
+
+namespace tensormill::python {
+namespace {
+
+std::pair<const Function*, std::vector<Output>> add_function(Graph& graph, const std::string& name,
+                                                             const std::vector<DType>& dtypes,
+                                                             const std::vector<Shape>& shapes,
+                                                             const FunctionBody& body) {
+  Closure closure = while_building([&] { return build_function(graph, name, dtypes, shapes, body); });
+  return {closure.function, std::move(closure.captured)};
+}
+
+// A copy of a node with state would have a state of its own. A dataset's is all in its iterators.
+const Function* add_dataset_factory(Output dataset, const std::string& name) {
+  const auto may_copy = [](const Node& node) {
+    if (node.op().role() == Role::kPlaceholder || node.op().role() == Role::kVariable) return false;
+    return !node.op().is_stateful() || node.type().find("Dataset") != std::string::npos || node.type() == "Assert" ||
+           node.type() == "While";
+  };
+  return while_building([&] { return &copy_as_function(dataset, name, may_copy); });
+}
+
+}  // namespace
+
+void bind_functions(nb::module_& module) {
+  nb::class_<Function>(module, "Function").def_ro("name", &Function::name);
+  module.def("build_function", add_function, nb::rv_policy::reference);
+  module.def("dataset_factory", add_dataset_factory, nb::rv_policy::reference);
+}
+
+}  // namespace tensormill::python
