@@ -75,7 +75,7 @@ bool truth_of(const Tensor& predicate) {
 
 class Executor {
  public:
-  Executor(Resources& resources, StepWatch& watch) : resources_(resources), watch_(watch) {}
+  Executor(Environment& environment, StepWatch& watch) : environment_(environment), watch_(watch) {}
 
   std::vector<Tensor> run(const Plan& plan, std::span<const Tensor> feeds) {
     Frame root(plan);
@@ -161,7 +161,7 @@ class Executor {
     Frame& frame = *work.frame;
     switch (task.kind) {
       case Kind::kKernel: {
-        KernelCall call(*task.node, inputs_of(work), resources_, cancellation_);
+        KernelCall call(*task.node, inputs_of(work), environment_, cancellation_, watch_);
         return finish(work, call.accept((*task.kernel)(call)));
       }
       case Kind::kBlockingKernel: return start_blocking_call(work);
@@ -268,7 +268,7 @@ class Executor {
     }
     if (!mailbox_) mailbox_ = std::make_shared<Mailbox>();
     const auto entry =
-        blocked_.insert(blocked_.end(), {work, {*task.node, std::move(inputs), resources_, cancellation_}});
+        blocked_.insert(blocked_.end(), {work, {*task.node, std::move(inputs), environment_, cancellation_, watch_}});
     try {
       task.node->op().blocking_kernel()(
           entry->call, [entry, mailbox = mailbox_](Results<Tensor> outputs, std::optional<Error> error) {
@@ -315,7 +315,7 @@ class Executor {
     return answered;
   }
 
-  Resources& resources_;
+  Environment& environment_;
   StepWatch& watch_;
   Cancellation cancellation_;
   absl::InlinedVector<Work, 8> ready_;
@@ -326,9 +326,9 @@ class Executor {
 
 }  // namespace
 
-std::vector<Tensor> execute(const Plan& plan, std::span<const Tensor> feeds, Resources& resources, StepWatch& watch) {
+std::vector<Tensor> execute(const Plan& plan, std::span<const Tensor> feeds, StepWatch& watch) {
   const FlushDenormals flush;
-  return Executor(resources, watch).run(plan, feeds);
+  return Executor(*plan.environment, watch).run(plan, feeds);
 }
 
 }  // namespace tensormill

@@ -9,6 +9,6 @@
 namespace tensormill {
 
 // Runs one step on the calling thread, and gives its fetches. The feeds have been checked.
-std::vector<Tensor> execute(const Plan& plan, std::span<const Tensor> feeds, Resources& resources, StepWatch& watch);
+std::vector<Tensor> execute(const Plan& plan, std::span<const Tensor> feeds, StepWatch& watch);
 
 }  // namespace tensormill

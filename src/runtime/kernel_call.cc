@@ -2,8 +2,13 @@
 
 namespace tensormill {
 
-KernelCall::KernelCall(const Node& node, Results<Tensor> inputs, Resources& resources, Cancellation& cancellation)
-    : KernelContext(node), inputs_(std::move(inputs)), resources_(resources), cancellation_(cancellation) {
+KernelCall::KernelCall(const Node& node, Results<Tensor> inputs, Environment& environment, Cancellation& cancellation,
+                       StepWatch& watch)
+    : KernelContext(node),
+      inputs_(std::move(inputs)),
+      environment_(environment),
+      cancellation_(cancellation),
+      watch_(watch) {
   absl::InlinedVector<Shape, 4> shapes;
   for (const Tensor& input : inputs_) shapes.emplace_back(input.dims());
   try {
@@ -14,11 +19,11 @@ KernelCall::KernelCall(const Node& node, Results<Tensor> inputs, Resources& reso
 }
 
 Handle KernelCall::resource(const std::string& name, const std::function<Handle()>& create) {
-  return resources_.object(name, create);
+  return environment_.resources.object(name, create);
 }
 
 RandomState<uint64_t> KernelCall::reserve_random(int64_t blocks) {
-  RandomStream& stream = resources_.random_stream(node());
+  RandomStream& stream = environment_.resources.random_stream(node());
   return {stream.seed, stream.seed2, stream.reserve(blocks)};
 }
 

@@ -54,7 +54,7 @@ struct Plan {
     Output output;
   };
 
-  const Environment* environment = nullptr;
+  Environment* environment = nullptr;
   std::vector<Feed> feeds;  // They fill the first slots.
   std::vector<Fetch> fetches;
   std::vector<Task> tasks;

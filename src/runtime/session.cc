@@ -121,7 +121,7 @@ std::vector<Tensor> Session::run(const Plan& plan, std::span<const Tensor> feeds
   for (size_t i = 0; i < feeds.size(); ++i) check_feed(plan.feeds[i], feeds[i]);
 
   StepWatch watch(options, environment.options, state_->is_closed);
-  return execute(plan, feeds, environment.resources, watch);
+  return execute(plan, feeds, watch);
 }
 
 void Session::close() {
