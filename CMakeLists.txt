@@ -45,6 +45,7 @@ endforeach()
 include(cmake/protobuf.cmake OPTIONAL)
 include(cmake/llvm.cmake OPTIONAL)
 include(cmake/contractions.cmake OPTIONAL)
+include(cmake/input.cmake)
 
 if(TENSORMILL_PYTHON)
   include(cmake/python.cmake OPTIONAL)

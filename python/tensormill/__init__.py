@@ -19,10 +19,12 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.framework.indexed_slices
     import tensormill.launcher
     import tensormill.layers.base
+    import tensormill.ops.accumulators
     import tensormill.ops.array
     import tensormill.ops.assign
     import tensormill.ops.checks
     import tensormill.ops.control_flow
+    import tensormill.ops.critical_section
     import tensormill.ops.functional
     import tensormill.ops.gradients
     import tensormill.ops.losses
@@ -33,6 +35,7 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.py_func
     import tensormill.ops.queues
     import tensormill.ops.random
+    import tensormill.ops.readers
     import tensormill.ops.reductions
     import tensormill.ops.sources
     import tensormill.ops.state
@@ -43,9 +46,11 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.summary.events
     import tensormill.summary.ops
     import tensormill.training.adam
+    import tensormill.training.batching
     import tensormill.training.checkpoint_reader
     import tensormill.training.global_step
     import tensormill.training.gradient_descent
+    import tensormill.training.input_producers
     import tensormill.training.queue_runner
     import tensormill.training.saver
 

@@ -1,5 +1,7 @@
 #include "formats/records.h"
 
+#include <utility>
+
 #include "base/error.h"
 #include "formats/crc32c.h"
 #include "formats/little_endian.h"
@@ -9,20 +11,17 @@
 namespace tensormill {
 namespace {
 
-constexpr uint64_t kReadAheadBytes = uint64_t{256} << 10;
 constexpr size_t kChecksumBytes = sizeof(uint32_t);
+constexpr size_t kHeaderBytes = sizeof(uint64_t) + kChecksumBytes;
 
 void append_checked(OutputFile& file, std::string_view field) {
   file.append(field);
   file.append(bytes_of(masked(crc32c(field))));
 }
 
-// Drops the checksum from the end of a field, and says whether it was right.
-bool strip_checksum(std::string& field) {
-  const size_t size = field.size() - kChecksumBytes;
-  const auto checksum = number_at<uint32_t>(field.data() + size);
-  field.resize(size);
-  return checksum == masked(crc32c(field));
+// Whether the field of this size at the start of `bytes` matches the checksum that follows it.
+bool is_intact(std::string_view bytes, size_t size) {
+  return number_at<uint32_t>(bytes.data() + size) == masked(crc32c(bytes.substr(0, size)));
 }
 
 }  // namespace
@@ -33,42 +32,28 @@ void append_record(OutputFile& file, std::string_view payload) {
 }
 
 std::optional<std::string> RecordReader::next() {
-  if (lost_) return std::nullopt;
-  const uint64_t start = offset_;
-  const auto damage = [&](std::string_view what, bool lost) {
-    lost_ = lost;
-    return data_loss("The record at offset {} of {} {}", start, file_.path(), what);
+  if (std::exchange(lost_, true)) return std::nullopt;
+  const auto damage = [&, start = offset()](std::string_view what) {
+    return data_loss("The record at offset {} of {} {}", start, stream_.path(), what);
   };
 
-  std::string header = take(sizeof(uint64_t) + kChecksumBytes);
+  const std::string_view header = stream_.peek(kHeaderBytes);
+  lost_ = !header.empty();  // A file that has merely ended may yet grow.
   if (header.empty()) return std::nullopt;
-  if (header.size() < sizeof(uint64_t) + kChecksumBytes) throw damage("is cut short", true);
-  if (!strip_checksum(header)) throw damage("has a damaged length, or this is no uncompressed TFRecord file", true);
-
-  const auto length = number_at<uint64_t>(header.data());
-  if (length > kReadAheadBytes && length > file_.size()) throw damage("is cut short", true);
-  std::string payload = take(length + kChecksumBytes);
-  if (payload.size() < length + kChecksumBytes) throw damage("is cut short", true);
-  if (!strip_checksum(payload)) throw damage("does not match its checksum", false);
-  return payload;
-}
-
-// The next bytes: fewer than `count` only at the end of the file.
-std::string RecordReader::take(uint64_t count) {
-  std::string bytes;
-  if (count >= kReadAheadBytes) {
-    bytes.resize(count);
-    bytes.resize(file_.read_up_to(offset_, bytes));
-  } else {
-    if (offset_ + count > buffer_offset_ + buffer_.size()) {
-      buffer_offset_ = offset_;
-      buffer_.resize(kReadAheadBytes);
-      buffer_.resize(file_.read_up_to(offset_, buffer_));
-    }
-    bytes = buffer_.substr(offset_ - buffer_offset_, count);
+  if (header.size() < kHeaderBytes) throw damage("is cut short");
+  if (!is_intact(header, sizeof(uint64_t))) {
+    throw damage(stream_.is_unexpected_gzip() ? "is compressed: read it with the compression type GZIP"
+                                              : "has a damaged length, or this is no uncompressed TFRecord file");
   }
-  offset_ += bytes.size();
-  return bytes;
+  const auto length = number_at<uint64_t>(header.data());
+  stream_.consume(kHeaderBytes);
+
+  const std::string_view body = stream_.peek(std::max(length, length + kChecksumBytes));
+  if (body.size() < kChecksumBytes || body.size() - kChecksumBytes < length) throw damage("is cut short");
+  stream_.consume(length + kChecksumBytes);
+  lost_ = false;
+  if (!is_intact(body, length)) throw damage("does not match its checksum");
+  return std::string(body.substr(0, length));
 }
 
 }  // namespace tensormill

@@ -32,6 +32,9 @@ const Function* add_dataset_factory(Output dataset, const std::string& name) {
 void bind_functions(nb::module_& module) {
   nb::class_<Function>(module, "Function").def_ro("name", &Function::name);
   module.def("build_function", add_function, nb::rv_policy::reference);
+  module.def(
+      "replace_inputs", [](Node& node, std::vector<Output> inputs) { node.redefine(std::move(inputs), node.attrs()); },
+      "Only for a node that no step has used yet, and with inputs that do not depend on it.");
   module.def("dataset_factory", add_dataset_factory, nb::rv_policy::reference);
 }
 

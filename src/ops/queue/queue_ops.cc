@@ -1,68 +1,67 @@
 // The kinds of queue, and the ops that work on any of them.
 #include <algorithm>
-#include <deque>
 
 #include "base/tensor_rows.h"
 #include "ops/family.h"
-#include "ops/queue/queue.h"
+#include "ops/queue/padding.h"
+#include "ops/queue/shared_objects.h"
+#include "ops/queue/stores.h"
 
 namespace tensormill::ops {
 namespace {
 
 using Element = Queue::Element;
 
-class FifoStore final : public Queue::Store {
- public:
-  int64_t size() const override { return std::ssize(elements_); }
-  bool can_take(bool /*is_closed*/) const override { return !elements_.empty(); }
-  void put(Element element) override { elements_.push_back(std::move(element)); }
-  void put_back(Element element) override { elements_.push_front(std::move(element)); }
-
-  Element take() override {
-    Element first = std::move(elements_.front());
-    elements_.pop_front();
-    return first;
-  }
-
- private:
-  std::deque<Element> elements_;
-};
-
 Shape queue_shape(const Inference& op) {
+  const bool pads = op.node().type() == "PaddingFIFOQueueV2";
   const auto& dtypes = op.attr<std::vector<DType>>("component_types");
   const auto& shapes = op.attr<std::vector<Shape>>("shapes");
   if (dtypes.empty()) throw invalid_argument("A queue needs at least one component");
-  if (!shapes.empty() && shapes.size() != dtypes.size()) {
+  if ((pads || !shapes.empty()) && shapes.size() != dtypes.size()) {
     throw invalid_argument("A queue of {} components cannot have {} shapes", dtypes.size(), shapes.size());
   }
-  if (!std::ranges::all_of(shapes, &Shape::is_known)) throw invalid_argument("All shapes must be fully defined");
+  if (!std::ranges::all_of(shapes, pads ? &Shape::has_rank : &Shape::is_known))
+    throw invalid_argument("All shapes must {}", pads ? "have a known rank" : "be fully defined");
   return Shape::scalar();
 }
 
+Queue::Spec spec_of(const OpContext& op, const std::string& kind) {
+  return {kind, object_name(op), op.attr<std::vector<DType>>("component_types"), op.attr<std::vector<Shape>>("shapes"),
+          std::max<int64_t>(op.attr<int64_t>("capacity"), -1)};
+}
+
 // The session's queue for this node, made on first use.
-template <typename Store>
-Tensor open_queue(KernelContext& op, const std::string& kind) {
-  const auto& shared_name = op.attr<std::string>("shared_name");
-  const Queue::Spec spec{kind, shared_name.empty() ? op.node().name() : shared_name,
-                         op.attr<std::vector<DType>>("component_types"), op.attr<std::vector<Shape>>("shapes"),
-                         std::max<int64_t>(op.attr<int64_t>("capacity"), -1)};
-  const std::string key = fmt::format("queue:{}:{}:{}", shared_name.empty() ? "node" : "shared",
-                                      op.attr<std::string>("container"), spec.name);
-  const Handle queue = op.resource(key, [&] { return std::make_shared<Queue>(spec, std::make_unique<Store>()); });
+Tensor open_queue(KernelContext& op, const Queue::Spec& spec,
+                  const std::function<std::unique_ptr<Queue::Store>()>& make_store) {
+  Handle queue = op.resource(object_key(op, "queue"), [&] { return std::make_shared<Queue>(spec, make_store()); });
   if (dynamic_cast<Queue&>(*queue).spec() != spec) {
     throw invalid_argument("Shared queue '{}' exists with another kind, capacity, types or shapes", spec.name);
   }
-  Tensor handle(DType::kResource, {});
-  *handle.data<Handle>() = queue;
-  return handle;
+  return handle_tensor(std::move(queue));
 }
 
-Queue& queue_input(const KernelContext& op) {
-  const Tensor& handle = op.input(0);
-  auto* queue = handle.size() == 1 ? dynamic_cast<Queue*>(handle.data<Handle>()->get()) : nullptr;
-  if (queue == nullptr) throw invalid_argument("The handle is not that of a queue");
-  return *queue;
+Tensor open_fifo_queue(KernelContext& op, const std::string& kind) {
+  return open_queue(op, spec_of(op, kind), [] { return std::make_unique<FifoStore>(); });
 }
+
+// The attributes leave out the first component, which is the priority.
+Tensor open_priority_queue(KernelContext& op) {
+  Queue::Spec spec = spec_of(op, "PriorityQueue");
+  spec.shapes.resize(spec.dtypes.size());
+  spec.shapes.insert(spec.shapes.begin(), Shape::scalar());
+  spec.dtypes.insert(spec.dtypes.begin(), DType::kInt64);
+  return open_queue(op, spec, [] { return std::make_unique<PriorityStore>(); });
+}
+
+Tensor open_shuffle_queue(KernelContext& op) {
+  const Queue::Spec spec = spec_of(op, "RandomShuffleQueue");
+  const int64_t reserve = op.attr<int64_t>("min_after_dequeue");
+  if (reserve < 0 || (spec.capacity >= 0 && reserve >= spec.capacity))
+    throw invalid_argument("min_after_dequeue {} must be >= 0 and < capacity {}", reserve, spec.capacity);
+  return open_queue(op, spec, [&] { return std::make_unique<ShuffleStore>(reserve, op.reserve_random(0)); });
+}
+
+Queue& queue_input(const KernelContext& op) { return *object_in<Queue>(op.input(0), "a queue"); }
 
 // The queue, if its components have the types that the attribute lists.
 Queue& queue_input(const KernelContext& op, std::string_view types_attr) {
@@ -129,7 +128,7 @@ Results<Tensor> batch_of(const Queue::Spec& spec, const std::vector<Element>& el
   for (size_t component = 0; component < spec.dtypes.size(); ++component) {
     std::vector<Tensor> rows;
     for (const Element& element : elements) rows.push_back(element[component]);
-    batch.push_back(stack(spec.dtypes[component], spec.shapes[component].dims(), rows));
+    batch.push_back(stack_padded(spec.dtypes[component], spec.shapes[component].dims(), rows));
   }
   return batch;
 }
@@ -137,7 +136,7 @@ Results<Tensor> batch_of(const Queue::Spec& spec, const std::vector<Element>& el
 void dequeue_batch(KernelContext& op, Completion complete, bool allow_fewer) {
   Queue& queue = queue_input(op, "component_types");
   const int64_t count = op.input(1).integers().front();
-  if (queue.spec().shapes.empty()) {
+  if (queue.spec().shapes.empty() || !queue.spec().shapes.back().has_rank()) {
     throw invalid_argument("{} needs the shapes of its components to dequeue several elements", queue.label());
   }
   auto done = [&queue, complete = std::move(complete)](const std::vector<Element>& taken, std::optional<Error> error) {
@@ -161,17 +160,27 @@ Results<Shape> batch_shapes(const Inference& op) {
 }
 
 void define_ops(OpRegistry& registry) {
-  registry.op("FIFOQueueV2")
-      .output("handle: resource")
-      .attr("component_types: list(type)")
-      .attr("shapes: list(shape)", std::vector<Shape>())
-      .attr("capacity: int", int64_t{-1})
-      .attr("container: string", "")
-      .attr("shared_name: string", "")
-      .shape(queue_shape)
-      .kernel([](KernelContext& op) { return open_queue<FifoStore>(op, "FIFOQueue"); })
-      .stateful()
-      .no_gradient();
+  const auto queue = [&](const std::string& name) -> OpDef& {
+    const auto no_types = name == "PriorityQueueV2" ? std::optional<Attr>(std::vector<DType>()) : std::nullopt;
+    return registry.op(name)
+        .output("handle: resource")
+        .attr("component_types: list(type)", no_types)
+        .attr("shapes: list(shape)", no_types ? std::nullopt : std::optional<Attr>(std::vector<Shape>()))
+        .attr("capacity: int", int64_t{-1})
+        .attr("container: string", "")
+        .attr("shared_name: string", "")
+        .shape(queue_shape)
+        .stateful()
+        .no_gradient();
+  };
+  queue("FIFOQueueV2").kernel([](KernelContext& op) { return open_fifo_queue(op, "FIFOQueue"); });
+  queue("PaddingFIFOQueueV2").kernel([](KernelContext& op) { return open_fifo_queue(op, "PaddingFIFOQueue"); });
+  queue("PriorityQueueV2").kernel(open_priority_queue);
+  queue("RandomShuffleQueueV2")
+      .attr("min_after_dequeue: int", int64_t{0})
+      .attr("seed: int", int64_t{0})
+      .attr("seed2: int", int64_t{0})
+      .kernel(open_shuffle_queue);
 
   const auto queue_op = [&](const std::string& name) -> OpDef& {
     return registry.op(name).input("handle: resource").stateful().no_gradient();

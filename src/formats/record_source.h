@@ -1,0 +1,48 @@
+// A file as a series of byte strings, for readers and datasets alike. One thread at a time may use a source.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "formats/byte_stream.h"
+
+namespace tensormill {
+
+class RecordSource {
+ public:
+  virtual ~RecordSource() = default;
+
+  // The next record, or nothing at the end. Errors name the file. After one, reading goes on with the next record that
+  // can be found, or finds the end.
+  virtual std::optional<std::string> next() = 0;
+
+  // Where the latest record came from, such as "file:12".
+  virtual std::string key() const = 0;
+};
+
+// Opens a file. These functions check their arguments at once.
+using RecordFormat = std::function<std::unique_ptr<RecordSource>(const std::string& path)>;
+
+// Lines of UTF-8 or any other superset of ASCII, without their ends. A byte-order mark, and blank lines at the end of
+// the file, are dropped.
+RecordFormat text_lines(Compression compression, int64_t header_lines = 0);
+
+RecordFormat tf_records(Compression compression);
+
+struct FixedLayout {
+  int64_t header_bytes;
+  int64_t record_bytes;
+  int64_t footer_bytes;
+  int64_t hop_bytes = 0;      // From the start of one record to that of the next. Zero for record_bytes.
+  bool allows_excess = true;  // Otherwise it is an error if the last record is incomplete.
+};
+RecordFormat fixed_length_records(Compression compression, FixedLayout layout);
+
+// One record: the file's contents, or the path itself.
+RecordFormat whole_files();
+RecordFormat paths_as_records();
+
+}  // namespace tensormill
