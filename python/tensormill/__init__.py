@@ -57,3 +57,4 @@ else:  # To a type checker these would make the whole package one cycle.
     tensormill.framework.exports.export_lazily("contrib", lambda: _import_module("tensormill.contrib"))
     tensormill.framework.exports.export_lazily("core", lambda: _import_module("tensormill.core"))
     tensormill.framework.exports.export_lazily("python", lambda: _import_module("tensormill.python"))
+    tensormill.framework.exports.export_lazily("data", lambda: _import_module("tensormill.data"))
