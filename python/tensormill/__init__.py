@@ -22,11 +22,14 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.accumulators
     import tensormill.ops.array
     import tensormill.ops.assign
+    import tensormill.ops.blocks
     import tensormill.ops.checks
     import tensormill.ops.control_flow
     import tensormill.ops.critical_section
+    import tensormill.ops.diagonals
     import tensormill.ops.functional
     import tensormill.ops.gradients
+    import tensormill.ops.grids
     import tensormill.ops.losses
     import tensormill.ops.math
     import tensormill.ops.nn
@@ -37,7 +40,12 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.random
     import tensormill.ops.readers
     import tensormill.ops.reductions
+    import tensormill.ops.segments
+    import tensormill.ops.sets
+    import tensormill.ops.sorting
     import tensormill.ops.sources
+    import tensormill.ops.sparse
+    import tensormill.ops.sparse_math
     import tensormill.ops.state
     import tensormill.ops.template
     import tensormill.ops.variables

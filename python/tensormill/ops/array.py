@@ -284,6 +284,11 @@ def reverse_sequence(
     return raw_ops.ReverseSequence(input, seq_lengths, seq_axis, batch_axis, name=name)
 
 
+@export("manip.roll", "roll")
+def roll(input: Any, shift: Any, axis: Any, name: str | None = None) -> Tensor:
+    return raw_ops.Roll(input, shift, axis, name=name)
+
+
 @export("pad")
 def pad(
     tensor: Any, paddings: Any, mode: str = "CONSTANT", name: str | None = None, constant_values: Any = 0
@@ -340,6 +345,11 @@ def stack(values: Any, axis: int = 0, name: str | None = "stack") -> Tensor:
     if axis == 0:
         return convert_to_tensor(values, name=name)
     return raw_ops.Pack(values, axis=axis, name=name)
+
+
+@export("parallel_stack")
+def parallel_stack(values: Any, name: str | None = "parallel_stack") -> Tensor:
+    return stack(values, name=name)
 
 
 @export("unstack")
@@ -451,6 +461,25 @@ def gather(
     return raw_ops.GatherV2(params, indices, axis, batch_dims=batch_dims, name=name)
 
 
+@export("batch_gather")
+def batch_gather(params: Any, indices: Any, name: str | None = None) -> Tensor:
+    """Gathers on the last axis that `indices` has. The axes before it pair up."""
+    indices = convert_to_tensor(indices, name="indices")
+    if indices.shape.rank is None:
+        raise ValueError("batch_gather does not allow indices with unknown shape.")
+    return gather(params, indices, name=name or "BatchGather", batch_dims=indices.shape.rank - 1)
+
+
+def with_batch_coordinates(indices: Tensor, batch_dims: int) -> Tensor:
+    """Each list of coordinates gains at the front its own place on the first `batch_dims` axes."""
+    extents = unstack(shape(indices, out_type=indices.dtype.base_dtype))[:-1]
+    places = [
+        broadcast_to(reshape(range(extent), [-1] + [1] * (len(extents) - axis)), [*extents, 1])
+        for axis, extent in enumerate(extents[:batch_dims])
+    ]
+    return concat([*places, indices], -1)
+
+
 @export("gather_nd", "manip.gather_nd")
 def gather_nd(params: Any, indices: Any, name: str | None = None, batch_dims: int = 0) -> Tensor:
     if batch_dims == 0:
@@ -460,18 +489,27 @@ def gather_nd(params: Any, indices: Any, name: str | None = None, batch_dims: in
         if not 0 < batch_dims < len(indices.shape):
             raise ValueError(f"batch_dims must be in [0, {len(indices.shape)}), but is {batch_dims}")
         params.shape[:batch_dims].assert_is_compatible_with(indices.shape[:batch_dims])
-        # Each list of coordinates gains its own place in the batch at the front.
-        extents = unstack(shape(indices, out_type=indices.dtype.base_dtype))[:-1]
-        places = [
-            broadcast_to(reshape(range(extent), [-1] + [1] * (len(extents) - axis)), [*extents, 1])
-            for axis, extent in enumerate(extents[:batch_dims])
-        ]
-        return raw_ops.GatherNd(params, concat([*places, indices], -1), name=scope)
+        return raw_ops.GatherNd(params, with_batch_coordinates(indices, batch_dims), name=scope)
 
 
 @export("scatter_nd", "manip.scatter_nd")
 def scatter_nd(indices: Any, updates: Any, shape: Any, name: str | None = None) -> Tensor:
     return raw_ops.ScatterNd(indices, updates, shape, name=name)
+
+
+@export("tensor_scatter_nd_update", "tensor_scatter_update")
+def tensor_scatter_nd_update(tensor: Any, indices: Any, updates: Any, name: str | None = None) -> Tensor:
+    return raw_ops.TensorScatterUpdate(tensor, indices, updates, name=name)
+
+
+@export("tensor_scatter_nd_add", "tensor_scatter_add")
+def tensor_scatter_nd_add(tensor: Any, indices: Any, updates: Any, name: str | None = None) -> Tensor:
+    return raw_ops.TensorScatterAdd(tensor, indices, updates, name=name)
+
+
+@export("tensor_scatter_nd_sub", "tensor_scatter_sub")
+def tensor_scatter_nd_sub(tensor: Any, indices: Any, updates: Any, name: str | None = None) -> Tensor:
+    return raw_ops.TensorScatterSub(tensor, indices, updates, name=name)
 
 
 @export("math.unsorted_segment_sum", "unsorted_segment_sum")

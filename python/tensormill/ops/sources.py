@@ -26,6 +26,22 @@ def identity(input: Any, name: str | None = None) -> Tensor:
     return raw_ops.Identity(input, name=name)
 
 
+@export("identity_n")
+def identity_n(input: Any, name: str | None = None) -> list[Tensor]:
+    return raw_ops.IdentityN(input, name=name)
+
+
+@export("guarantee_const")
+def guarantee_const(input: Any, name: str | None = None) -> Tensor:
+    return raw_ops.GuaranteeConst(input, name=name)
+
+
+@export("ensure_shape")
+def ensure_shape(x: Any, shape: Any, name: str | None = None) -> Tensor:
+    """Like `set_shape`, but it also fails a step in which `x` has another shape."""
+    return raw_ops.EnsureShape(x, shape, name=name)
+
+
 @export("stop_gradient")
 def stop_gradient(input: Any, name: str | None = None) -> Tensor:
     return raw_ops.StopGradient(input, name=name)

@@ -1,6 +1,6 @@
-// Ops that pick parts of an array by index, and ScatterNd, which puts them back.
+// Ops that pick parts of an array by index, and those that put them back.
 #include "graph/static_value.h"
-#include "ops/array/extents.h"
+#include "ops/array/coordinates.h"
 #include "ops/array/zeros.h"
 #include "ops/family.h"
 
@@ -37,11 +37,6 @@ Shape gather_v2_shape(const Inference& op) {
   if (!params.has_rank() || !indices.has_rank()) return {};
   const GatherAxes axes = gather_axes(op, axis.value_or(-1), params.rank(), indices.rank());
   return axis ? gathered_shape(params, indices, axes) : Shape::of_rank(params.rank() + indices.rank() - axes.batch - 1);
-}
-
-// The array as a matrix, with the first `axes` axes as its rows.
-Value as_rows(const Value& x, int axes) {
-  return reshape(x, {leading(x.dims(), axes).size(), trailing(x.dims(), axes).size()});
 }
 
 Value lower_gather(Lowering& op, GatherAxes axes) {
@@ -83,43 +78,53 @@ Gradient gather_v2_gradient(Backprop& op) {
   return reshape(apply("UnsortedSegmentSum", {op.grad(), rows, row_count}), shape);
 }
 
-// The last axis of the indices holds coordinates on the first axes of the array.
-Shape nd_gathered_shape(const Shape& array, const Shape& indices) {
-  const int64_t depth = indices.with_rank_at_least(1)[-1];
-  if (depth == kUnknown || !array.has_rank()) return {};
-  if (depth > array.rank()) {
-    throw invalid_argument("Indices with {} coordinates are too deep for shape {}", depth, to_string(array));
-  }
-  return joined({leading(indices, indices.rank() - 1), trailing(array, static_cast<int>(depth))});
-}
-
-// The row of as_rows(array, depth) that each list of coordinates names.
-Value nd_rows(const Dims& array, const Value& indices) {
-  const Value lists = as_rows(indices, indices.rank() - 1);
-  const int64_t count = lists.dim(0);
-  Value rows = full(indices.builder(), DType::kInt64, {count}, 0);
-  for (int64_t axis = 0; axis < lists.dim(1); ++axis) {
-    const Value coordinates = reshape(slice(lists, {0, axis}, {count, 1}), {count});
-    rows = rows * array[axis] + checked_indices(coordinates, array[axis], fmt::format("indices[..., {}]", axis));
-  }
-  return rows;
-}
-
-int nd_depth(const Value& indices) { return static_cast<int>(indices.dim(-1)); }
-
 Value lower_gather_nd(Lowering& op) {
   const Value& params = op.input(0);
   const Value& indices = op.input(1);
-  return reshape(gather(as_rows(params, nd_depth(indices)), nd_rows(params.dims(), indices), 0), op.output_dims());
+  return reshape(gather(as_rows(params, static_cast<int>(indices.dim(-1))), nd_rows(params.dims(), indices), 0),
+                 op.output_dims());
 }
 
 Value lower_scatter_nd(Lowering& op) {
-  const Value& indices = op.input(0);
-  const Value& updates = op.input(1);
-  const Value base = as_rows(zeros(op.builder(), updates.dtype(), op.output_dims()), nd_depth(indices));
-  const Fn combine = updates.dtype() == DType::kBool ? Fn::kOr : Fn::kAdd;
-  const Value rows = nd_rows(op.output_dims(), indices);
-  return reshape(scatter(combine, base, rows, as_rows(updates, indices.rank() - 1)), op.output_dims());
+  const DType dtype = op.input(1).dtype();
+  const Value base = zeros(op.builder(), dtype, op.output_dims());
+  return scatter_nd(dtype == DType::kBool ? Fn::kOr : Fn::kAdd, base, op.input(0), op.input(1));
+}
+
+Value lower_unravel(Lowering& op) {
+  const Dims dims = op.integers(1);
+  const Dims strides = row_major_strides(dims);
+  const Value positions = reshape(checked_indices(op.input(0), element_count(dims)), {1, op.input(0).size()});
+  const auto column = [&](const Dims& numbers) {
+    return reshape(constant(op.builder(), Tensor::of_integers(DType::kInt64, numbers)), {std::ssize(numbers), 1});
+  };
+  return reshape(cast(positions / column(strides) % column(dims), op.input(0).dtype()), op.output_dims());
+}
+
+void define_tensor_scatters(OpRegistry& registry) {
+  const auto scatter_op = [&](const char* name, DTypeSet dtypes) -> OpDef& {
+    return registry.op(name)
+        .input("tensor: T")
+        .input("indices: Tindices")
+        .input("updates: T")
+        .output("output: T")
+        .attr("T", dtypes)
+        .attr("Tindices", kIndexTypes)
+        .shape(nd_updated_shape);
+  };
+  static constexpr auto kParts = [](Backprop& op) { return apply("GatherNd", {op.grad(), op.input(1)}); };
+  scatter_op("TensorScatterUpdate", kAllTypes)
+      .lower([](Lowering& op) { return scatter_nd(Fn::kCopy, op.input(0), op.input(1), op.input(2)); })
+      .gradient([](Backprop& op) {
+        const Output rest = apply("TensorScatterUpdate", {op.grad(), op.input(1), zeros_like(op.input(2))});
+        return std::vector{rest, Output(), kParts(op)};
+      });
+  scatter_op("TensorScatterAdd", kNumberTypes)
+      .lower([](Lowering& op) { return scatter_nd(Fn::kAdd, op.input(0), op.input(1), op.input(2)); })
+      .gradient([](Backprop& op) { return std::vector{op.grad(), Output(), kParts(op)}; });
+  scatter_op("TensorScatterSub", kNumberTypes)
+      .lower([](Lowering& op) { return scatter_nd(Fn::kAdd, op.input(0), op.input(1), -op.input(2)); })
+      .gradient([](Backprop& op) { return std::vector{op.grad(), Output(), -kParts(op)}; });
 }
 
 void define_ops(OpRegistry& registry) {
@@ -179,6 +184,21 @@ void define_ops(OpRegistry& registry) {
       })
       .lower(lower_scatter_nd)
       .gradient([](Backprop& op) { return std::vector{Output(), apply("GatherNd", {op.grad(), op.input(0)})}; });
+
+  define_tensor_scatters(registry);
+
+  registry.op("UnravelIndex")
+      .input("indices: Tidx")
+      .known_input("dims: Tidx")
+      .output("output: Tidx")
+      .attr("Tidx", kIndexTypes, DType::kInt32)
+      .shape([](const Inference& op) {
+        if (op.input(0).rank() > 1) throw invalid_argument("The indices must be a scalar or a vector");
+        op.shape_value(1);
+        return joined({op.input(1).with_rank(1), op.input(0)});
+      })
+      .lower(lower_unravel)
+      .no_gradient();
 }
 
 const OpFamily kFamily(define_ops);

@@ -4,7 +4,8 @@
 #include <algorithm>
 
 #include "base/dtype_dispatch.h"
-#include "compiler/scalar_function.h"
+#include "base/tensor_rows.h"
+#include "ops/array/rows.h"
 #include "ops/family.h"
 
 namespace tensormill::ops {
@@ -12,7 +13,7 @@ namespace {
 
 Tensor where(KernelContext& op) {
   const Tensor& input = op.input(0);
-  const Tensor mask = input.dtype() == DType::kBool ? input : ir::apply(Fn::kCast, DType::kBool, {&input, 1});
+  const Tensor mask = converted(input, DType::kBool);
   const std::span<const bool> is_true = mask.elements<const bool>();
   const Tensor result(DType::kInt64, {std::ranges::count(is_true, true), input.rank()});
   const Dims strides = row_major_strides(input.dims());
@@ -57,20 +58,41 @@ Dims number_groups(std::span<const T> elements, Dims& groups) {
   return firsts;
 }
 
-std::vector<Tensor> unique(KernelContext& op) {
-  const Tensor& x = op.input(0);
-  Dims groups;
+Dims number_groups(const Tensor& x, Dims& groups) {
   groups.reserve(x.size());
-  const Dims firsts = dispatch(x.dtype(), [&]<typename T>(std::type_identity<T>) -> Dims {
+  return dispatch(x.dtype(), [&]<typename T>(std::type_identity<T>) -> Dims {
     if constexpr (Complex<T> || std::is_same_v<T, Handle>) {
-      throw internal_error("Unique was given {}", to_string(x.dtype()));
+      throw internal_error("Elements of {} cannot be grouped", to_string(x.dtype()));
     } else {
       return number_groups(x.elements<const T>(), groups);
     }
   });
-  const Tensor y(x.dtype(), {std::ssize(firsts)});
-  for (int64_t i = 0; i < y.size(); ++i) copy_elements(x, firsts[i], y, i, 1);
-  return {y, Tensor::of_integers(op.attr<DType>("out_idx"), groups)};
+}
+
+std::vector<Tensor> unique(KernelContext& op) {
+  const DType index_dtype = op.attr<DType>("out_idx");
+  Dims groups;
+  const Dims firsts = number_groups(op.input(0), groups);
+  std::vector results{take_rows(op.input(0), firsts), Tensor::of_integers(index_dtype, groups)};
+  if (op.node().output_count() == 3) {
+    Dims counts(firsts.size());
+    for (const int64_t group : groups) ++counts[group];
+    results.push_back(Tensor::of_integers(index_dtype, counts));
+  }
+  return results;
+}
+
+// With y put before x, an element of x is missing from y if its group starts after y.
+std::vector<Tensor> list_difference(KernelContext& op) {
+  const Tensor& x = op.input(0);
+  const Tensor& y = op.input(1);
+  Dims groups;
+  const Dims firsts = number_groups(join(x.dtype(), {y.size() + x.size()}, std::vector{y, x}), groups);
+  Dims kept;
+  for (int64_t i = 0; i < x.size(); ++i) {
+    if (firsts[groups[y.size() + i]] >= y.size()) kept.push_back(i);
+  }
+  return {take_rows(x, kept), Tensor::of_integers(op.attr<DType>("out_idx"), kept)};
 }
 
 void define_ops(OpRegistry& registry) {
@@ -82,14 +104,29 @@ void define_ops(OpRegistry& registry) {
       .kernel(where)
       .no_gradient();
 
-  registry.op("Unique")
-      .input("x: T")
-      .output("y: T")
-      .output("idx: out_idx")
-      .attr("T", kRealTypes | DTypeSet{DType::kBool, DType::kString})
-      .attr("out_idx", kIndexTypes, DType::kInt32)
+  const auto grouping = [&](const char* name, std::string_view output) -> OpDef& {
+    return registry.op(name)
+        .input("x: T")
+        .output(output)
+        .output("idx: out_idx")
+        .attr("T", kRealTypes | DTypeSet{DType::kBool, DType::kString})
+        .attr("out_idx", kIndexTypes, DType::kInt32);
+  };
+  grouping("Unique", "y: T")
       .shape([](const Inference& op) { return std::vector{Shape{kUnknown}, op.input(0).with_rank(1)}; })
       .kernel(unique);
+  grouping("UniqueWithCounts", "y: T")
+      .output("count: out_idx")
+      .shape(
+          [](const Inference& op) { return std::vector{Shape{kUnknown}, op.input(0).with_rank(1), Shape{kUnknown}}; })
+      .kernel(unique);
+  grouping("ListDiff", "out: T")
+      .input("y: T")
+      .shape([](const Inference& op) {
+        for (const Shape& input : op.inputs()) input.with_rank(1);
+        return std::vector(2, Shape{kUnknown});
+      })
+      .kernel(list_difference);
 }
 
 const OpFamily kFamily(define_ops);

@@ -1,100 +1,191 @@
-// Ops that send each row of their data to the row of the result that an index names.
-#include <algorithm>
+// Ops that combine each row of their data into the row of the result that an id names.
+#include <cfloat>
 
 #include "ops/array/extents.h"
-#include "ops/array/zeros.h"
-#include "ops/family.h"
+#include "ops/array/rows.h"
+#include "ops/math/elementwise.h"
 
 namespace tensormill::ops {
 namespace {
 
-// Rows with a negative id are dropped: they add zero to the first segment.
-Value lower_segment_sum(Lowering& op) {
+// Unsorted ids, with the number of segments given. These are lowerings.
+
+// What a segment without rows holds: the identity, but never an infinity.
+Value empty_segment(ir::Builder& builder, Fn fn, DType dtype) {
+  if (!kFloatTypes.contains(dtype) || fn == Fn::kAdd || fn == Fn::kMul)
+    return constant(builder, identity_of(fn, dtype));
+  const double largest = dtype == DType::kFloat16    ? 0x1.ffcp15
+                         : dtype == DType::kBFloat16 ? 0x1.fep127
+                         : dtype == DType::kFloat32  ? FLT_MAX
+                                                     : DBL_MAX;
+  return full(builder, dtype, {}, fn == Fn::kMin ? largest : -largest);
+}
+
+// Rows with a negative id are dropped: they bring the identity to the first segment.
+Value lower_unsorted(Lowering& op, Fn fn) {
   const Value& data = op.input(0);
   const Value& ids = op.input(1);
   const int64_t count = op.output_dims()[0];
-  Value base = zeros(op.builder(), data.dtype(), op.output_dims());
+  const Value identity = empty_segment(op.builder(), fn, data.dtype());
+  Value base = broadcast_to(identity, op.output_dims());
   if (count == 0) {
     check(ids < 0, "segment_ids holds {}, but there are no segments", {ids});
     return base;
   }
   Dims column = ids.dims();
   column.resize(data.rank(), 1);
-  const Value rows = select(reshape(ids, column) >= 0, data, 0);
+  const Value rows = select(reshape(ids, column) >= 0, data, identity);
   const Value segments = checked_indices(maximum(ids, 0), count, "segment_ids");
-  return scatter(Fn::kAdd, base, segments, rows);
+  return scatter(fn, base, segments, rows);
 }
 
-// Dropped rows take their gradient from a row of zeros, put before the first segment.
-Output segment_sum_gradient(Backprop& op) {
-  Graph& graph = op.graph();
-  const Output ids = op.input(1);
-  const Output row_shape = apply("Slice", {shape_of(op.grad()), int_vector(graph, {1}), int_vector(graph, {-1})});
-  const Output axis = int_scalar(graph, 0);
-  const Output one_row = apply("ConcatV2", {int_vector(graph, {1}), row_shape, axis});
-  const Output rows = apply("ConcatV2", {apply("Fill", {one_row, scalar_like(op.grad(), 0)}), op.grad(), axis});
-  return apply("GatherV2", {rows, apply_binary("Maximum", ids + 1, 0), axis});
+// Sorted ids. The last of them decides the shape, so these are kernels. The sparse ones take rows by index as input 1.
+
+bool is_sparse(const OpContext& op) { return op.node().type().starts_with("Sparse"); }
+
+Shape sorted_shape(const Inference& op) {
+  const Shape data = op.input(0).with_rank_at_least(1);
+  merge(op.input(1).with_rank(1), is_sparse(op) ? op.input(2) : Shape{data[0]});
+  return with_axis(trailing(data, 1), 0, op.input_count() == 4 ? scalar_extent(op, 3) : kUnknown);
 }
 
-Shape stitched_shape(const Inference& op) {
-  const int count = op.input_count() / 2;
-  if (count == 0) throw invalid_argument("DynamicStitch needs at least one tensor");
-  Shape row;
-  int64_t rows = 0;
-  bool is_counted = true;
-  for (int i = 0; i < count; ++i) {
-    row = merge(row, after_prefix(op.input(count + i), op.input(i)));
-    const std::optional<Dims> indices = op.integers(i);
-    is_counted &= indices.has_value();
-    for (const int64_t index : indices.value_or(Dims())) {
-      if (index < 0) throw invalid_argument("indices[{}] holds {}, which is negative", i, index);
-      rows = std::max(rows, index + 1);
+Tensor reduce_sorted(KernelContext& op, Reduction reduction) {
+  const Tensor& data = op.input(0);
+  const Dims rows = is_sparse(op) ? op.input(1).integers() : first_rows(data.dims()[0]);
+  const Dims ids = op.input(is_sparse(op) ? 2 : 1).integers();
+  const int64_t limit = op.output_shape(0)[0] == kUnknown ? INT64_MAX : op.output_shape(0)[0];
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (rows[i] < 0 || rows[i] >= data.dims()[0]) {
+      throw invalid_argument("indices[{}] = {} is not in [0, {})", i, rows[i], data.dims()[0]);
     }
+    if (ids[i] < 0 || ids[i] >= limit) throw invalid_argument("segment_ids[{}] = {} is out of range", i, ids[i]);
+    if (i > 0 && ids[i] < ids[i - 1])
+      throw invalid_argument("segment ids are not increasing: {} follows {}", ids[i], ids[i - 1]);
   }
-  return with_axis(row, 0, is_counted ? rows : kUnknown);
+  const int64_t used = ids.empty() ? 0 : ids.back() + 1;
+  return reduce_rows(reduction, data, rows, ids, limit == INT64_MAX ? used : limit);
 }
 
-Value lower_stitch(Lowering& op) {
-  const int count = op.input_count() / 2;
-  Value merged = zeros(op.builder(), op.attr<DType>("T"), op.output_dims());
-  for (int i = 0; i < count; ++i) {
-    merged = scatter(Fn::kCopy, merged, cast(op.input(i), DType::kInt64), op.input(count + i));
+// Gradients, which do not care whether the ids are sorted.
+
+Output row_count(Output x) {
+  return apply("GatherV2", {shape_of(x), int_scalar(x.graph(), 0), int_scalar(x.graph(), 0)});
+}
+
+class Segments {
+ public:
+  explicit Segments(Backprop& op) : op_(op), ids_(op.input(is_sparse(op) ? 2 : 1)) {}
+
+  // The gradient of each row that went into a segment.
+  Output gradient(Reduction reduction) const {
+    const Output grad = op_.grad();
+    if (reduction == Reduction::kSum) return spread(grad);
+    if (reduction == Reduction::kProduct) return product_gradient();
+    if (reduction == Reduction::kMean) return spread(grad / sizes());
+    if (reduction == Reduction::kSqrtN) return spread(grad / apply("Sqrt", {sizes()}));
+    // Ties share the gradient equally.
+    const Output is_chosen = cast(apply("Equal", {op_.input(0), spread(op_.output())}), grad.dtype());
+    return is_chosen * spread(grad / apply_binary("Maximum", combine("UnsortedSegmentSum", is_chosen), 1));
   }
-  return merged;
+
+ private:
+  Output combine(const char* name, Output rows) const { return apply(name, {rows, ids_, row_count(op_.grad())}); }
+
+  // Each row's segment. Dropped rows take a row of zeros, put before the first segment.
+  Output spread(Output segments) const {
+    Graph& graph = op_.graph();
+    const Output axis = int_scalar(graph, 0);
+    if (!op_.node().type().starts_with("Unsorted")) return apply("GatherV2", {segments, ids_, axis});
+    const Output row_shape = apply("Slice", {shape_of(segments), int_vector(graph, {1}), int_vector(graph, {-1})});
+    const Output one_row = apply("ConcatV2", {int_vector(graph, {1}), row_shape, axis});
+    const Output rows = apply("ConcatV2", {apply("Fill", {one_row, scalar_like(segments, 0)}), segments, axis});
+    return apply("GatherV2", {rows, apply_binary("Maximum", ids_ + 1, 0), axis});
+  }
+
+  // How many rows each segment has, but at least one, shaped to broadcast against the segments.
+  Output sizes() const {
+    Graph& graph = op_.graph();
+    const Output one = int_scalar(graph, 1);
+    const Output counts =
+        apply_binary("Maximum", combine("UnsortedSegmentSum", apply("Fill", {shape_of(ids_), one})), 1);
+    const Output units = apply("Fill", {apply("Pack", {apply("Rank", {op_.grad()}) - 1}), one});
+    return cast(reshape(counts, apply("ConcatV2", {shape_of(counts), units, int_scalar(graph, 0)})),
+                op_.grad().dtype());
+  }
+
+  // The product of a row's fellows: that of the segment's non-zero factors over its own, unless a fellow is zero.
+  Output product_gradient() const {
+    const Output is_zero = apply_binary("Equal", op_.input(0), 0);
+    const Output factors = where(is_zero, 1, op_.input(0));
+    const Output zeros = cast(is_zero, DType::kInt32);
+    const Output stands_alone = apply("Equal", {spread(combine("UnsortedSegmentSum", zeros)), zeros});
+    return where(stands_alone, spread(op_.grad() * combine("UnsortedSegmentProd", factors)) / factors, 0);
+  }
+
+  Backprop& op_;
+  Output ids_;
+};
+
+OpDef::GradientRule gradient_of(Reduction reduction) {
+  return [reduction](Backprop& op) {
+    if (kComplexTypes.contains(op.grad().dtype()) && reduction == Reduction::kProduct) {
+      throw unimplemented("Products of complex segments have no gradient");
+    }
+    const Output rows = Segments(op).gradient(reduction);
+    return is_sparse(op) ? apply("UnsortedSegmentSum", {rows, op.input(1), row_count(op.input(0))}) : rows;
+  };
 }
 
 void define_ops(OpRegistry& registry) {
-  registry.op("UnsortedSegmentSum")
-      .input("data: T")
-      .input("segment_ids: Tindices")
-      .known_input("num_segments: Tnumsegments")
-      .output("output: T")
-      .attr("T", kNumberTypes)
-      .attr("Tindices", kIndexTypes)
-      .attr("Tnumsegments", kIndexTypes, DType::kInt32)
-      .shape([](const Inference& op) {
-        return with_axis(after_prefix(op.input(0), op.input(1)), 0, scalar_extent(op, 2));
-      })
-      .lower(lower_segment_sum)
-      .gradient(segment_sum_gradient);
+  const auto unsorted = [&](const std::string& name, DTypeSet dtypes, Reduction reduction, Fn fn) {
+    registry.op("UnsortedSegment" + name)
+        .input("data: T")
+        .input("segment_ids: Tindices")
+        .known_input("num_segments: Tnumsegments")
+        .output("output: T")
+        .attr("T", dtypes)
+        .attr("Tindices", kIndexTypes)
+        .attr("Tnumsegments", kIndexTypes, DType::kInt32)
+        .shape([](const Inference& op) {
+          return with_axis(after_prefix(op.input(0), op.input(1)), 0, scalar_extent(op, 2));
+        })
+        .lower([fn](Lowering& op) { return lower_unsorted(op, fn); })
+        .gradient(gradient_of(reduction));
+  };
+  unsorted("Sum", kNumberTypes, Reduction::kSum, Fn::kAdd);
+  unsorted("Prod", kNumberTypes, Reduction::kProduct, Fn::kMul);
+  unsorted("Min", kRealTypes, Reduction::kMin, Fn::kMin);
+  unsorted("Max", kRealTypes, Reduction::kMax, Fn::kMax);
 
-  registry.op("DynamicStitch")
-      .known_input("indices: N * int32")
-      .input("data: N * T")
-      .output("merged: T")
-      .attr("N: int")
-      .attr("T", kAllTypes)
-      .shape(stitched_shape)
-      .lower(lower_stitch)
-      .moves_elements()
-      .gradient([](Backprop& op) {
-        const int count = op.input_count() / 2;
-        std::vector<Output> gradients(op.input_count());
-        for (int i = 0; i < count; ++i) {
-          gradients[count + i] = apply("GatherV2", {op.grad(), op.input(i), int_scalar(op.graph(), 0)});
-        }
-        return gradients;
-      });
+  const auto sorted = [&](const std::string& name, DTypeSet dtypes, Reduction reduction) -> OpDef& {
+    return registry.op(name)
+        .input("data: T")
+        .output("output: T")
+        .attr("T", dtypes)
+        .shape(sorted_shape)
+        .kernel([reduction](KernelContext& op) { return reduce_sorted(op, reduction); })
+        .gradient(gradient_of(reduction));
+  };
+  const auto dense = [&](const std::string& name, DTypeSet dtypes, Reduction reduction) {
+    sorted("Segment" + name, dtypes, reduction).input("segment_ids: Tindices").attr("Tindices", kIndexTypes);
+  };
+  dense("Sum", kNumberTypes, Reduction::kSum);
+  dense("Mean", kNumberTypes, Reduction::kMean);
+  dense("Prod", kNumberTypes, Reduction::kProduct);
+  dense("Min", kRealTypes, Reduction::kMin);
+  dense("Max", kRealTypes, Reduction::kMax);
+
+  const auto sparse = [&](const std::string& name, DTypeSet dtypes, Reduction reduction) {
+    for (const std::string suffix : {"", "WithNumSegments"}) {
+      OpDef& op = sorted(fmt::format("SparseSegment{}{}", name, suffix), dtypes, reduction);
+      op.input("indices: Tidx").input("segment_ids: int32").attr("Tidx", kIndexTypes, DType::kInt32);
+      if (!suffix.empty())
+        op.known_input("num_segments: Tnumsegments").attr("Tnumsegments", kIndexTypes, DType::kInt32);
+    }
+  };
+  sparse("Sum", kRealTypes, Reduction::kSum);
+  sparse("Mean", kFloatTypes, Reduction::kMean);
+  sparse("SqrtN", kFloatTypes, Reduction::kSqrtN);
 }
 
 const OpFamily kFamily(define_ops);

@@ -95,6 +95,48 @@ Value lower_reverse(Lowering& op) {
   return slice(x, begin, x.dims(), steps);
 }
 
+Shape reversed_sequences_shape(const Inference& op) {
+  const Shape& input = op.input(0);
+  const int64_t batch = op.attr<int64_t>("batch_dim");
+  const int64_t time = op.attr<int64_t>("seq_dim");
+  if (batch == time || std::min(batch, time) < 0 || (input.has_rank() && std::max(batch, time) >= input.rank())) {
+    throw invalid_argument("batch_dim {} and seq_dim {} must be two axes of shape {}", batch, time, to_string(input));
+  }
+  const int64_t count = merge(input[batch], op.input(1).with_rank(1)[0]);
+  if (!input.has_rank()) return {};
+  Dims dims = input.dims();
+  dims[batch] = count;
+  return dims;
+}
+
+Value lower_reverse_sequences(Lowering& op) {
+  const Value& x = op.input(0);
+  const auto time = static_cast<int>(op.attr<int64_t>("seq_dim"));
+  const auto along = [&](const Value& vector, int64_t axis) {
+    Dims dims(x.rank(), 1);
+    dims[axis] = vector.size();
+    return reshape(vector, dims);
+  };
+  const Value lengths = along(checked_indices(op.input(1), x.dim(time) + 1, "seq_lens"), op.attr<int64_t>("batch_dim"));
+  const Value steps = along(iota(op.builder(), {x.dim(time)}, 0), time);
+  ir::Layout layout = ir::Layout::dense(x.dims());
+  const int64_t stride = std::exchange(layout.strides[time], 0);
+  return read(x, layout, select(steps < lengths, lengths - 1 - steps, steps) * stride);
+}
+
+// The shifts are read as the step runs, since they are often random.
+Value lower_roll(Lowering& op) {
+  Value x = op.input(0);
+  const Dims axes = op.integers(2);
+  for (int i = 0; i < std::ssize(axes) && x.size() > 0; ++i) {
+    const int axis = normalize_axis(axes[i], x.rank());
+    const int64_t extent = x.dim(axis);
+    const Value shift = cast(read(op.input(1), {.base = i}), DType::kInt64) % extent;
+    x = gather(x, (iota(op.builder(), {extent}, 0) + (extent - shift)) % extent, axis);
+  }
+  return x;
+}
+
 void define_ops(OpRegistry& registry) {
   registry.op("Transpose")
       .input("x: T")
@@ -156,6 +198,36 @@ void define_ops(OpRegistry& registry) {
       .lower(lower_reverse)
       .moves_elements()
       .gradient([](Backprop& op) { return apply("ReverseV2", {op.grad(), op.input(1)}); });
+
+  registry.op("ReverseSequence")
+      .input("input: T")
+      .input("seq_lengths: Tlen")
+      .output("output: T")
+      .attr("seq_dim: int")
+      .attr("batch_dim: int", int64_t{0})
+      .attr("T", kAllTypes)
+      .attr("Tlen", kIndexTypes, DType::kInt64)
+      .shape(reversed_sequences_shape)
+      .lower(lower_reverse_sequences)
+      .gradient([](Backprop& op) {
+        const Attrs axes{{"seq_dim", op.node().attr("seq_dim")}, {"batch_dim", op.node().attr("batch_dim")}};
+        return apply("ReverseSequence", {op.grad(), op.input(1)}, axes);
+      });
+
+  registry.op("Roll")
+      .input("input: T")
+      .input("shift: Tshift")
+      .known_input("axis: Taxis")
+      .output("output: T")
+      .attr("T", kAllTypes)
+      .attr("Tshift", kIndexTypes)
+      .attr("Taxis", kIndexTypes)
+      .shape([](const Inference& op) {
+        if (merge(op.input(1), op.input(2)).rank() > 1) throw invalid_argument("shift must be a scalar or a vector");
+        return op.input(0).with_rank_at_least(1);
+      })
+      .lower(lower_roll)
+      .gradient([](Backprop& op) { return apply("Roll", {op.grad(), -op.input(1), op.input(2)}); });
 }
 
 const OpFamily kFamily(define_ops);

@@ -55,6 +55,29 @@ void define_ops(OpRegistry& registry) {
   alias("PreventGradient").attr("message: string", "").gradient([](Backprop& op) -> Output {
     throw not_found("Gradient explicitly disabled. Reason: {}", op.attr<std::string>("message"));
   });
+  alias("GuaranteeConst").gradient(pass_on);
+
+  registry.op("IdentityN")
+      .input("input: T")
+      .output("output: T")
+      .attr("T: list(type)")
+      .shape([](const Inference& op) { return std::vector(op.inputs().begin(), op.inputs().end()); })
+      .lower([](Lowering& op) { return std::vector(op.inputs().begin(), op.inputs().end()); })
+      .gradient([](Backprop& op) {
+        std::vector<Gradient> gradients(op.input_count());
+        for (int i = 0; i < op.input_count(); ++i) gradients[i] = op.raw_grad(i);
+        return gradients;
+      });
+
+  registry.op("EnsureShape")
+      .input("input: T")
+      .output("output: T")
+      .attr("shape: shape")
+      .attr("T", kAllTypes)
+      .shape([](const Inference& op) { return merge(op.input(0), op.attr<Shape>("shape")); })
+      .lower([](Lowering& op) { return op.input(0); })
+      .moves_elements()
+      .gradient(pass_on);
 
   // Unlike Identity, it gives the value that a variable has at that moment.
   registry.op("Snapshot")

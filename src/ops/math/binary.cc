@@ -203,6 +203,21 @@ std::array<Dims, 2> stretched_axes(const Dims& first, const Dims& second) {
 }
 
 void define_gradient_args(OpRegistry& registry) {
+  registry.op("BroadcastArgs")
+      .known_input("s0: T")
+      .known_input("s1: T")
+      .output("r0: T")
+      .attr("T", kIndexTypes, DType::kInt32)
+      .shape([](const Inference& op) {
+        for (const Shape& input : op.inputs()) input.with_rank(1);
+        return Shape{broadcast(op.shape_value(0), op.shape_value(1)).rank()};
+      })
+      .lower([](Lowering& op) {
+        const Shape result = broadcast(op.integers(0), op.integers(1));
+        return constant(op.builder(), Tensor::of_integers(op.attr<DType>("T"), result.dims()));
+      })
+      .no_gradient();
+
   registry.op("BroadcastGradientArgs")
       .known_input("s0: T")
       .known_input("s1: T")
