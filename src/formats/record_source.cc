@@ -14,7 +14,7 @@ using namespace std::string_view_literals;
 // A source that cannot find its way again after an error.
 class StreamSource : public RecordSource {
  public:
-  StreamSource(const std::string& path, Compression compression) : stream_(path, compression) {}
+  StreamSource(const std::string& path, Compression compression) : RecordSource(path), stream_(path, compression) {}
 
   std::optional<std::string> next() final {
     if (std::exchange(has_ended_, true)) return std::nullopt;
@@ -37,7 +37,7 @@ class TextLines final : public StreamSource {
   TextLines(const std::string& path, Compression compression, int64_t header_lines)
       : StreamSource(path, compression), header_lines_(header_lines) {}
 
-  std::string key() const override { return fmt::format("{}:{}", stream_.path(), line_number_); }
+  std::optional<int64_t> position() const override { return line_number_; }
 
  private:
   static constexpr size_t kSampleBytes = 8 << 10;
@@ -100,7 +100,7 @@ class FixedLengthRecords final : public StreamSource {
   FixedLengthRecords(const std::string& path, Compression compression, FixedLayout layout)
       : StreamSource(path, compression), layout_(layout) {}
 
-  std::string key() const override { return fmt::format("{}:{}", stream_.path(), count_ - 1); }
+  std::optional<int64_t> position() const override { return count_ - 1; }
 
  private:
   std::optional<std::string> read() override {
@@ -122,29 +122,27 @@ class FixedLengthRecords final : public StreamSource {
 
 class TfRecords final : public RecordSource {
  public:
-  TfRecords(const std::string& path, Compression compression) : path_(path), reader_(path, compression) {}
+  TfRecords(const std::string& path, Compression compression) : RecordSource(path), reader_(path, compression) {}
 
   std::optional<std::string> next() override {
     offset_ = reader_.offset();
     return reader_.next();
   }
-  std::string key() const override { return fmt::format("{}:{}", path_, offset_); }
+  std::optional<int64_t> position() const override { return offset_; }
 
  private:
-  std::string path_;
   RecordReader reader_;
   uint64_t offset_ = 0;
 };
 
 class OneRecord final : public RecordSource {
  public:
-  OneRecord(std::string key, std::string record) : key_(std::move(key)), record_(std::move(record)) {}
+  OneRecord(const std::string& path, std::string record) : RecordSource(path), record_(std::move(record)) {}
 
   std::optional<std::string> next() override { return std::exchange(record_, std::nullopt); }
-  std::string key() const override { return key_; }
+  std::optional<int64_t> position() const override { return std::nullopt; }
 
  private:
-  std::string key_;
   std::optional<std::string> record_;
 };
 

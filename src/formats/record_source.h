@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "formats/byte_stream.h"
 
@@ -13,14 +14,20 @@ namespace tensormill {
 
 class RecordSource {
  public:
+  explicit RecordSource(std::string path) : path_(std::move(path)) {}
   virtual ~RecordSource() = default;
 
   // The next record, or nothing at the end. Errors name the file. After one, reading goes on with the next record that
   // can be found, or finds the end.
   virtual std::optional<std::string> next() = 0;
 
-  // Where the latest record came from, such as "file:12".
-  virtual std::string key() const = 0;
+  const std::string& path() const { return path_; }
+
+  // The line, index or offset of the latest record, if a file holds several.
+  virtual std::optional<int64_t> position() const = 0;
+
+ private:
+  std::string path_;
 };
 
 // Opens a file. These functions check their arguments at once.

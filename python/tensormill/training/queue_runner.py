@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
-from tensormill.errors import OpError, OutOfRangeError
+from tensormill.errors import CancelledError, OpError, OutOfRangeError
 from tensormill.framework import defaults
 from tensormill.framework.exports import export
 from tensormill.framework.graph import GraphKeys, Operation, add_to_collection
@@ -95,8 +95,7 @@ class QueueRunner:
     def _report(self, sess: Session, coord: Coordinator | None, error: Exception) -> None:
         if coord is not None and coord.should_stop():
             return  # The stop has cancelled the enqueue.
-        is_closed_by_user = isinstance(error, OpError) and "is closed." in error.message
-        if not is_closed_by_user:
+        if not isinstance(error, CancelledError):  # As when the program has closed the queue itself.
             sess._producer_errors.setdefault(self.queue.queue_ref, error)
         if coord is not None:
             coord.request_stop(error)

@@ -4,6 +4,23 @@
 #include "ops/queue/shared_objects.h"
 
 namespace tensormill::ops::data {
+namespace {
+
+struct LatestRecord {
+  Tensor record;  // Held, so that no other tensor can have its address.
+  std::string path;
+  int64_t position = 0;
+};
+thread_local LatestRecord latest;
+
+Error with_origin(const Error& error, const Element& arguments) {
+  const auto is_latest = [](const Tensor& argument) { return argument.data() == latest.record.data(); };
+  if (is_interruption(error) || std::ranges::none_of(arguments, is_latest)) return error;
+  return Error(error.code(), error.what())
+      .blame(error.node(), fmt::format("  in the record at {}:{}", latest.path, latest.position));
+}
+
+}  // namespace
 
 Next Cursor::next(StepWatch& watch) {
   if (has_ended()) return std::nullopt;
@@ -67,11 +84,17 @@ std::shared_ptr<const Callable> function_of(KernelContext& op, std::string_view 
   return std::make_shared<const Callable>(op, attr, inputs_named(op, captures));
 }
 
+void remember_record(const Tensor& record, const RecordSource& source) {
+  latest.record = record;
+  latest.path = source.path();
+  latest.position = source.position().value_or(0);
+}
+
 Next unless_out_of_range(const Callable& function, const Element& arguments, StepWatch& watch) {
   try {
     return function(arguments, watch);
   } catch (const Error& error) {
-    if (error.code() != Code::kOutOfRange) throw;
+    if (error.code() != Code::kOutOfRange) throw with_origin(error, arguments);
     return std::nullopt;
   }
 }

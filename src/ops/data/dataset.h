@@ -11,6 +11,7 @@
 #include <span>
 #include <vector>
 
+#include "formats/record_source.h"
 #include "graph/op_def.h"
 #include "runtime/callable.h"
 
@@ -94,6 +95,10 @@ int64_t scalar_input(const KernelContext& op, std::string_view name, int64_t lea
 // The function in an attribute, with the inputs of one argument as its captures.
 std::shared_ptr<const Callable> function_of(KernelContext& op, std::string_view attr,
                                             std::string_view captures = "other_arguments");
+
+// Each thread remembers the latest record that it has read from a file, so that an error in parsing it can say where
+// it was.
+void remember_record(const Tensor& record, const RecordSource& source);
 
 // A function's results, or the end of the sequence if it fails with kOutOfRange.
 Next unless_out_of_range(const Callable& function, const Element& arguments, StepWatch& watch);

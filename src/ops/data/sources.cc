@@ -74,7 +74,11 @@ Tensor records_of_files(const KernelContext& op, const RecordFormat& format) {
         [=, index = int64_t{0}, file = std::unique_ptr<RecordSource>()](StepWatch& /*watch*/) mutable -> Next {
           for (; file || index < paths.size(); file.reset()) {
             if (!file) file = format(paths.data<std::string>()[index++]);
-            if (std::optional<std::string> record = file->next()) return Element{Tensor::scalar(*std::move(record))};
+            if (std::optional<std::string> record = file->next()) {
+              Element element{Tensor::scalar(*std::move(record))};
+              remember_record(element.front(), *file);
+              return element;
+            }
           }
           return std::nullopt;
         });

@@ -67,7 +67,8 @@ class Reader final : public Object {
 
   void read_one(Records& records) {
     if (std::optional<std::string> value = source_->next()) {
-      records.keys.push_back(source_->key());
+      const std::optional<int64_t> position = source_->position();
+      records.keys.push_back(position ? fmt::format("{}:{}", source_->path(), *position) : source_->path());
       records.values.push_back(*std::move(value));
       ++counts_.records;
     } else {
