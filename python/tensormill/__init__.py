@@ -26,6 +26,7 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.checks
     import tensormill.ops.control_flow
     import tensormill.ops.critical_section
+    import tensormill.ops.custom_gradient
     import tensormill.ops.diagonals
     import tensormill.ops.functional
     import tensormill.ops.gradients
@@ -34,6 +35,7 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.math
     import tensormill.ops.nn
     import tensormill.ops.norms
+    import tensormill.ops.numerics
     import tensormill.ops.operators
     import tensormill.ops.py_func
     import tensormill.ops.queues
@@ -50,17 +52,27 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.template
     import tensormill.ops.variables
     import tensormill.ops.windows
+    import tensormill.platform.app
+    import tensormill.platform.logs
     import tensormill.raw_ops
     import tensormill.summary.events
     import tensormill.summary.ops
+    import tensormill.testing
     import tensormill.training.adam
+    import tensormill.training.adaptive
     import tensormill.training.batching
     import tensormill.training.checkpoint_reader
     import tensormill.training.global_step
     import tensormill.training.gradient_descent
     import tensormill.training.input_producers
+    import tensormill.training.monitored_session
+    import tensormill.training.moving_averages
     import tensormill.training.queue_runner
+    import tensormill.training.regularized
     import tensormill.training.saver
+    import tensormill.training.schedules
+    import tensormill.training.supervisor
+    import tensormill.training.warm_start
 
     tensormill.framework.exports.export_lazily("contrib", lambda: _import_module("tensormill.contrib"))
     tensormill.framework.exports.export_lazily("core", lambda: _import_module("tensormill.core"))

@@ -39,7 +39,10 @@ void bind_checkpoints(nb::module_& module) {
         return to_numpy(without_gil([&] { return reader.read(name); }));
       });
   module.def("delete_checkpoint", delete_checkpoint, WithoutGil());
-  module.def("replace_file", replace_file, WithoutGil());
+  module.def("replace_file", [](const std::string& path, const nb::bytes& contents) {
+    const std::string_view bytes(contents.c_str(), contents.size());
+    without_gil([&] { replace_file(path, bytes); });
+  });
 }
 
 void bind_events(nb::module_& module) {

@@ -9,6 +9,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from types import ModuleType
@@ -66,6 +67,16 @@ def _loaders_of(module: ModuleType) -> dict[str, Callable[[], Any]]:
 
         vars(module).update(_loaders=loaders, __getattr__=find, __dir__=lambda: [*vars(module), *loaders])
     return vars(module)["_loaders"]
+
+
+def export_from(module: str, *names: str) -> None:
+    """Publishes the attributes of a module that the names end in, without importing it yet."""
+    for name in names:
+        export_lazily(name, partial(_attribute, module, name.rpartition(".")[2]))
+
+
+def _attribute(module: str, name: str) -> Any:
+    return getattr(import_module(module), name)
 
 
 def export_proto(*names: str) -> None:

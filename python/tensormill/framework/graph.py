@@ -59,8 +59,8 @@ class Graph:
         self._core = _core.Graph(lambda node: graph._apply_python_scope(node))
         self._operations: dict[int, Operation] = {}
         self._collections: dict[Any, list[Any]] = {}
-        self._gradient_overrides: dict[int, str] = {}  # By node.
         self._py_funcs: list[Any] = []  # What its PyFunc nodes call.
+        self._gradient_overrides: dict[int, Any] = {}  # By node: a rule, or the name of one.
         self._python_scope = _PythonScope()
 
     def as_default(self) -> AbstractContextManager[Graph]:

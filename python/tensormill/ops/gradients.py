@@ -77,11 +77,12 @@ def _from_parts(graph: Graph, parts: _Parts) -> Gradient:
 def _rule_for(op: Operation) -> Callable[[Sequence[_Parts]], list[_Parts]] | str | None:
     """A registered rule; the name of another op whose rule to borrow; or None for the op's own."""
     name = op.graph._gradient_overrides.get(op._node.id, op.type)
-    if name not in _rules:
+    rule = name if callable(name) else _rules.get(name)
+    if rule is None:
         return None if name == op.type else name
 
     def apply(given: Sequence[_Parts]) -> list[_Parts]:
-        results = _as_list(_rules[name](op, *(_from_parts(op.graph, parts) for parts in given)))
+        results = _as_list(rule(op, *(_from_parts(op.graph, parts) for parts in given)))
         if len(results) != len(op.inputs):
             raise ValueError(f"The rule {name!r} gave {len(results)} gradients for the {len(op.inputs)} inputs of {op}")
         return [_to_parts(result) for result in results]

@@ -14,6 +14,7 @@ from tensormill.framework.graph import name_scope
 from tensormill.framework.indexed_slices import IndexedSlices, convert_to_tensor_or_indexed_slices
 from tensormill.framework.tensor import Tensor, convert_to_tensor
 from tensormill.ops import math
+from tensormill.ops.array import size
 from tensormill.ops.reductions import reduce_euclidean_norm, reduce_max, reduce_sum
 
 
@@ -109,6 +110,15 @@ def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None, name: str | None = No
         clipped = math.multiply(values, _shrinkage(reduce_euclidean_norm(values, axes, True), clip_norm), scope)
         values.shape.assert_is_compatible_with(clipped.shape)
         return _with_values(t, clipped)
+
+
+@export("clip_by_average_norm")
+def clip_by_average_norm(t: Any, clip_norm: Any, name: str | None = None) -> Tensor:
+    """Scales `t` down until its norm, over its number of elements, is at most `clip_norm`."""
+    with name_scope(name, "clip_by_average_norm", [t, clip_norm]) as scope:
+        t = convert_to_tensor(t, name="t")
+        average = reduce_euclidean_norm(t) / math.cast(size(t), t.dtype.base_dtype)
+        return math.multiply(t, _shrinkage(average, clip_norm), scope)
 
 
 @export("clip_by_global_norm")

@@ -16,7 +16,7 @@ _PUBLIC = {
     "train": """
         training.adadelta training.adagrad training.adam training.basic_session_run_hooks training.checkpoint_management
         training.checkpoint_utils training.coordinator training.ftrl training.gradient_descent training.input
-        training.learning_rate_decay training.momentum training.monitored_session training.optimizer
+        training.learning_rate_decay training.momentum training.optimizer
         training.queue_runner training.rmsprop training.saver training.session_manager training.session_run_hook
         training.supervisor training.training training.training_util pywrap_tensorflow
     """,
@@ -60,7 +60,11 @@ _MIXED = {
     "ops.sparse_ops": "sparse tf",
     "ops.string_ops": "strings tf",
     "ops.variable_scope": "variable=Variable tf",
+    "training.monitored_session": "_HookedSession=training.session_layers.HookedSession train",
     "training.moving_averages": "training.moving_averages",
+    "training.saving.saveable_object": "training.saveables",
+    "training.saving.saveable_object_util": "training.saveables",
+    "training.slot_creator": "training.slots",
 }
 
 add_views(__name__, {path: source for source, paths in _PUBLIC.items() for path in paths.split()} | _MIXED)

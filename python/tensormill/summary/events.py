@@ -6,11 +6,11 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 from tensormill import _core, protos
 from tensormill.framework.exports import export, export_proto
-from tensormill.framework.graph import Graph
+from tensormill.framework.graph import Graph, get_default_graph
 
 export_proto("Event", "HistogramProto", "LogMessage", "SessionLog", "Summary", "SummaryMetadata")
 export_proto("summary.Event", "summary.SessionLog", "summary.Summary", "summary.TaggedRunMetadata")
@@ -104,6 +104,27 @@ class FileWriter:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+@export("summary.FileWriterCache")
+class FileWriterCache:
+    """One shared writer for each directory."""
+
+    _lock = threading.Lock()
+    _writers: ClassVar[dict[str, FileWriter]] = {}
+
+    @classmethod
+    def get(cls, logdir: str) -> FileWriter:
+        with cls._lock:
+            if logdir not in cls._writers:
+                cls._writers[logdir] = FileWriter(logdir, get_default_graph())
+            return cls._writers[logdir]
+
+    @classmethod
+    def clear(cls) -> None:
+        with cls._lock:
+            while cls._writers:
+                cls._writers.popitem()[1].close()
 
 
 @export("train.summary_iterator")

@@ -21,6 +21,8 @@ class AdamOptimizer(Optimizer):
     As in TensorFlow, `epsilon` is added before the bias of those means is corrected.
     """
 
+    _use_nesterov = False
+
     def __init__(
         self,
         learning_rate: Any = 0.001,
@@ -56,7 +58,7 @@ class AdamOptimizer(Optimizer):
     def _apply_dense(self, grad: Tensor, var: Variable) -> Tensor:
         means = self.get_slot(var, "m"), self.get_slot(var, "v")
         scalars = *self._get_beta_accumulators(), self._lr_t, self._beta1_t, self._beta2_t, self._epsilon_t
-        return raw_ops.ApplyAdam(var, *means, *cast_like(var, *scalars), grad, use_locking=self._use_locking)
+        return raw_ops.ApplyAdam(var, *means, *cast_like(var, *scalars), grad, self._use_locking, self._use_nesterov)
 
     def _apply_sparse_duplicate_indices(self, grad: IndexedSlices, var: Variable) -> Tensor:
         # Rows without a gradient decay and move too, so this is the dense update.

@@ -6,7 +6,6 @@ A checkpoint is known by its prefix, such as "logs/model-100". Prefixes that dif
 from __future__ import annotations
 
 import contextlib
-import logging
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,14 +13,13 @@ from typing import Any
 
 from tensormill import _core, errors, protos
 from tensormill.framework.exports import export
+from tensormill.platform import logs
 
 Path = str | bytes | os.PathLike[str]
 
 STATE_NAME = "checkpoint"
 
 _STEP = re.compile(r"-(\d+)$")
-
-logger = logging.getLogger("tensormill")
 
 
 def series_of(prefix: str) -> tuple[str, str]:
@@ -113,7 +111,7 @@ def update_checkpoint_state(
         all_model_checkpoint_timestamps,
         last_preserved_timestamp,
     )
-    _core.replace_file(path, str(state))
+    _core.replace_file(path, str(state).encode())
 
 
 # Reading the list.
@@ -187,7 +185,7 @@ def get_checkpoint_state(checkpoint_dir: Path, latest_filename: str | None = Non
         faults[path] = f"{path} is damaged"
         found = _found_in(directory)
         if not found:
-            logger.warning("%s is damaged, and there is no checkpoint beside it", path)
+            logs.warning("%s is damaged, and there is no checkpoint beside it", path)
             return None
         state = protos.CheckpointState(model_checkpoint_path=found[-1], all_model_checkpoint_paths=found)
 
@@ -196,11 +194,11 @@ def get_checkpoint_state(checkpoint_dir: Path, latest_filename: str | None = Non
             faults[prefix] = fault
             continue
         if faults:
-            logger.warning("%s. Using the newest whole checkpoint, %s", ". ".join(faults.values()), prefix)
+            logs.warning("%s. Using the newest whole checkpoint, %s", ". ".join(faults.values()), prefix)
             others = [other for other in state.all_model_checkpoint_paths if other != prefix and other not in faults]
             return protos.CheckpointState(model_checkpoint_path=prefix, all_model_checkpoint_paths=[*others, prefix])
         return state
-    logger.warning("%s. There is no whole checkpoint to use", ". ".join(faults.values()))
+    logs.warning("%s. There is no whole checkpoint to use", ". ".join(faults.values()))
     return state
 
 

@@ -39,13 +39,17 @@ class CheckpointReader:
         ).encode()
 
 
-@export("train.load_checkpoint")
-def load_checkpoint(ckpt_dir_or_file: Path) -> CheckpointReader:
-    """A reader for a prefix, or for the latest checkpoint in a directory."""
+def resolve_checkpoint(ckpt_dir_or_file: Path) -> str:
+    """A prefix, or that of the latest checkpoint in a directory."""
     prefix = latest_checkpoint(ckpt_dir_or_file) if os.path.isdir(ckpt_dir_or_file) else ckpt_dir_or_file
     if prefix is None:
         raise ValueError(f"Couldn't find 'checkpoint' file or checkpoints in {os.fsdecode(ckpt_dir_or_file)}")
-    return CheckpointReader(prefix)
+    return os.fsdecode(prefix)
+
+
+@export("train.load_checkpoint")
+def load_checkpoint(ckpt_dir_or_file: Path) -> CheckpointReader:
+    return CheckpointReader(resolve_checkpoint(ckpt_dir_or_file))
 
 
 @export("train.list_variables")

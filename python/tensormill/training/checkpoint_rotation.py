@@ -41,7 +41,7 @@ class CheckpointRotation:
         if self._max_to_keep:
             if series_of(prefix) in self._restored_series:
                 self._restored_series.remove(series_of(prefix))
-                self._adopt_series(prefix, latest_filename)
+                self.adopt_series(prefix, latest_filename)
             self.kept = [entry for entry in self.kept if _identity(entry[0]) != _identity(prefix)]
             self.kept.append((prefix, time.time()))
             displaced = self._displace(self._max_to_keep)
@@ -58,7 +58,7 @@ class CheckpointRotation:
                 remove_checkpoint(old, meta_graph_suffix=meta_graph_suffix)
             write_list([])
 
-    def _adopt_series(self, prefix: str, latest_filename: str | None) -> None:
+    def adopt_series(self, prefix: str, latest_filename: str | None) -> None:
         """Takes over from an earlier run. What it preserved for good is no longer listed, and so stays."""
         state = read_listed_state(os.path.dirname(prefix), latest_filename)
         if state is None:

@@ -8,6 +8,7 @@ from tensormill.framework import dtypes
 from tensormill.framework.exports import export
 from tensormill.framework.graph import Graph, GraphKeys, get_default_graph
 from tensormill.framework.tensor import Tensor, constant
+from tensormill.ops.variable_scope import get_variable_scope, variable_store
 from tensormill.ops.variables import Variable
 
 if TYPE_CHECKING:
@@ -40,11 +41,12 @@ def create_global_step(graph: Graph | None = None) -> Variable:
     if get_global_step(graph) is not None:
         raise ValueError('"global_step" already exists.')
     with graph.as_default(), graph.name_scope(None):
-        return Variable(
-            lambda: constant(0, dtypes.int64, name="zeros"),
+        return variable_store().get_variable(
+            get_variable_scope().full_name("global_step"),
+            dtype=dtypes.int64,
+            initializer=lambda: constant(0, dtypes.int64, name="zeros"),
             trainable=False,
             collections=[GraphKeys.GLOBAL_VARIABLES, GraphKeys.GLOBAL_STEP],
-            name="global_step",
         )
 
 

@@ -9,6 +9,7 @@ from tensormill.framework.exports import export
 from tensormill.framework.indexed_slices import IndexedSlices
 from tensormill.framework.tensor import Tensor
 from tensormill.ops.variables import Variable
+from tensormill.training.fused_optimizer import FusedOptimizer, Slot
 from tensormill.training.optimizer import Optimizer, cast_like, hyperparameter
 
 
@@ -33,7 +34,7 @@ class GradientDescentOptimizer(Optimizer):
 
 
 @export("train.MomentumOptimizer")
-class MomentumOptimizer(Optimizer):
+class MomentumOptimizer(FusedOptimizer):
     """accumulation = momentum * accumulation + gradient; variable -= learning_rate * accumulation
 
     A sparse gradient changes only its own rows of both.
@@ -47,32 +48,7 @@ class MomentumOptimizer(Optimizer):
         name: str = "Momentum",
         use_nesterov: bool = False,
     ) -> None:
-        super().__init__(use_locking, name)
+        slots, scalars = [Slot("accum", "momentum")], {"lr": "learning_rate", "momentum": "momentum"}
+        super().__init__(use_locking, name, "Momentum", slots, scalars, use_nesterov=use_nesterov)
         self._learning_rate = learning_rate
         self._momentum = momentum
-        self._use_nesterov = use_nesterov
-
-    def _create_slots(self, var_list: list[Variable]) -> None:
-        for var in var_list:
-            self._zeros_slot(var, "momentum", self._name)
-
-    def _prepare(self) -> None:
-        self._learning_rate_tensor = hyperparameter(self._learning_rate, "learning_rate")
-        self._momentum_tensor = hyperparameter(self._momentum, "momentum")
-
-    def _arguments(self, var: Variable) -> dict[str, Any]:
-        rate, momentum = cast_like(var, self._learning_rate_tensor, self._momentum_tensor)
-        return {
-            "var": var,
-            "accum": self.get_slot(var, "momentum"),
-            "lr": rate,
-            "momentum": momentum,
-            "use_locking": self._use_locking,
-            "use_nesterov": self._use_nesterov,
-        }
-
-    def _apply_dense(self, grad: Tensor, var: Variable) -> Tensor:
-        return raw_ops.ApplyMomentum(grad=grad, **self._arguments(var))
-
-    def _apply_sparse(self, grad: IndexedSlices, var: Variable) -> Tensor:
-        return raw_ops.SparseApplyMomentum(grad=grad.values, indices=grad.indices, **self._arguments(var))

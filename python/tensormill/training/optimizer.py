@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from tensormill import raw_ops
 from tensormill.framework import nest
+from tensormill.framework.dtypes import as_dtype
 from tensormill.framework.exports import export
 from tensormill.framework.graph import (
     Graph,
@@ -20,11 +21,12 @@ from tensormill.framework.graph import (
 )
 from tensormill.framework.indexed_slices import IndexedSlices, convert_to_tensor_or_indexed_slices
 from tensormill.framework.tensor import Tensor, convert_to_tensor
-from tensormill.ops.array import zeros
+from tensormill.framework.tensor_shape import TensorShape
 from tensormill.ops.assign import assign, assign_add
 from tensormill.ops.gradients import gradients
 from tensormill.ops.sources import group
-from tensormill.ops.variables import Variable
+from tensormill.ops.variables import ResourceVariable, Variable
+from tensormill.training.slots import create_filled_slot, create_slot
 
 Gradient = Tensor | IndexedSlices
 
@@ -139,13 +141,15 @@ class Optimizer:
         return sorted((var for var in own if var.graph is get_default_graph()), key=lambda var: var.name)
 
     def _update(self, grad: Gradient, var: Variable) -> Any:
-        constraint = getattr(var, "constraint", None)
+        constraint, is_resource = getattr(var, "constraint", None), isinstance(var, ResourceVariable)
         with name_scope(f"update_{var.op.name}"), colocate_with(var):
             if isinstance(grad, IndexedSlices):
                 if constraint:
                     raise RuntimeError("Cannot use a constraint function on a sparse variable.")
+                if is_resource:
+                    return self._resource_apply_sparse_duplicate_indices(grad.values, var, grad.indices)
                 return self._apply_sparse_duplicate_indices(grad, var)
-            update = self._apply_dense(grad, var)
+            update = self._resource_apply_dense(grad, var) if is_resource else self._apply_dense(grad, var)
             if not constraint:
                 return update
             with control_dependencies([update]):
@@ -159,6 +163,9 @@ class Optimizer:
     def _prepare(self) -> None:
         """Makes the tensors that all updates share."""
 
+    def _finish(self, update_ops: list[Any], name_scope: str) -> Operation:
+        return group(update_ops, name=name_scope)
+
     def _apply_dense(self, grad: Tensor, var: Variable) -> Any:
         raise NotImplementedError
 
@@ -169,28 +176,49 @@ class Optimizer:
     def _apply_sparse_duplicate_indices(self, grad: IndexedSlices, var: Variable) -> Any:
         indices, positions = raw_ops.Unique(grad.indices)
         values = raw_ops.UnsortedSegmentSum(grad.values, positions, raw_ops.Size(indices))
+        if isinstance(var, ResourceVariable):
+            return self._resource_apply_sparse(values, var, indices)
         return self._apply_sparse(IndexedSlices(values, indices, grad.dense_shape), var)
 
-    def _finish(self, update_ops: list[Any], name_scope: str) -> Operation:
-        return group(update_ops, name=name_scope)
+    # The same ops update both kinds of variable, so these need no overriding.
+
+    def _resource_apply_dense(self, grad: Tensor, handle: Variable) -> Any:
+        return self._apply_dense(grad, handle)
+
+    def _resource_apply_sparse(self, grad: Tensor, handle: Variable, indices: Tensor) -> Any:
+        return self._apply_sparse(IndexedSlices(grad, indices, raw_ops.Shape(handle)), handle)
+
+    def _resource_apply_sparse_duplicate_indices(self, grad: Tensor, handle: Variable, indices: Tensor) -> Any:
+        return self._apply_sparse_duplicate_indices(IndexedSlices(grad, indices, raw_ops.Shape(handle)), handle)
 
     # For subclasses to call.
 
-    def _get_or_make_slot(self, var: Variable, val: Any, slot_name: str, op_name: str) -> Variable:
-        """A variable named `<var>/<op_name>` that lives beside `var`. `val` is its initial value, or makes it."""
+    def _slot(self, var: Variable, slot_name: str, create: Callable[[], Variable]) -> Variable:
         slots = self._slots.setdefault(slot_name, {})
         if var.op not in slots:
-            with name_scope(None), colocate_with(var):
-                name, is_fixed = f"{var.op.name}/{op_name}", var.shape.is_fully_defined()
-                slots[var.op] = Variable(val, trainable=False, validate_shape=is_fixed, name=name)
+            slots[var.op] = create()
         return slots[var.op]
 
-    def _zeros_slot(self, var: Variable, slot_name: str, op_name: str) -> Variable:
-        def initial_value() -> Tensor:
-            shape = var.shape if var.shape.is_fully_defined() else raw_ops.Shape(var.initial_value)
-            return zeros(shape, var.dtype.base_dtype)
+    def _get_or_make_slot(self, var: Variable, val: Any, slot_name: str, op_name: str) -> Variable:
+        """A variable named `<var>/<op_name>` that lives beside `var`. `val` is its initial value, or makes it."""
+        return self._slot(var, slot_name, lambda: create_slot(var, val, op_name))
 
-        return self._get_or_make_slot(var, initial_value, slot_name, op_name)
+    def _get_or_make_slot_with_initializer(
+        self, var: Variable, initializer: Any, shape: Any, dtype: Any, slot_name: str, op_name: str
+    ) -> Variable:
+        def initial_value() -> Tensor:
+            return initializer(TensorShape(shape).as_list(), dtype=as_dtype(dtype).base_dtype)
+
+        return self._get_or_make_slot(var, initial_value if callable(initializer) else initializer, slot_name, op_name)
+
+    def _filled_slot(self, var: Variable, number: float, slot_name: str, op_name: str) -> Variable:
+        return self._slot(var, slot_name, lambda: create_filled_slot(var, number, op_name))
+
+    def _zeros_slot(self, var: Variable, slot_name: str, op_name: str) -> Variable:
+        return self._filled_slot(var, 0, slot_name, op_name)
+
+    def _call_if_callable(self, param: Any) -> Any:
+        return param() if callable(param) else param
 
     def _create_non_slot_variable(self, initial_value: Any, name: str, colocate_with: Variable) -> Variable:
         graph = colocate_with.graph

@@ -5,60 +5,57 @@ from __future__ import annotations
 import math
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from tensormill import _core, errors, protos, raw_ops
 from tensormill.client.session import Session
 from tensormill.framework.exports import export, export_proto
-from tensormill.framework.graph import Operation, colocate_with, control_dependencies, device, init_scope, name_scope
+from tensormill.framework.graph import (
+    GraphKeys,
+    Operation,
+    control_dependencies,
+    device,
+    get_collection,
+    init_scope,
+    name_scope,
+)
 from tensormill.framework.tensor import Tensor, is_tensor
 from tensormill.framework.tensor_shape import TensorShape
-from tensormill.ops.assign import assign
 from tensormill.ops.sources import group, identity, placeholder_with_default
-from tensormill.ops.variables import Variable, global_variables
+from tensormill.ops.variables import global_variables
+from tensormill.platform import logs
 from tensormill.training.checkpoint_management import (
     STATE_NAME,
     Path,
     checkpoint_exists,
     get_checkpoint_mtimes,
-    logger,
 )
 from tensormill.training.checkpoint_rotation import NEVER_HOURS, CheckpointRotation
+from tensormill.training.saveables import SaveableObject, SaveableVariable, SaveSpec, saveables_of
 
 export_proto("train.SaverDef", "train.CheckpointState")
 
 _V2 = 2  # SaverDef.V2, which would import protobuf.
 
 
-def _reference(variable: Any) -> Tensor:
-    tensor = variable._ref() if isinstance(variable, Variable) else variable
-    if not isinstance(tensor, Tensor) or not tensor.dtype._is_ref_dtype:
-        raise TypeError(f"Variable to save is not a Variable: {variable!r}")
-    return tensor
+def _entries(specs: list[SaveSpec]) -> tuple[list[str], list[str]]:
+    return [spec.name for spec in specs], [spec.slice_spec for spec in specs]
 
 
-def _by_saved_name(var_list: Any) -> dict[str, Tensor]:
-    if isinstance(var_list, Mapping):
-        if not all(isinstance(name, str) for name in var_list):
-            raise TypeError(f"The names of variables to save must be strings: {list(var_list)}")
-        named = [(name, _reference(variable)) for name, variable in var_list.items()]
-    elif isinstance(var_list, Iterable) and not is_tensor(var_list):
-        named = [(tensor.op.name, tensor) for tensor in dict.fromkeys(map(_reference, var_list))]
-    else:
-        raise TypeError(f"Variables to save should be passed in a dict or a list: {var_list!r}")
-    names: dict[Tensor, str] = {}
-    for name, tensor in named:
-        if names.setdefault(tensor, name) != name:
-            raise ValueError(f"The same variable would be restored with two names: {names[tensor]} and {name}")
-    return dict(sorted(named, key=lambda pair: pair[0]))
+def _build_save(prefix: Tensor, specs: list[SaveSpec]) -> Tensor:
+    with device("/cpu:0"):
+        save = raw_ops.SaveV2(prefix, *_entries(specs), [spec.tensor for spec in specs])
+    with control_dependencies([save]):
+        return identity(prefix, name="control_dependency")
 
 
 @export("train.Saver")
 class Saver:
     """Saves variables to checkpoints in TensorFlow's V2 format, and restores them.
 
-    `var_list` is a list of variables, or a dict of them by the names to save them under; by default, all global ones.
+    `var_list` is a list of variables, or a dict of them by the names to save them under; by default, all global ones
+    and all saveable objects. With a `saver_def` it makes no nodes, and runs those that the SaverDef names.
     A checkpoint always has one shard and is listed by a relative path, so `sharded`, `restore_sequentially` and
     `save_relative_paths` change nothing.
     """
@@ -81,14 +78,17 @@ class Saver:
         save_relative_paths: bool = False,
         filename: str | None = None,
     ) -> None:
-        if saver_def is not None or builder is not None:
-            raise NotImplementedError("A Saver from a SaverDef or a builder is not supported")
+        if builder is not None:
+            raise NotImplementedError("A Saver with a custom builder is not supported")
         if defer_build and var_list:
             raise ValueError("If `var_list` is provided then build cannot be deferred.")
+        if saver_def is not None:
+            max_to_keep = saver_def.max_to_keep
+            keep_checkpoint_every_n_hours = saver_def.keep_checkpoint_every_n_hours
         if max_to_keep is not None and max_to_keep < 0:
             raise ValueError(f"max_to_keep must not be negative, but is {max_to_keep}")
         if write_version != _V2:
-            logger.warning("Checkpoints are written in the V2 format, whatever `write_version` says")
+            logs.warning("Checkpoints are written in the V2 format, whatever `write_version` says")
         self._var_list = var_list
         self._reshape = reshape
         self._max_to_keep = max_to_keep
@@ -98,8 +98,13 @@ class Saver:
         self._pad_step_number = pad_step_number
         self._default_prefix = filename or "model"
         self._rotation = CheckpointRotation(max_to_keep, keep_checkpoint_every_n_hours or NEVER_HOURS)
-        self._variables: dict[str, Tensor] = {}
-        self._is_built = False
+        self._saveables: list[SaveableObject] = []
+        self._names: tuple[str, str, str] | None = None  # Of the prefix, the save tensor and the restore operation.
+        self._is_built = saver_def is not None
+        if saver_def is not None:
+            self._names = saver_def.filename_tensor_name, saver_def.save_tensor_name, saver_def.restore_op_name
+            if not all(self._names):
+                raise ValueError(f"saver_def must name the filename tensor, save tensor and restore op: {saver_def}")
         if not defer_build:
             self.build()
 
@@ -108,47 +113,37 @@ class Saver:
     def build(self) -> None:
         if self._is_built:
             return
-        self._variables = _by_saved_name(global_variables() if self._var_list is None else self._var_list)
-        if self._variables:
-            with name_scope(self._name, "save", self._variables.values()), init_scope():
+        if self._var_list is None:
+            self._var_list = global_variables() + get_collection(GraphKeys.SAVEABLE_OBJECTS)
+        self._saveables = saveables_of(self._var_list)
+        if specs := [spec for saveable in self._saveables for spec in saveable.specs]:
+            with name_scope(self._name, "save", [spec.tensor for spec in specs]), init_scope():
                 default = placeholder_with_default(self._default_prefix, shape=(), name="filename")
-                self._prefix = placeholder_with_default(default, shape=(), name="Const")
-                self._save = self._build_save()
-                self._restore = self._build_restore()
+                prefix = placeholder_with_default(default, shape=(), name="Const")
+                self._names = prefix.name, _build_save(prefix, specs).name, self._build_restore(prefix, specs).name
         elif not self._allow_empty:
             raise ValueError("No variables to save")
         self._is_built = True
 
-    def _build_save(self) -> Tensor:
-        names, variables = list(self._variables), list(self._variables.values())
-        with device("/cpu:0"):
-            save = raw_ops.SaveV2(self._prefix, names, [""] * len(names), variables)
-        with control_dependencies([save]):
-            return identity(self._prefix, name="control_dependency")
-
-    def _build_restore(self) -> Operation:
+    def _build_restore(self, prefix: Tensor, specs: list[SaveSpec]) -> Operation:
         """One node reads every tensor, so no variable changes unless all of them were read."""
-        names, variables = list(self._variables), list(self._variables.values())
         with device("/cpu:0"):
-            dtypes = [variable.dtype.base_dtype for variable in variables]
-            values = raw_ops.RestoreV2(self._prefix, names, [""] * len(names), dtypes)
-        assignments = []
-        for variable, value in zip(variables, values, strict=True):
-            with colocate_with(variable):
-                has_shape = variable.shape.is_fully_defined()
-                if self._reshape and has_shape:
-                    value = raw_ops.Reshape(value, variable.shape)
-                assignments.append(assign(variable, value, validate_shape=has_shape))
-        return group(assignments, name="restore_all")
+            values = iter(raw_ops.RestoreV2(prefix, *_entries(specs), [spec.dtype for spec in specs]))
+        restores = []
+        for saveable in self._saveables:
+            shapes = [spec.tensor.shape for spec in saveable.specs]
+            reshapes = self._reshape and all(shape.is_fully_defined() for shape in shapes)
+            restores.append(saveable.restore([next(values) for _ in shapes], shapes if reshapes else None))
+        return group(restores, name="restore_all")
 
     def as_saver_def(self) -> Any:
         """A SaverDef, which names the nodes. None if there are no variables."""
-        if not self._variables:
+        if self._names is None:
             return None
         return protos.SaverDef(
-            filename_tensor_name=self._prefix.name,
-            save_tensor_name=self._save.name,
-            restore_op_name=self._restore.name,
+            filename_tensor_name=self._names[0],
+            save_tensor_name=self._names[1],
+            restore_op_name=self._names[2],
             max_to_keep=self._max_to_keep,
             keep_checkpoint_every_n_hours=self._keep_every_hours,
             version=_V2,
@@ -180,9 +175,10 @@ class Saver:
             raise ValueError("'latest_filename' must not contain path components")
         if os.path.basename(prefix) == (latest_filename or STATE_NAME):
             raise ValueError(f"'latest_filename' collides with 'save_path': {prefix!r}")
-        if not self._variables:
+        if self._names is None:
             return None
-        sess.run(self._save, {self._prefix: prefix})
+        feed, save, _ = self._names
+        sess.run(save, {feed: prefix})
         if write_state:
             self._rotation.note_save(prefix, latest_filename, meta_graph_suffix)
         return prefix
@@ -190,7 +186,7 @@ class Saver:
     def restore(self, sess: Session, save_path: Path | None) -> None:
         """Sets the variables, which need not be initialised, from a checkpoint. If it fails, none has changed."""
         self._check_ready(sess)
-        if not self._variables:
+        if self._names is None:
             return
         if save_path is None:
             raise ValueError("Can't load save_path when it is None.")
@@ -198,7 +194,9 @@ class Saver:
         if not checkpoint_exists(prefix):
             raise ValueError(f"The passed save_path is not a valid checkpoint: {prefix}")
         self._check_shapes(prefix)
-        sess.run(self._restore, {self._prefix: prefix})
+        logs.info("Restoring parameters from %s", prefix)
+        feed, _, restore = self._names
+        sess.run(restore, {feed: prefix})
         self._rotation.note_restore(prefix)
 
     def _check_ready(self, sess: Any) -> None:
@@ -209,12 +207,17 @@ class Saver:
 
     def _check_shapes(self, prefix: str) -> None:
         """The assignments would check too, but one of them might fail after others had run."""
+        variables = {
+            each.name: each.op
+            for each in self._saveables
+            if isinstance(each, SaveableVariable) and not each.specs[0].slice_spec  # Reading a block checks its shape.
+        }
         try:
             checkpoint = _core.CheckpointReader(prefix)
-            saved = {name: checkpoint.dims(name) for name in self._variables}
+            saved = {name: checkpoint.dims(name) for name in variables}
         except errors.OpError:
             return  # The step reports it, with the node and the user's line.
-        for name, variable in self._variables.items():
+        for name, variable in variables.items():
             shape = variable.shape
             if self._reshape and shape.is_fully_defined():
                 fits = math.prod(saved[name]) == shape.num_elements()

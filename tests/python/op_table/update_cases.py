@@ -91,6 +91,34 @@ for op in "ScatterUpdate", "ScatterAdd", "ScatterSub", "ScatterMul", "ScatterMin
         scatter("into a scalar", op, normal(), i32([0]), normal(1), fails="InvalidArgumentError"),
     ]
 
+FTRL = {"lr": 0.3, "l1": 0.9, "l2": 0.2, "lr_power": -0.5}
+PENALTIES = {"l1": 0.9, "l2": 0.2}
+RMS = {"lr": 0.1, "rho": 0.8, "momentum": 0.7, "epsilon": 4.0}
+RULES = [
+    ("Adagrad", ["accum"], {"lr": 0.1}, {}),
+    ("Adagrad", ["accum"], {"lr": 0.1}, {"update_slots": False}),
+    ("Adadelta", ["accum", "accum_update"], {"lr": 0.5, "rho": 0.8, "epsilon": 0.01}, {}),
+    ("RMSProp", ["ms", "mom"], RMS, {}),
+    ("CenteredRMSProp", ["mg", "ms", "mom"], RMS, {}),
+    ("ProximalGradientDescent", [], {"alpha": 0.5, **PENALTIES}, {}),
+    ("ProximalAdagrad", ["accum"], {"lr": 0.5, **PENALTIES}, {}),
+    ("AdagradDA", ["gradient_accumulator", "gradient_squared_accumulator"], {"lr": 0.5, **PENALTIES}, {}),
+    ("Ftrl", ["accum", "linear"], FTRL, {}),
+    ("FtrlV2", ["accum", "linear"], FTRL | {"l2_shrinkage": 0.1, "lr_power": -0.7}, {}),
+]
+for rule, slots, rates, attrs in RULES:
+    variables = {key: uniform(7, 3, seed=key) for key in ("var", *slots)}
+    others = scalars(np.float32, **rates) | ({"global_step": np.int64(2)} if rule == "AdagradDA" else {})
+    gradient = "delta" if "alpha" in rates else "grad"
+    rows = {"grad": normal(3, 3), "indices": i32([5, 0, 2])}
+    CASES += [
+        update(f"{attrs}", f"Apply{rule}", variables, others | {gradient: normal(7, 3)}, **attrs),
+        update(f"{attrs}", f"SparseApply{rule}", variables, others | rows, **attrs),
+    ]
+    if rule == "Ftrl":
+        stopped = others | {"grad": normal(7, 3), "lr": np.float32(0)}
+        CASES.append(update("at rate 0", "ApplyFtrl", variables, stopped, fails="InvalidArgumentError"))
+
 CASES += [
     scatter("strings", "ScatterUpdate", strings(4), i32([2, 0]), strings(2)),
     update("nesterov", "ApplyAdam", *adam_inputs((5, 3)), use_nesterov=True),

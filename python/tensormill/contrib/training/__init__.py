@@ -1,0 +1,14 @@
+"""`tf.contrib.training`."""
+
+from tensormill.contrib.training.buckets import bucket, bucket_by_sequence_length
+from tensormill.contrib.training.hparam import HParams, parse_values
+from tensormill.training.checkpoint_watch import checkpoints_iterator, wait_for_new_checkpoint
+
+__all__ = [
+    "HParams",
+    "bucket",
+    "bucket_by_sequence_length",
+    "checkpoints_iterator",
+    "parse_values",
+    "wait_for_new_checkpoint",
+]

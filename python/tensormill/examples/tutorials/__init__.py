@@ -1,0 +1,1 @@
+"""The loaders of TensorFlow's tutorials."""

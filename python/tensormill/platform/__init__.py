@@ -1,0 +1,1 @@
+"""What a program needs around its graph: `tf.app`, flags and logging."""
