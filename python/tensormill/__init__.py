@@ -25,6 +25,7 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.blocks
     import tensormill.ops.checks
     import tensormill.ops.control_flow
+    import tensormill.ops.convolutions
     import tensormill.ops.critical_section
     import tensormill.ops.custom_gradient
     import tensormill.ops.diagonals
@@ -34,9 +35,11 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.losses
     import tensormill.ops.math
     import tensormill.ops.nn
+    import tensormill.ops.normalization
     import tensormill.ops.norms
     import tensormill.ops.numerics
     import tensormill.ops.operators
+    import tensormill.ops.pooling
     import tensormill.ops.py_func
     import tensormill.ops.queues
     import tensormill.ops.random

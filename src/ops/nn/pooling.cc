@@ -1,20 +1,25 @@
-// Maxima and means over sliding windows.
-#include <absl/functional/function_ref.h>
-
+// Maxima and means over sliding windows; the greyscale dilation, which is a weighted maximum; and the windows
+// themselves.
 #include <algorithm>
 
+#include "ops/array/extents.h"
 #include "ops/math/elementwise.h"
-#include "ops/nn/windows.h"
+#include "ops/nn/taps.h"
 
 namespace tensormill::ops {
 namespace {
 
-// A window of up to this many taps is unrolled: each tap is a strided read, and all fuse into one elementwise loop.
-constexpr int64_t kUnrolledTaps = 16;
+// Between the op's format and dtype, and what Taps works on.
+Value operand(const Lowering& op, int index) { return widen(to_channels_last(op, op.input(index))); }
+Value result(const Lowering& op, const Value& x) { return from_channels_last(op, cast(x, op.attr<DType>("T"))); }
 
-Windows pooling_windows(const OpContext& op, const Shape& images) {
-  return slide(op, images, spatial_attr(op, "ksize"));
+Shape pooled_shape(const OpContext& op, const Shape& given) {
+  const Shape images = to_channels_last(op, given);
+  const Windows windows = slide(op, images, spatial_attr(op, "ksize"));
+  return from_channels_last(op, dims_of(images[0], windows, &ir::Window::output, images[-1]));
 }
+
+Shape pooled_input(const Inference& op) { return pooled_shape(op, op.input(0)); }
 
 // Without the taps that see only padding in every position, a window needs less padding than the images' own size.
 Windows trimmed(Windows windows) {
@@ -26,243 +31,306 @@ Windows trimmed(Windows windows) {
   return windows;
 }
 
-// The padding that the last window reaches.
-int64_t padding_after(const ir::Window& window) {
-  return std::max<int64_t>((window.output - 1) * window.stride + window.taps - window.padding - window.input, 0);
-}
-
-Shape pooled_shape(const OpContext& op, const Shape& given) {
+Taps pool_over(const Lowering& op, const Dims& given) {
   const Shape images = to_channels_last(op, given);
-  const Windows windows = pooling_windows(op, images);
-  return from_channels_last(op, {images[0], windows[0].output, windows[1].output, images[3]});
+  return {op.builder(), images[0], trimmed(slide(op, images, spatial_attr(op, "ksize"))), images[-1]};
 }
 
-// The windows of one pooling, on channels-last images. What is computed for each window has the axes [batch, height,
-// width, tap row, tap column, channels]. Taps come in blocks: one for each tap of a small window, or else one for all.
-class Pool {
- public:
-  struct Block {
-    Pair first;
-    Pair taps;
-  };
-  using BlockFormula = absl::FunctionRef<Value(const Block&)>;
-
-  Pool(const Lowering& op, const Dims& images)
-      : op_(op), images_(to_channels_last(op, images).dims()), windows_(trimmed(pooling_windows(op, images_))) {
-    const auto [rows, columns] = windows_;
-    before_ = {0, rows.padding, columns.padding, 0};
-    after_ = {0, padding_after(rows), padding_after(columns), 0};
-    if (rows.taps * columns.taps > kUnrolledTaps) {
-      blocks_.push_back({{0, 0}, {rows.taps, columns.taps}});
-      return;
-    }
-    for (int64_t row = 0; row < rows.taps; ++row) {
-      for (int64_t column = 0; column < columns.taps; ++column) blocks_.push_back({{row, column}, {1, 1}});
-    }
-  }
-
-  // From arrays in the op's format, and back.
-  Value padded_images(const Value& x, const ir::Operand& filler) const {
-    return padded(widen(to_channels_last(op_, x)), filler);
-  }
-  Value per_window(const Value& y) const {
-    return reshape(widen(to_channels_last(op_, y)),
-                   {images_[0], windows_[0].output, windows_[1].output, 1, 1, images_[3]});
-  }
-  Value pooled_result(const Value& y) const { return result(reshape(y, {y.dim(0), y.dim(1), y.dim(2), y.dim(5)})); }
-
-  // A block of taps from each window of padded images.
-  Value taps(const Value& x, const Block& block) const { return read(x, layout(x.dims(), block)); }
-
-  // Combines a formula's values over each window.
-  Value fold(Fn fn, BlockFormula of) const {
-    Value folded;
-    for (const Block& block : blocks_) {
-      const Value part = reduce(fn, of(block), {3, 4}, true);
-      folded = folded ? map(fn, folded, part) : part;
-    }
-    return folded;
-  }
-  Value fold(Fn fn, const Value& x) const {
-    return fold(fn, [&](const Block& block) { return taps(x, block); });
-  }
-
-  // The reverse, as the op's result: each pixel is the sum of a formula's values at the taps that fall on it.
-  Value spread(DType dtype, BlockFormula of) const {
-    Dims dims = images_;
-    bool overlaps = false;
-    bool tiles = true;
-    for (int axis : {1, 2}) {
-      const ir::Window& window = windows_[axis - 1];
-      dims[axis] += before_[axis] + after_[axis];
-      overlaps |= window.stride < window.taps && window.output > 1;
-      tiles &= window.output * window.taps == dims[axis];
-    }
-    Value total = tiles && !overlaps ? undefined(op_.builder(), dtype, dims) : full(op_.builder(), dtype, dims, 0);
-    const Fn fn = overlaps ? Fn::kAdd : Fn::kCopy;
-    for (const Block& block : blocks_) total = write(fn, total, of(block), layout(dims, block));
-    return result(slice(total, before_, images_));
-  }
-
-  // How many taps of each window are not padding.
-  ir::Operand tap_counts(DType dtype) const {
-    if (!is_padded()) return windows_[0].taps * windows_[1].taps;
-    return fold(Fn::kAdd, padded(full(op_.builder(), dtype, one_plane(), 1), 0));
-  }
-
-  // One padded plane that numbers the pixels in order. Padding comes after them all.
-  Value pixel_numbers() const {
-    const DType dtype = std::in_range<int32_t>(pixel_count()) ? DType::kInt32 : DType::kInt64;
-    return padded(cast(iota(op_.builder(), ir::Layout::dense(one_plane())), dtype), pixel_count());
-  }
-  int64_t pixel_count() const { return images_[1] * images_[2]; }
-
- private:
-  Dims one_plane() const { return {1, images_[1], images_[2], 1}; }
-  bool is_padded() const { return before_ != Dims(4, 0) || after_ != Dims(4, 0); }
-  Value padded(const Value& x, const ir::Operand& filler) const {
-    return is_padded() ? pad(x, before_, after_, filler) : x;
-  }
-  Value result(const Value& x) const { return from_channels_last(op_, cast(x, op_.attr<DType>("T"))); }
-
-  ir::Layout layout(const Dims& dims, const Block& block) const {
-    const auto [rows, columns] = windows_;
-    const Dims strides = row_major_strides(dims);
-    return {.extents = {dims[0], rows.output, columns.output, block.taps[0], block.taps[1], dims[3]},
-            .strides = {strides[0], rows.stride * strides[1], columns.stride * strides[2], strides[1], strides[2], 1},
-            .base = block.first[0] * strides[1] + block.first[1] * strides[2]};
-  }
-
-  const Lowering& op_;
-  Dims images_;
-  Windows windows_;
-  Dims before_;
-  Dims after_;
-  std::vector<Block> blocks_;
-};
-
-// What loses to every element.
-ir::Operand lowest(DType dtype) {
-  if (kFloatTypes.contains(dtype)) return -kInfinity;
-  return kUnsignedTypes.contains(dtype) ? 0 : std::numeric_limits<int64_t>::lowest() >> (64 - 8 * size_of(dtype));
+Value contestants(const Lowering& op, const Taps& taps) {
+  return taps.padded(operand(op, 0), lowest(op.input(0).dtype()));
 }
 
-// Which tap gives each window its maximum. Of several, it is the first.
-class Winners {
- public:
-  Winners(const Pool& pool, const Value& images) : pool_(pool), numbers_(pool.pixel_numbers()) {
-    const Value x = pool.padded_images(images, lowest(images.dtype()));
-    const Value greatest = pool.fold(Fn::kMax, x);
-    winners_ = pool.fold(Fn::kMin, [&](const Pool::Block& block) {
-      const Value taps = pool.taps(x, block);
-      return select(equal(taps, greatest) | is_nan(taps), pool.taps(numbers_, block), pool.pixel_count());
-    });
-  }
-
-  // x at the taps of a block that won, and zero at the others.
-  Value mask(const Value& x, const Pool::Block& block) const {
-    return select(equal(pool_.taps(numbers_, block), winners_), x, 0);
-  }
-
- private:
-  const Pool& pool_;
-  Value numbers_;
-  Value winners_;
-};
-
-OpDef& pooling(OpRegistry& registry, const std::string& name) {
-  return registry.op(name)
-      .output("output: T")
-      .attr("ksize: list(int)")
-      .attr("strides: list(int)")
-      .attr("padding: {SAME, VALID}")
-      .attr(kDataFormat, "NHWC");
+Value maxima(const Lowering& op, const Taps& taps) {
+  return result(op, taps.pooled(taps.fold(Fn::kMax, contestants(op, taps))));
 }
 
-Shape pooled_input(const Inference& op) { return pooled_shape(op, op.input(0)); }
+Winners winners_of(const Lowering& op, const Taps& taps) {
+  const Value x = contestants(op, taps);
+  return {taps, [&](const Taps::Block& block) { return taps.of_images(x, block); }};
+}
 
-void define_max_pooling(OpRegistry& registry) {
-  pooling(registry, "MaxPool")
+OpDef& pooling(OpRegistry& registry, const std::string& name, int rank) {
+  return sliding_op(registry, name, rank).attr("ksize: list(int)").attr("padding: {SAME, VALID}");
+}
+
+void define_max_pooling(OpRegistry& registry, const std::string& name, int rank) {
+  pooling(registry, name, rank)
       .input("input: T")
-      .attr("T", kRealTypes, DType::kFloat32)
+      .attr("T", kRealTypes, rank == 2 ? DType::kFloat32 : DType::kInvalid)
       .shape(pooled_input)
-      .lower([](Lowering& op) {
-        const Value& x = op.input(0);
-        const Pool pool(op, x.dims());
-        return pool.pooled_result(pool.fold(Fn::kMax, pool.padded_images(x, lowest(x.dtype()))));
-      })
-      .gradient([](Backprop& op) { return apply_alike(op, "MaxPoolGrad", {op.input(0), op.output(), op.grad()}); });
+      .lower([](Lowering& op) { return maxima(op, pool_over(op, op.input(0).dims())); })
+      .gradient([name](Backprop& op) { return apply_alike(op, name + "Grad", {op.input(0), op.output(), op.grad()}); });
 
   // These two move a gradient from the windows to their winners, and back. Each is the other's gradient.
-  const auto routing = [&](const std::string& name, const std::string& reverse) -> OpDef& {
-    return pooling(registry, name)
-        .input("orig_input: T")
-        .measured_input("orig_output: T")
+  const auto routing = [&](const char* suffix, const char* reverse, const std::string& input_type) -> OpDef& {
+    return pooling(registry, name + suffix, rank)
+        .input("orig_input: " + input_type)
+        .measured_input("orig_output: " + input_type)
         .input("grad: T")
-        .gradient([reverse](Backprop& op) {
+        .gradient([other = name + reverse](Backprop& op) {
           return std::vector{zeros_like(op.input(0)), zeros_like(op.input(1)),
-                             apply_alike(op, reverse, {op.input(0), op.input(1), op.grad()})};
+                             apply_alike(op, other, {op.input(0), op.input(1), op.grad()})};
         });
   };
 
-  routing("MaxPoolGrad", "MaxPoolGradGrad")
-      .attr("T", kRealTypes, DType::kFloat32)
+  OpDef& to_winners = routing("Grad", "GradGrad", rank == 2 ? "T" : "TInput");
+  if (rank == 3) to_winners.attr("TInput", kRealTypes, DType::kFloat32);
+  to_winners.attr("T", kRealTypes, DType::kFloat32)
+      .shape([rank](const Inference& op) {
+        merge(pooled_input(op), merge(op.input(1), op.input(2)));
+        return op.input(0).with_rank(rank + 2);
+      })
+      .lower([](Lowering& op) {
+        const Taps taps = pool_over(op, op.input(0).dims());
+        const Winners winners = winners_of(op, taps);
+        const Value gradient = taps.per_window(operand(op, 2));
+        return result(op, taps.sum_into_images(gradient.dtype(), [&](const Taps::Block& block) {
+          return winners.mask(gradient, block);
+        }));
+      });
+
+  routing("GradGrad", "Grad", "T")
+      .attr("T", kRealTypes)
+      .shape([](const Inference& op) { return merge(pooled_shape(op, merge(op.input(0), op.input(2))), op.input(1)); })
+      .lower([](Lowering& op) {
+        const Taps taps = pool_over(op, op.input(0).dims());
+        const Winners winners = winners_of(op, taps);
+        const Value gradient = taps.padded(operand(op, 2), 0);
+        return result(op, taps.pooled(taps.fold(Fn::kAdd, [&](const Taps::Block& block) {
+          return winners.mask(taps.of_images(gradient, block), block);
+        })));
+      });
+}
+
+// Where each image starts in the flat batch, for each element of `like`.
+Value image_starts(const Lowering& op, const Value& like) {
+  const Dims& images = op.input(0).dims();
+  return iota(op.builder(), like.dims(), 0) * row_major_strides(images)[0];
+}
+
+// The places in the flat batch that a gradient op's argmax names.
+Value argmax_positions(const Lowering& op) {
+  const Value& images = op.input(0);
+  const Value& argmax = op.input(2);
+  if (op.attr<bool>("include_batch_in_index")) return checked_indices(argmax, images.size(), "argmax");
+  return checked_indices(argmax, row_major_strides(images.dims())[0], "argmax") + image_starts(op, argmax);
+}
+
+void define_pooling_with_argmax(OpRegistry& registry) {
+  const auto define = [&](const std::string& name) -> OpDef& {
+    return registry.op(name)
+        .output("output: T")
+        .attr("T", kRealTypes)
+        .attr("ksize: list(int)")
+        .attr("strides: list(int)")
+        .attr("padding: {SAME, VALID}")
+        .attr("include_batch_in_index: bool", false);
+  };
+  define("MaxPoolWithArgmax")
+      .input("input: T")
+      .output("argmax: Targmax")
+      .attr("Targmax", kIndexTypes, DType::kInt64)
+      .shape([](const Inference& op) { return std::vector(2, pooled_input(op)); })
+      .lower([](Lowering& op) {
+        const Taps taps = pool_over(op, op.input(0).dims());
+        const Value pixels = cast(taps.pooled(winners_of(op, taps).pixels()), DType::kInt64);
+        Value argmax = pixels * pixels.dim(3) + iota(op.builder(), pixels.dims(), 3);
+        if (op.attr<bool>("include_batch_in_index")) argmax = argmax + image_starts(op, argmax);
+        return std::vector{maxima(op, taps), cast(argmax, op.attr<DType>("Targmax"))};
+      })
+      .gradient([](Backprop& op) {
+        return apply_alike(op, "MaxPoolGradWithArgmax", {op.input(0), op.grad(), op.output(1)});
+      });
+
+  const auto routing = [&](const std::string& name, const std::string& reverse) -> OpDef& {
+    return define(name)
+        .measured_input("input: T")
+        .input("grad: T")
+        .input("argmax: Targmax")
+        .attr("Targmax", kIndexTypes)
+        .gradient([reverse](Backprop& op) {
+          return std::vector{Output(), apply_alike(op, reverse, {op.input(0), op.grad(), op.input(2)})};
+        });
+  };
+  routing("MaxPoolGradWithArgmax", "MaxPoolGradGradWithArgmax")
       .shape([](const Inference& op) {
         merge(pooled_input(op), merge(op.input(1), op.input(2)));
         return op.input(0).with_rank(4);
       })
       .lower([](Lowering& op) {
-        const Pool pool(op, op.input(0).dims());
-        const Winners winners(pool, op.input(0));
-        const Value gradient = pool.per_window(op.input(2));
-        return pool.spread(gradient.dtype(), [&](const Pool::Block& block) { return winners.mask(gradient, block); });
+        const Value zeros = full(op.builder(), op.input(1).dtype(), {op.input(0).size()}, 0);
+        return reshape(scatter(Fn::kAdd, zeros, argmax_positions(op), op.input(1)), op.output_dims());
       });
-
-  routing("MaxPoolGradGrad", "MaxPoolGrad")
-      .attr("T", kRealTypes)
-      .shape([](const Inference& op) { return merge(pooled_shape(op, merge(op.input(0), op.input(2))), op.input(1)); })
-      .lower([](Lowering& op) {
-        const Pool pool(op, op.input(0).dims());
-        const Winners winners(pool, op.input(0));
-        const Value gradient = pool.padded_images(op.input(2), 0);
-        return pool.pooled_result(pool.fold(
-            Fn::kAdd, [&](const Pool::Block& block) { return winners.mask(pool.taps(gradient, block), block); }));
-      });
+  routing("MaxPoolGradGradWithArgmax", "MaxPoolGradWithArgmax")
+      .shape([](const Inference& op) { return merge(pooled_shape(op, merge_inputs(op)), op.input(2)); })
+      .lower([](Lowering& op) { return gather(reshape(op.input(1), {op.input(1).size()}), argmax_positions(op), 0); });
 }
 
-void define_average_pooling(OpRegistry& registry) {
-  pooling(registry, "AvgPool")
-      .input("value: T")
+void define_average_pooling(OpRegistry& registry, const std::string& name, int rank) {
+  pooling(registry, name, rank)
+      .input(rank == 2 ? "value: T" : "input: T")
       .attr("T", kFloatTypes)
       .shape(pooled_input)
       .lower([](Lowering& op) {
-        const Pool pool(op, op.input(0).dims());
-        const Value totals = pool.fold(Fn::kAdd, pool.padded_images(op.input(0), 0));
-        return pool.pooled_result(totals / pool.tap_counts(totals.dtype()));
+        const Taps taps = pool_over(op, op.input(0).dims());
+        const Value totals = taps.fold(Fn::kAdd, taps.padded(operand(op, 0), 0));
+        return result(op, taps.pooled(totals / taps.counts(totals.dtype())));
       })
-      .gradient([](Backprop& op) { return apply_alike(op, "AvgPoolGrad", {shape_of(op.input(0)), op.grad()}); });
+      .gradient([name](Backprop& op) { return apply_alike(op, name + "Grad", {shape_of(op.input(0)), op.grad()}); });
 
-  pooling(registry, "AvgPoolGrad")
+  pooling(registry, name + "Grad", rank)
       .known_input("orig_input_shape: int32")
       .input("grad: T")
       .attr("T", kFloatTypes)
-      .shape([](const Inference& op) {
-        Shape images = op.shape_value(0).with_rank(4);
+      .shape([rank](const Inference& op) {
+        Shape images = op.shape_value(0).with_rank(rank + 2);
         merge(pooled_shape(op, images), op.input(1));
         return images;
       })
       .lower([](Lowering& op) {
-        const Pool pool(op, op.output_dims());
-        const Value gradient = pool.per_window(op.input(1));
-        const Value share = gradient / pool.tap_counts(gradient.dtype());
-        return pool.spread(share.dtype(), [&](const Pool::Block& /*block*/) { return Value(share); });
+        const Taps taps = pool_over(op, op.output_dims());
+        const Value gradient = taps.per_window(operand(op, 1));
+        const Value share = gradient / taps.counts(gradient.dtype());
+        return result(op,
+                      taps.sum_into_images(share.dtype(), [&](const Taps::Block& /*block*/) { return Value(share); }));
       })
-      .gradient([](Backprop& op) { return std::vector{Output(), apply_alike(op, "AvgPool", {op.grad()})}; });
+      .gradient([name](Backprop& op) { return std::vector{Output(), apply_alike(op, name, {op.grad()})}; });
+}
+
+Windows dilation_windows(const OpContext& op, const Shape& images, const Shape& filter) {
+  return slide(op, images, {filter[0], filter[1]}, spatial_attr(op, "rates"));
+}
+
+Shape dilated_shape(const Inference& op) {
+  const Shape images = op.input(0).with_rank(4);
+  const Shape filter = op.input(1).with_rank(3);
+  return dims_of(images[0], dilation_windows(op, images, filter), &ir::Window::output, merge(images[3], filter[2]));
+}
+
+// Each tap scores its pixel plus its weight.
+struct Dilation {
+  explicit Dilation(const Lowering& op)
+      : filter(widen(op.input(1))),
+        taps(op.builder(), op.input(0).dim(0), dilation_windows(op, op.input(0).dims(), filter.dims()), filter.dim(2)),
+        images(taps.padded(operand(op, 0), 0)),
+        pixels(taps.pixel_numbers()) {}
+
+  Value operator()(const Taps::Block& block) const {
+    return select(taps.of_images(pixels, block) < taps.pixel_count(),
+                  taps.of_images(images, block) + taps.of_filter(filter, block), lowest(images.dtype()));
+  }
+
+  Value filter;
+  Taps taps;
+  Value images;
+  Value pixels;
+};
+
+void define_dilation(OpRegistry& registry) {
+  const auto define = [&](const std::string& name, const char* output) -> OpDef& {
+    return registry.op(name)
+        .input("input: T")
+        .input("filter: T")
+        .output(output)
+        .attr("T", kRealTypes)
+        .attr("strides: list(int)")
+        .attr("rates: list(int)")
+        .attr("padding: {SAME, VALID}");
+  };
+  define("Dilation2D", "output: T")
+      .shape(dilated_shape)
+      .lower([](Lowering& op) {
+        const Dilation score(op);
+        return result(op, score.taps.pooled(score.taps.fold(Fn::kMax, score)));
+      })
+      .gradient([](Backprop& op) {
+        const std::vector inputs{op.input(0), op.input(1), op.grad()};
+        return std::vector{apply_alike(op, "Dilation2DBackpropInput", inputs),
+                           apply_alike(op, "Dilation2DBackpropFilter", inputs)};
+      });
+
+  const auto backprop = [&](const std::string& name, const char* output, int input, auto sum_into) {
+    define(name, output)
+        .input("out_backprop: T")
+        .shape([input](const Inference& op) {
+          merge(dilated_shape(op), op.input(2));
+          return op.input(input);
+        })
+        .lower([sum_into](Lowering& op) {
+          const Dilation score(op);
+          const Winners winners(score.taps, score);
+          const Value gradient = score.taps.per_window(operand(op, 2));
+          const auto routed = [&](const Taps::Block& block) { return winners.mask(gradient, block); };
+          return result(op, reshape((score.taps.*sum_into)(gradient.dtype(), routed), op.output_dims()));
+        });
+  };
+  backprop("Dilation2DBackpropInput", "in_backprop: T", 0, &Taps::sum_into_images);
+  backprop("Dilation2DBackpropFilter", "filter_backprop: T", 1, &Taps::sum_into_filter);
+}
+
+Windows patch_windows(const OpContext& op, const Shape& images) {
+  const bool has_rates = op.node().op().find_attr("rates") != nullptr;
+  return slide(op, images, spatial_attr(op, "ksizes"), has_rates ? spatial_attr(op, "rates") : Dims());
+}
+
+// The patches of an image whose pixels are numbered tell where each tap came from. Padding is then -1, which sums drop.
+Output patches_gradient(Backprop& op) {
+  Graph& graph = op.graph();
+  const Output shape = shape_of(op.input(0));
+  const auto part = [&](int64_t begin, int64_t count) {
+    return apply("Slice", {shape, int_vector(graph, {begin}), int_vector(graph, {count})});
+  };
+  const auto join = [&](std::vector<Output> parts) {
+    parts.push_back(int_scalar(graph, 0));
+    return tensormill::apply("ConcatV2", std::move(parts));
+  };
+  const auto swapped = [&](Output x) { return apply("Transpose", {x, int_vector(graph, {1, 0, 2})}); };
+  const int64_t rank = std::ssize(spatial_attr(op, "ksizes"));
+  const Output one = int_scalar(graph, 1);
+  const Output unit = int_vector(graph, {1});
+  const Output pixels = apply("Prod", {part(1, rank), int_scalar(graph, 0)});
+  const Output numbered = reshape(apply("Range", {one, pixels + one, one}), join({unit, part(1, rank), unit}));
+  Attrs attrs = op.node().attrs();
+  attrs.erase("T");
+  const Output sources = reshape(apply(op.node().type(), {numbered}, attrs) - one, int_vector(graph, {-1}));
+  const Output by_tap = swapped(reshape(op.grad(), join({part(0, 1), shape_of(sources), part(rank + 1, 1)})));
+  return reshape(swapped(apply("UnsortedSegmentSum", {by_tap, sources, pixels})), shape);
+}
+
+void define_patches(OpRegistry& registry) {
+  const auto define = [&](const std::string& name, const char* input) -> OpDef& {
+    return registry.op(name)
+        .input(input)
+        .output("patches: T")
+        .attr("T", kRealTypes | DTypeSet{DType::kBool})
+        .attr("ksizes: list(int)")
+        .attr("strides: list(int)")
+        .attr("padding: {SAME, VALID}")
+        .shape([](const Inference& op) {
+          const Shape images = to_channels_last(op, op.input(0));
+          const int64_t depth = multiply_extents(element_count(spatial_attr(op, "ksizes")), images[-1]);
+          return Shape(dims_of(images[0], patch_windows(op, images), &ir::Window::output, depth));
+        })
+        .lower([](Lowering& op) {
+          const Value& x = op.input(0);
+          const Taps taps(op.builder(), x.dim(0), patch_windows(op, x.dims()), x.dim(-1), 0);
+          const Taps::Block all{Dims(x.rank() - 2, 0), spatial_attr(op, "ksizes")};
+          return reshape(taps.of_images(taps.padded(x, 0), all), op.output_dims());
+        })
+        .gradient(patches_gradient);
+  };
+  define("ExtractImagePatches", "images: T").attr("rates: list(int)");
+  define("ExtractVolumePatches", "input: T");
 }
 
 void define_ops(OpRegistry& registry) {
-  define_max_pooling(registry);
-  define_average_pooling(registry);
+  define_max_pooling(registry, "MaxPool", 2);
+  define_max_pooling(registry, "MaxPool3D", 3);
+  define_pooling_with_argmax(registry);
+  define_average_pooling(registry, "AvgPool", 2);
+  define_average_pooling(registry, "AvgPool3D", 3);
+  define_dilation(registry);
+  define_patches(registry);
 }
 
 const OpFamily kFamily(define_ops);
