@@ -23,12 +23,15 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.array
     import tensormill.ops.assign
     import tensormill.ops.blocks
+    import tensormill.ops.candidates
     import tensormill.ops.checks
     import tensormill.ops.control_flow
     import tensormill.ops.convolutions
     import tensormill.ops.critical_section
     import tensormill.ops.custom_gradient
+    import tensormill.ops.ctc
     import tensormill.ops.diagonals
+    import tensormill.ops.embeddings
     import tensormill.ops.functional
     import tensormill.ops.gradients
     import tensormill.ops.grids
@@ -41,6 +44,7 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.operators
     import tensormill.ops.pooling
     import tensormill.ops.py_func
+    import tensormill.ops.quantization
     import tensormill.ops.queues
     import tensormill.ops.random
     import tensormill.ops.readers
@@ -54,6 +58,8 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.state
     import tensormill.ops.template
     import tensormill.ops.variables
+    import tensormill.ops.weighted_losses
+    import tensormill.ops.weighting
     import tensormill.ops.windows
     import tensormill.platform.app
     import tensormill.platform.logs
@@ -81,3 +87,4 @@ else:  # To a type checker these would make the whole package one cycle.
     tensormill.framework.exports.export_lazily("core", lambda: _import_module("tensormill.core"))
     tensormill.framework.exports.export_lazily("python", lambda: _import_module("tensormill.python"))
     tensormill.framework.exports.export_lazily("data", lambda: _import_module("tensormill.data"))
+    tensormill.framework.exports.export_lazily("metrics", lambda: _import_module("tensormill.metrics"))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import math
 import operator
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from tensormill.framework import dtypes
 from tensormill.framework.arguments import either
 from tensormill.framework.dtypes import DType
 from tensormill.framework.exports import export
-from tensormill.framework.graph import colocate_with, name_scope
+from tensormill.framework.graph import name_scope
 from tensormill.framework.sparse_tensor import as_sparse, is_sparse
 from tensormill.framework.tensor import Tensor, constant, constant_value, convert_to_tensor, first_tensor, is_tensor
 from tensormill.framework.tensor_shape import TensorShape
@@ -541,28 +540,3 @@ def boolean_mask(tensor: Any, mask: Any, name: str | None = "boolean_mask", axis
         if tensor.shape.rank is not None:
             flat.set_shape(tensor.shape[:first].concatenate([None]).concatenate(tensor.shape[end:]))
         return gather(flat, squeeze(raw_ops.Where(reshape(mask, length)), 1), axis=first)
-
-
-@export("nn.embedding_lookup")
-def embedding_lookup(
-    params: Any,
-    ids: Any,
-    partition_strategy: str = "mod",
-    name: str | None = None,
-    validate_indices: bool = True,
-    max_norm: Any = None,
-) -> Tensor:
-    tables = params if isinstance(params, (list, tuple)) else [params]
-    if not tables:
-        raise ValueError("Need at least one param")
-    if len(tables) > 1:
-        raise NotImplementedError("embedding_lookup over a partitioned table is not supported")
-    with name_scope(name, "embedding_lookup", [tables[0], ids]) as scope:
-        ids = convert_to_tensor(ids, name="ids")
-        with colocate_with(tables[0]) if is_tensor(tables[0]) else nullcontext():
-            rows = gather(tables[0], ids, name=scope)
-        if max_norm is not None:
-            squares = raw_ops.Sum(raw_ops.Square(rows), range(rank(ids), rank(rows)), keep_dims=True)
-            limit = convert_to_tensor(max_norm, rows.dtype)
-            rows = rows * limit / raw_ops.Sqrt(raw_ops.Maximum(squares, limit * limit))
-        return raw_ops.Identity(rows)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import tau
 from typing import Any
 
 from tensormill import raw_ops
@@ -104,6 +105,21 @@ def weighted_cross_entropy_with_logits(
 ) -> Tensor:
     """The sigmoid cross entropy, with errors on positive labels counted `pos_weight` times."""
     return _logistic_loss(either(labels=labels, targets=targets), logits, pos_weight, name)
+
+
+@export("nn.log_poisson_loss")
+def log_poisson_loss(targets: Any, log_input: Any, compute_full_loss: bool = False, name: str | None = None) -> Tensor:
+    """The full loss adds Stirling's approximation of the constant term, `log(targets!)`."""
+    with name_scope(name, "log_poisson_loss", [log_input, targets]):
+        log_input = convert_to_tensor(log_input, name="log_input")
+        targets = convert_to_tensor(targets, name="targets", dtype_hint=log_input.dtype)
+        targets.shape.assert_is_compatible_with(log_input.shape)
+        loss = math.exp(log_input) - log_input * targets
+        if not compute_full_loss:
+            return loss
+        large = math.maximum(targets, 1)
+        stirling = large * math.log(large) - large + 0.5 * math.log(tau * large)
+        return loss + stirling * math.cast(targets > 1, loss.dtype)
 
 
 @export("nn.l2_loss")

@@ -38,6 +38,21 @@ def leaky_relu(features: Any, alpha: Any = 0.2, name: str | None = None) -> Tens
         return raw_ops.LeakyRelu(features, float(slope), scope)
 
 
+@export("nn.crelu")
+def crelu(features: Any, name: str | None = None, axis: int = -1) -> Tensor:
+    """The positive parts, and then the negative parts, along `axis`."""
+    with name_scope(name, "CRelu", [features]) as scope:
+        features = convert_to_tensor(features, name="features")
+        return relu(raw_ops.ConcatV2([features, -features], axis, name=scope))
+
+
+@export("nn.swish")
+def swish(features: Any, name: str | None = None) -> Tensor:
+    with name_scope(name, "swish", [features]) as scope:
+        features = convert_to_tensor(features, name="features")
+        return math.multiply(features, math.sigmoid(features), scope)
+
+
 @export("nn.elu")
 def elu(features: Any, name: str | None = None) -> Tensor:
     return raw_ops.Elu(features, name)

@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "graph/op_def.h"
+#include "ops/random/philox.h"
 
 namespace tensormill::ops {
 
@@ -23,6 +24,15 @@ constexpr int fraction_bits(DType dtype) {
     case DType::kFloat32: return 23;
     default: return 52;
   }
+}
+
+// A uniform number in [0, 1).
+template <typename T>
+T next_fraction(WordStream& words) {
+  constexpr uint64_t kScale = uint64_t{1} << fraction_bits(dtype_of<T>);
+  uint64_t bits = words.next();
+  if constexpr (std::is_same_v<T, double>) bits = (bits << 32) | words.next();
+  return static_cast<T>(bits & (kScale - 1)) / kScale;
 }
 
 // Two independent standard normal numbers from two uniform ones.

@@ -10,14 +10,6 @@
 namespace tensormill::ops {
 namespace {
 
-template <typename T>
-T next_fraction(WordStream& words) {
-  constexpr uint64_t kScale = uint64_t{1} << fraction_bits(dtype_of<T>);
-  uint64_t bits = words.next();
-  if constexpr (std::is_same_v<T, double>) bits = (bits << 32) | words.next();
-  return static_cast<T>(bits & (kScale - 1)) / kScale;
-}
-
 // Draws normal numbers, and drops those two or more deviations out.
 template <typename T>
 void fill_truncated(std::span<T> numbers, WordStream words) {
