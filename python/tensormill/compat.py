@@ -45,7 +45,7 @@ def path_to_str(path: Any) -> Any:
     return os.fsdecode(path) if isinstance(path, os.PathLike) else path
 
 
-@export("disable_v2_behavior", "disable_eager_execution", "disable_v2_tensorshape", "disable_resource_variables")
+@export("disable_v2_behavior", "disable_eager_execution", "disable_v2_tensorshape")
 def keep_v1_behavior() -> None:
     """Does nothing: graphs, reference variables and `Dimension` are the only behaviour there is."""
 

@@ -35,6 +35,7 @@ class _PythonScope(threading.local):
 
     device_functions: tuple[DeviceFunction, ...] = ()  # Innermost first.
     gradient_names: Mapping[str, str] = {}  # By op type.
+    container = ""
 
 
 @contextmanager
@@ -225,6 +226,10 @@ class Graph:
         with _changed(self._core.scope, device=device), _changed(self._python_scope, device_functions=functions):
             yield
 
+    def container(self, container_name: str) -> AbstractContextManager[None]:
+        """Gives new variables this `container` attribute."""
+        return _changed(self._python_scope, container=container_name)
+
     def gradient_override_map(self, op_type_map: Mapping[str, str]) -> AbstractContextManager[None]:
         """Gives new nodes of each type the gradient that is registered under another name."""
         if not all(isinstance(name, str) for pair in dict(op_type_map).items() for name in pair):
@@ -296,6 +301,11 @@ def init_scope() -> AbstractContextManager[None]:
 @export("device")
 def device(device_name_or_function: DeviceSpec | DeviceFunction | str | None) -> AbstractContextManager[None]:
     return get_default_graph().device(device_name_or_function)
+
+
+@export("container")
+def container(container_name: str) -> AbstractContextManager[None]:
+    return get_default_graph().container(container_name)
 
 
 @export("colocate_with")

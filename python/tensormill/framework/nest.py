@@ -73,3 +73,23 @@ def map_structure(func: Callable[..., Any], *structure: Any, check_types: bool =
     for other in structure[1:]:
         assert_same_structure(structure[0], other, check_types)
     return _pack(structure[0], iter([func(*leaves) for leaves in zip(*map(flatten, structure), strict=True)]))
+
+
+def flatten_up_to(shallow_tree: Any, input_tree: Any) -> list[Any]:
+    """The parts of `input_tree` that stand where `shallow_tree` has its leaves."""
+    if not is_nested(shallow_tree):
+        return [input_tree]
+    if not is_nested(input_tree):
+        raise TypeError(f"If shallow structure is a sequence, input must also be a sequence, not {type(input_tree)}.")
+    if len(shallow_tree) != len(input_tree):
+        raise ValueError(f"The two structures don't have the same sequence length: {shallow_tree!r}, {input_tree!r}")
+    pairs = zip(_children(shallow_tree), _children(input_tree), strict=True)
+    return [part for shallow, deep in pairs for part in flatten_up_to(shallow, deep)]
+
+
+def map_structure_up_to(shallow_tree: Any, func: Callable[..., Any], *inputs: Any) -> Any:
+    parts = zip(*(flatten_up_to(shallow_tree, tree) for tree in inputs), strict=True)
+    return _pack(shallow_tree, iter([func(*each) for each in parts]))
+
+
+is_sequence = is_nested

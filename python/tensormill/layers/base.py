@@ -23,7 +23,7 @@ from tensormill.framework.exports import export, namespace
 from tensormill.framework.graph import Graph, GraphKeys, get_default_graph, graph_of, name_scope
 from tensormill.framework.tensor import convert_to_tensor, is_tensor
 from tensormill.framework.tensor_shape import TensorShape
-from tensormill.layers.module import Module, leaves, snake_case
+from tensormill.layers.module import Module, snake_case
 from tensormill.ops.partitioned_variables import PartitionedVariable
 from tensormill.ops.sources import placeholder
 from tensormill.ops.variable_scope import (
@@ -271,11 +271,11 @@ class Layer(Module):
         self._publish(GraphKeys.REGULARIZATION_LOSSES, new)
 
     def add_update(self, updates: Any, inputs: Any = None) -> None:
-        new = _results(updates)
+        new = _results(updates) if self.trainable else []
         self._updates += new
         self._publish(GraphKeys.UPDATE_OPS, new)
 
-    # What it holds, with the layers among its attributes.
+    # What it holds itself, without the layers among its attributes.
 
     @property
     def dtype(self) -> str | None:
@@ -285,22 +285,13 @@ class Layer(Module):
     def graph(self) -> Graph | None:
         return self._graph
 
-    def _gathered(self, own: Callable[[Layer, bool], Iterable[Any]], trained: bool = True, seen: Any = ()) -> list[Any]:
-        """`own(layer, whether it is trained)` for this layer and those inside it, without repeats."""
-        trained, seen = trained and self.trainable, (*seen, self)
-        inner = [item for item in leaves(list(vars(self).values())) if isinstance(item, Layer) and item not in seen]
-        items = [*own(self, trained), *(item for layer in inner for item in layer._gathered(own, trained, seen))]
-        return list(dict.fromkeys(items))
-
     @property
     def trainable_weights(self) -> list[Variable]:
-        return self._gathered(lambda layer, trained: layer._trainable_weights if trained else [])
+        return list(self._trainable_weights) if self.trainable else []
 
     @property
     def non_trainable_weights(self) -> list[Variable]:
-        return self._gathered(
-            lambda layer, trained: ([] if trained else layer._trainable_weights) + layer._non_trainable_weights
-        )
+        return ([] if self.trainable else self._trainable_weights) + self._non_trainable_weights
 
     @property
     def weights(self) -> list[Variable]:
@@ -310,11 +301,11 @@ class Layer(Module):
 
     @property
     def updates(self) -> list[Any]:
-        return self._gathered(lambda layer, trained: layer._updates)
+        return list(self._updates)
 
     @property
     def losses(self) -> list[Any]:
-        return self._gathered(lambda layer, trained: layer._losses)
+        return list(self._losses)
 
     @property
     def input(self) -> Any:

@@ -18,13 +18,13 @@ def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z0-9])", "_", name).lower()
 
 
-def leaves(value: Any) -> Iterator[Any]:
+def _leaves(value: Any) -> Iterator[Any]:
     """As `nest.flatten`, but for containers whose keys need not sort."""
     if isinstance(value, Mapping):
         value = [value[key] for key in sorted(value, key=str)]
     if isinstance(value, (list, tuple)):
         for item in value:
-            yield from leaves(item)
+            yield from _leaves(item)
     else:
         yield value
 
@@ -60,7 +60,7 @@ class Module:
 
     def _members(self, seen: set[int]) -> Iterator[Variable | Module]:
         """Its own, by attribute name, and then those of its submodules."""
-        own = {id(item): item for item in leaves(vars(self)) if isinstance(item, (Variable, Module))}
+        own = {id(item): item for item in _leaves(vars(self)) if isinstance(item, (Variable, Module))}
         new = [item for key, item in own.items() if key not in seen]
         seen.update(own)
         yield from new

@@ -12,7 +12,7 @@ from tensormill.framework import dtypes, nest
 from tensormill.framework.exports import export
 from tensormill.framework.graph import Operation, control_dependencies, get_default_graph, name_scope
 from tensormill.framework.indexed_slices import IndexedSlices, convert_to_tensor_or_indexed_slices
-from tensormill.framework.tensor import Tensor, convert_to_tensor
+from tensormill.framework.tensor import Tensor, constant_value, convert_to_tensor
 from tensormill.framework.tensor_shape import TensorShape
 from tensormill.ops.sources import group
 from tensormill.ops.tensor_array import TensorArray
@@ -101,6 +101,12 @@ def cond(
         pred = convert_to_tensor(pred)
         merged = _core.cond(pred, lambda: build(true_fn), lambda: build(false_fn), scope)
         return _pack(results[0], merged)
+
+
+def smart_cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any], name: str | None = None) -> Any:
+    """As `cond`, but builds only one branch if the graph alone decides `pred`."""
+    known = constant_value(pred)
+    return cond(pred, true_fn, false_fn, name=name) if known is None else true_fn() if known else false_fn()
 
 
 def _flat_invariants(variables: Any, invariants: Any) -> list[Any]:

@@ -84,6 +84,9 @@ class Constant(Initializer):
     def _make(self, shape: Any, dtype: DType, whole: Any) -> Tensor:
         return constant(self.value, dtype, shape, verify_shape=self.verify_shape)
 
+    def get_config(self) -> dict[str, Any]:
+        return {"value": self.value, "dtype": self.dtype.name}
+
 
 @export("random_uniform_initializer", "initializers.random_uniform")
 class RandomUniform(Initializer):

@@ -179,7 +179,7 @@ class variable_scope:
             if isinstance(target, VariableScope):
                 before = set(thread.opened)
             else:
-                before, scope.name_scope = None, (prefix or label) if label else ""
+                before, scope.name_scope = None, prefix if label or not self._opens_name_scope else ""
             thread.current = scope
             try:
                 yield scope

@@ -29,6 +29,7 @@ from tensormill.framework.tensor import Tensor, constant, convert_to_tensor, reg
 from tensormill.framework.tensor_shape import TensorShape
 from tensormill.ops.assign import assign, assign_add, assign_sub
 from tensormill.ops.sources import group, identity
+from tensormill.ops.state import batch_scatter_update
 
 if TYPE_CHECKING:
     from tensormill.client.session import Session
@@ -183,7 +184,9 @@ class Variable(metaclass=_VariableType):
                 shape = self.initial_value.shape if validate_shape else TensorShape(None)
                 if validate_shape and not shape.is_fully_defined():
                     raise ValueError(f"initial_value must have a shape specified: {self.initial_value}")
-            self._variable: Tensor = raw_ops.VariableV2(shape=shape, dtype=self.initial_value.dtype, name=scope)
+            self._variable: Tensor = raw_ops.VariableV2(
+                shape, self.initial_value.dtype, self.graph._python_scope.container, name=scope
+            )
             with colocate_with(self._variable):
                 self.initializer = assign(self._variable, self.initial_value, validate_shape).op
             with colocate_with(self._variable) if caching_device is None else device(caching_device):
@@ -261,6 +264,9 @@ class Variable(metaclass=_VariableType):
 
     def scatter_update(self, sparse_delta: Any, use_locking: bool = False, name: str | None = None) -> Tensor:
         return raw_ops.ScatterUpdate(self, sparse_delta.indices, sparse_delta.values, use_locking, name)
+
+    def batch_scatter_update(self, sparse_delta: Any, use_locking: bool = False, name: str | None = None) -> Tensor:
+        return batch_scatter_update(self, sparse_delta.indices, sparse_delta.values, use_locking, name)
 
     def scatter_nd_add(self, indices: Any, updates: Any, name: str | None = None) -> Tensor:
         return raw_ops.ScatterNdAdd(self, indices, updates, use_locking=True, name=name)

@@ -1,4 +1,4 @@
-// NumPy's basic indexing, x[1, 2:8:3, ..., None], and its transpose.
+// NumPy's basic indexing, x[1, 2:8:3, ..., None], its transpose, and assignment to such a part of a variable.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -110,7 +110,7 @@ class Selection {
   Dims result_;
 };
 
-// Both ops have begin, end and strides as inputs 1 to 3.
+// All the ops have begin, end and strides as inputs 1 to 3.
 
 Shape selected_shape(const Inference& op, const Shape& input) {
   const int64_t length = merge(merge(op.input(1).with_rank(1), op.input(2)), op.input(3))[0];
@@ -134,9 +134,9 @@ Attrs masks_of(const OpContext& op) {
   return masks;
 }
 
-OpDef& with_subscript(OpDef& op) {
+OpDef& with_subscript(OpDef& op, const char* output = "output: T") {
   op.known_input("begin: Index").known_input("end: Index").known_input("strides: Index");
-  op.output("output: T").attr("T", kAllTypes).attr("Index", kIndexTypes);
+  op.output(output).attr("T", kAllTypes).attr("Index", kIndexTypes);
   for (const std::string mask : kMasks) op.attr(mask + ": int", int64_t{0});
   return op;
 }
@@ -170,6 +170,19 @@ void define_ops(OpRegistry& registry) {
         gradients.back() = apply("StridedSlice", {op.grad(), op.input(1), op.input(2), op.input(3)}, masks_of(op));
         return gradients;
       });
+
+  with_subscript(registry.op("StridedSliceAssign").input("ref: Ref(T)"), "output_ref: Ref(T)")
+      .input("value: T")
+      .shape([](const Inference& op) {
+        merge(selected_shape(op, op.input(0)), op.input(4));
+        return op.input(0);
+      })
+      .role(Role::kUpdate)
+      .lower([](Lowering& op) {
+        const ir::Layout layout = selected_layout(op, op.input(0).dims());
+        return write(Fn::kCopy, op.input(0), reshape(op.input(4), layout.extents), layout);
+      })
+      .no_gradient();
 }
 
 const OpFamily kFamily(define_ops);

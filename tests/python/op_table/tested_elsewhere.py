@@ -27,6 +27,7 @@ TESTED_ELSEWHERE: dict[str, list[str]] = {
         "TensorListSplit",
         "TensorListStack",
     ],
+    "test_variable_kinds.py": ["StridedSliceAssign"],
     "test_while_loop.py": [
         "EmptyTensorList",
         "TensorListPopBack",
