@@ -17,8 +17,10 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.files.gfile
     import tensormill.files.records
     import tensormill.framework.indexed_slices
+    import tensormill.framework.tensor_spec
     import tensormill.launcher
-    import tensormill.layers.base
+    import tensormill.layers.normalization
+    import tensormill.layers.windows
     import tensormill.ops.accumulators
     import tensormill.ops.array
     import tensormill.ops.assign

@@ -1,0 +1,154 @@
+"""Batch normalisation as a layer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensormill.framework import dtypes
+from tensormill.framework.exports import export
+from tensormill.framework.tensor import Tensor, constant_value, convert_to_tensor
+from tensormill.framework.tensor_shape import TensorShape
+from tensormill.layers.base import InputSpec, Layer
+from tensormill.layers.core import ZEROS
+from tensormill.ops import array, math, nn
+from tensormill.ops.control_flow import smart_cond
+from tensormill.ops.initializers import Ones
+from tensormill.ops.normalization import fused_batch_norm
+from tensormill.training.moving_averages import assign_moving_average
+
+ONES = Ones()
+
+
+@export("layers.BatchNormalization")
+class BatchNormalization(Layer):
+    """Normalises by the batch's moments in training, and otherwise by their moving averages.
+
+    As in TensorFlow, the fused form, which 4-D inputs take by default, averages the unbiased variance, and the other
+    form the biased one.
+    """
+
+    _parameter_order = "gamma", "beta"
+
+    def __init__(
+        self,
+        axis: Any = -1,
+        momentum: Any = 0.99,
+        epsilon: float = 0.001,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: Any = ZEROS,
+        gamma_initializer: Any = ONES,
+        moving_mean_initializer: Any = ZEROS,
+        moving_variance_initializer: Any = ONES,
+        beta_regularizer: Any = None,
+        gamma_regularizer: Any = None,
+        beta_constraint: Any = None,
+        gamma_constraint: Any = None,
+        renorm: bool = False,
+        renorm_clipping: Any = None,
+        renorm_momentum: float = 0.99,
+        fused: bool | None = None,
+        trainable: bool = True,
+        virtual_batch_size: int | None = None,
+        adjustment: Any = None,
+        name: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        if renorm or virtual_batch_size is not None or adjustment is not None:
+            raise NotImplementedError("Batch normalization does not support renorm, virtual_batch_size or adjustment")
+        super().__init__(trainable, name, **kwargs)
+        self.axis, self.momentum, self.epsilon, self.fused = axis, momentum, epsilon, fused
+        self.center, self.scale = center, scale
+        self.gamma: Any = None
+        self.beta: Any = None
+        self._parameter_options = {
+            "gamma": {
+                "initializer": gamma_initializer,
+                "regularizer": gamma_regularizer,
+                "constraint": gamma_constraint,
+            },
+            "beta": {"initializer": beta_initializer, "regularizer": beta_regularizer, "constraint": beta_constraint},
+        }
+        self._moving_initializers = moving_mean_initializer, moving_variance_initializer
+
+    def build(self, input_shape: Any) -> None:
+        if TensorShape(input_shape).rank is None:
+            raise ValueError(f"Input has undefined rank: {input_shape}")
+        sizes = TensorShape(input_shape).as_list()
+        given = list(self.axis) if isinstance(self.axis, (list, tuple)) else [self.axis]
+        self.axis = [axis + len(sizes) if axis < 0 else axis for axis in given]
+        if len(set(self.axis)) != len(given) or not set(self.axis) <= set(range(len(sizes))):
+            raise ValueError(f"Invalid axis: {given}")
+        if any(sizes[axis] is None for axis in self.axis):
+            raise ValueError(f"Input has undefined `axis` dimension. Input shape: {input_shape}")
+        self.input_spec = InputSpec(ndim=len(sizes), axes={axis: sizes[axis] for axis in self.axis})
+        self.fused = self.fused is not False and len(sizes) == 4 and self.axis in ([1], [3])
+        self.fused = self.fused and self.dtype != "float64"
+        self._broadcast_shape = [size if axis in self.axis else 1 for axis, size in enumerate(sizes)]
+
+        shape = [sizes[self.axis[0]]] if len(given) == 1 else self._broadcast_shape
+        dtype = dtypes.float32 if self.dtype in (None, "float16", "bfloat16") else self.dtype
+        for key in self._parameter_order:
+            if self.scale if key == "gamma" else self.center:
+                setattr(self, key, self.add_weight(key, shape, dtype, **self._parameter_options[key]))
+        self._set_scope()
+        partitioner, self._scope.partitioner = self._scope.partitioner, None  # The averages are assigned whole.
+        self.moving_mean, self.moving_variance = (
+            self.add_weight(key, shape, dtype, initializer, trainable=False)
+            for key, initializer in zip(("moving_mean", "moving_variance"), self._moving_initializers, strict=True)
+        )
+        self._scope.partitioner = partitioner
+        self.built = True
+
+    def call(self, inputs: Any, training: Any = False) -> Tensor:
+        training = False if training is None else training
+        outputs, mean, variance = (self._fused if self.fused else self._unfused)(convert_to_tensor(inputs), training)
+        known = constant_value(training)
+        if known is not None and not known:
+            return outputs
+        return self._track(outputs, mean, variance, training)
+
+    def _track(self, outputs: Tensor, mean: Tensor, variance: Tensor, training: Any) -> Tensor:
+        """Outside training the moments are the averages themselves, so the updates then change nothing."""
+        for average, value in (self.moving_mean, mean), (self.moving_variance, variance):
+            self.add_update(assign_moving_average(average, value, self.momentum, zero_debias=False))
+        return outputs
+
+    def _averages(self) -> tuple[Tensor, Tensor]:
+        return convert_to_tensor(self.moving_mean), convert_to_tensor(self.moving_variance)
+
+    def _fused(self, inputs: Tensor, training: Any) -> tuple[Tensor, Tensor, Tensor]:
+        gamma = array.ones(self.moving_mean.shape) if self.gamma is None else self.gamma
+        beta = array.zeros(self.moving_mean.shape) if self.beta is None else self.beta
+        layout = "NCHW" if self.axis == [1] else "NHWC"
+
+        def inferred() -> tuple[Tensor, Tensor, Tensor]:
+            mean, variance = self._averages()
+            return fused_batch_norm(inputs, gamma, beta, mean, variance, self.epsilon, layout, False)[0], mean, variance
+
+        return smart_cond(
+            training, lambda: fused_batch_norm(inputs, gamma, beta, None, None, self.epsilon, layout), inferred
+        )
+
+    def _unfused(self, inputs: Tensor, training: Any) -> tuple[Tensor, Tensor, Tensor]:
+        wide = math.cast(inputs, self.moving_mean.dtype.base_dtype)
+        rank = len(self._broadcast_shape)
+        others = [axis for axis in range(rank) if axis not in self.axis]
+        mean, variance = smart_cond(
+            training, lambda: tuple(nn.moments(wide, others, keep_dims=len(self.axis) > 1)), self._averages
+        )
+
+        def spread(value: Any) -> Any:
+            return value if value is None or self.axis == [rank - 1] else array.reshape(value, self._broadcast_shape)
+
+        outputs = nn.batch_normalization(
+            wide, spread(mean), spread(variance), spread(self.beta), spread(self.gamma), self.epsilon
+        )
+        return math.cast(outputs, inputs.dtype.base_dtype), mean, variance
+
+
+@export("layers.batch_normalization")
+def batch_normalization(
+    inputs: Any, *args: Any, training: Any = False, name: Any = None, reuse: Any = None, **kwargs: Any
+) -> Tensor:
+    return BatchNormalization(*args, **{**kwargs, "name": name}, _scope=name, _reuse=reuse)(inputs, training=training)
