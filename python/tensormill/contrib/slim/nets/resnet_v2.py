@@ -1,0 +1,43 @@
+"""ResNet with preactivation, where a unit begins with its normalisation and activation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensormill.contrib.framework import add_arg_scope
+from tensormill.contrib.layers import batch_norm, conv2d
+from tensormill.contrib.layers.scoping import collect_named_outputs, last_dimension
+from tensormill.contrib.slim.nets.resnet_utils import Family, conv2d_same, subsample
+from tensormill.contrib.slim.nets.resnet_utils import resnet_arg_scope as resnet_arg_scope
+from tensormill.framework.tensor import Tensor
+from tensormill.ops.nn import relu
+from tensormill.ops.variable_scope import variable_scope
+
+
+@add_arg_scope
+def bottleneck(
+    inputs: Any,
+    depth: int,
+    depth_bottleneck: int,
+    stride: int,
+    rate: int = 1,
+    outputs_collections: Any = None,
+    scope: Any = None,
+) -> Tensor:
+    with variable_scope(scope, "bottleneck_v2", [inputs]) as opened:
+        activated = batch_norm(inputs, activation_fn=relu, scope="preact")
+        bare = {"normalizer_fn": None, "activation_fn": None}
+        if last_dimension(inputs.shape, min_rank=4) == depth:
+            shortcut = subsample(inputs, stride, "shortcut")
+        else:
+            shortcut = conv2d(activated, depth, 1, stride=stride, **bare, scope="shortcut")
+        narrow = conv2d(activated, depth_bottleneck, 1, stride=1, scope="conv1")
+        narrow = conv2d_same(narrow, depth_bottleneck, 3, stride, rate, "conv2")
+        residual = conv2d(narrow, depth, 1, stride=1, **bare, scope="conv3")
+        return collect_named_outputs(outputs_collections, opened.name, shortcut + residual)
+
+
+_FAMILY = Family("resnet_v2", bottleneck, preactivates=True)
+
+resnet_v2, resnet_v2_block = _FAMILY.network, _FAMILY.block
+resnet_v2_50, resnet_v2_101, resnet_v2_152, resnet_v2_200 = map(_FAMILY.of_depth, (50, 101, 152, 200))
