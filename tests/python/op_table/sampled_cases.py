@@ -114,7 +114,7 @@ CASES = [
     Case("edit distance", distances([[1, 2, 3], [], [4], []], [[1, 3], [5, 6], [], [], [7]], np.int64, True)),
     Case("edit distance of strings", distances([list("kitten"), ["a"]], [list("sitting"), []], object, False)),
     Case("fractional max", fractional("max", True), normal(2, 6, 6, 2), order=1),
-    Case("fractional mean", fractional("avg", False), normal(2, 6, 6, 2), order=1),
+    Case("fractional mean", fractional("avg", False), normal(2, 6, 6, 2), order=1, static=True),
     Case("fractional cells outside", UNPOOL, np.int64([1, 2, 2, 1]), normal(1, 1, 1, 1), np.int64([0, 3]),
          np.int64([0, 2]), fails=INVALID),
     Case("fake quant", call("fake_quant_with_min_max_args", -1.1, 2, 3), WIDE, order=1),
