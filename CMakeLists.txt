@@ -43,6 +43,7 @@ endforeach()
 
 # Each of these gives a layer the libraries that only it may use.
 include(cmake/protobuf.cmake OPTIONAL)
+include(cmake/images.cmake)
 include(cmake/llvm.cmake OPTIONAL)
 include(cmake/contractions.cmake OPTIONAL)
 include(cmake/input.cmake)
