@@ -18,6 +18,10 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.files.records
     import tensormill.framework.indexed_slices
     import tensormill.framework.tensor_spec
+    import tensormill.image.boxes
+    import tensormill.image.codecs
+    import tensormill.image.geometry
+    import tensormill.image.measures
     import tensormill.launcher
     import tensormill.layers.normalization
     import tensormill.layers.windows
@@ -30,8 +34,8 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.control_flow
     import tensormill.ops.convolutions
     import tensormill.ops.critical_section
-    import tensormill.ops.custom_gradient
     import tensormill.ops.ctc
+    import tensormill.ops.custom_gradient
     import tensormill.ops.diagonals
     import tensormill.ops.embeddings
     import tensormill.ops.functional

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
-from tensormill import raw_ops
+from tensormill import protos, raw_ops
+from tensormill.framework import dtypes
 from tensormill.framework.exports import export
 from tensormill.framework.graph import GraphKeys, get_collection, name_scope
 from tensormill.framework.tensor import Tensor, convert_to_tensor
@@ -36,6 +38,51 @@ def scalar(name: str, tensor: Any, collections: Iterable[str] | None = None, fam
 @export("summary.histogram")
 def histogram(name: str, values: Any, collections: Iterable[str] | None = None, family: str | None = None) -> Tensor:
     return _summarize(raw_ops.HistogramSummary, name, values, collections, family)
+
+
+@export("summary.image")
+def image(
+    name: str, tensor: Any, max_outputs: int = 3, collections: Iterable[str] | None = None, family: str | None = None
+) -> Tensor:
+    return _summarize(partial(raw_ops.ImageSummary, max_images=max_outputs), name, tensor, collections, family)
+
+
+@export("summary.audio")
+def audio(
+    name: str,
+    tensor: Any,
+    sample_rate: Any,
+    max_outputs: int = 3,
+    collections: Iterable[str] | None = None,
+    family: str | None = None,
+) -> Tensor:
+    op = partial(raw_ops.AudioSummaryV2, sample_rate=sample_rate, max_outputs=max_outputs)
+    return _summarize(op, name, tensor, collections, family)
+
+
+@export("summary.tensor_summary")
+def tensor_summary(
+    name: str,
+    tensor: Any,
+    summary_description: str | None = None,
+    collections: Iterable[str] | None = None,
+    summary_metadata: Any = None,
+    family: str | None = None,
+    display_name: str | None = None,
+) -> Tensor:
+    metadata = protos.SummaryMetadata.FromString(summary_metadata.SerializeToString() if summary_metadata else b"")
+    metadata.MergeFrom(protos.SummaryMetadata(summary_description=summary_description, display_name=display_name))
+    op = partial(raw_ops.TensorSummaryV2, serialized_summary_metadata=metadata.SerializeToString())
+    return _summarize(op, name, tensor, collections, family)
+
+
+@export("summary.text")
+def text(name: str, tensor: Any, collections: Iterable[str] | None = None) -> Tensor:
+    tensor = convert_to_tensor(tensor)
+    if tensor.dtype.base_dtype != dtypes.string:
+        raise ValueError(f"Expected tensor {tensor.name} to have dtype string, got {tensor.dtype.name}")
+    metadata = protos.SummaryMetadata(plugin_data={"plugin_name": "text"})
+    return tensor_summary(name, tensor, collections=collections, summary_metadata=metadata)
 
 
 @export("summary.merge")

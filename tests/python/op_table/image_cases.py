@@ -59,8 +59,9 @@ for name, arguments in {
     "random_crop": [[2, 3, 3], 1],
 }.items():
     CASES.append(Case(name, call(f"image.{name}", *arguments), IMAGE, order=0, atol=1e-5, static=True))
-for name in "rgb_to_hsv hsv_to_rgb rgb_to_yiq yiq_to_rgb rgb_to_yuv yuv_to_rgb image_gradients sobel_edges".split():
-    CASES.append(Case(name, call(f"image.{name}"), BATCH, order=0, atol=1e-4, static=True))
+for name in ["rgb_to_hsv", "hsv_to_rgb", "rgb_to_yiq", "yiq_to_rgb", "rgb_to_yuv", "yuv_to_rgb", "image_gradients", "sobel_edges"]:
+    atol = 3e-4 if name == "yiq_to_rgb" else 1e-5  # TensorFlow rounds that inverse matrix to four digits.
+    CASES.append(Case(name, call(f"image.{name}"), BATCH, order=0, atol=atol, static=True))
 for source, target in (BYTES, "float32"), (BYTES, "uint16"), (IMAGE, "uint8"), (BYTES.astype(np.int16) * 128, "uint8"):
     CASES.append(Case(f"{source.dtype} image to {target}", call("image.convert_image_dtype", target), source, order=0))
 
@@ -87,9 +88,22 @@ CASES += [
         SCORES,
         order=0,
         reference=lambda tf, boxes, scores: tf.raw_ops.NonMaxSuppressionV4(
-            boxes=boxes, scores=scores, max_output_size=30, iou_threshold=0.3, score_threshold=0.2, pad_to_max_output_size=True
+            boxes=boxes,
+            scores=scores,
+            max_output_size=30,
+            iou_threshold=0.3,
+            score_threshold=0.2,
+            pad_to_max_output_size=True,
         ),
     ),
-    Case("suppression by overlaps", call("image.non_max_suppression_overlaps", 9, 1.7), uniform(40, 40), SCORES, order=0),
-    Case("draw boxes", call("image.draw_bounding_boxes"), LARGE[..., [0, 1, 0]], CANDIDATES[:24].reshape(2, 12, 4), order=0),
+    Case(
+        "suppression by overlaps", call("image.non_max_suppression_overlaps", 9, 1.7), uniform(40, 40), SCORES, order=0
+    ),
+    Case(
+        "draw boxes",
+        call("image.draw_bounding_boxes"),
+        LARGE[..., [0, 1, 0]],
+        CANDIDATES[:24].reshape(2, 12, 4),
+        order=0,
+    ),
 ]

@@ -23,6 +23,8 @@ def their_default(tf, attr):
     value = getattr(attr.default_value, field)
     if field == "list":
         return [item for _, items in value.ListFields() for item in items]
+    if field == "tensor":
+        return tf.make_ndarray(value).tolist()
     if field == "shape":
         return None if value.unknown_rank else tuple(tf.TensorShape(value).as_list())
     return value
@@ -37,7 +39,8 @@ def test_signature(name, tensorflow):
     for attr in ours.attrs:
         other = added.pop(attr.name)
         assert (attr.kind, attr.has_default) == (other.type, other.HasField("default_value")), attr.name
-        assert not attr.has_default or attr.default == their_default(tensorflow, other), attr.name
+        default = attr.default.tolist() if attr.has_default and attr.kind == "tensor" else attr.default
+        assert not attr.has_default or default == their_default(tensorflow, other), attr.name
     # TensorFlow 2 has added attributes, whose defaults keep the old meaning.
     assert all(attr.HasField("default_value") for attr in added.values())
 

@@ -2,6 +2,23 @@
 
 TESTED_ELSEWHERE: dict[str, list[str]] = {
     "test_checkpoint_format.py": ["RestoreV2", "SaveV2"],
+    "test_media.py": [
+        "AudioSummaryV2",
+        "DecodeAndCropJpeg",
+        "DecodeBmp",
+        "DecodeGif",
+        "DecodeJpeg",
+        "DecodePng",
+        "DecodeWav",
+        "EncodeJpeg",
+        "EncodeJpegVariableQuality",
+        "EncodePng",
+        "EncodeWav",
+        "ExtractJpegShape",
+        "ImageSummary",
+        "SampleDistortedBoundingBoxV2",
+        "TensorSummaryV2",
+    ],
     "test_cond.py": ["Assert", "Merge", "RefSwitch", "Switch"],
     "test_queues.py": [
         "FIFOQueueV2",
