@@ -53,6 +53,7 @@ def test_layer(tf, case):
 def test_small_layers(tf):
     layers, x = tf.contrib.layers, tf.constant(numbers(2, 1, 4))
     outputs = [layers.softmax(x), layers.unit_norm(x, 2), layers.maxout(x, 2), layers.one_hot_encoding([1, 0], 2)]
+    outputs += [layers.embed_sequence([[2, 0]], 3, 2), layers.embed_sequence([1], scope="EmbedSequence", reuse=True)]
     return outputs[0].name, evaluate(tf, outputs)
 
 
@@ -110,6 +111,16 @@ def test_arg_scopes_and_collections(tf):
         undecorated,
         sorted(outer[slim.arg_scope_func_key(slim.conv2d)]),
     )
+
+
+@recorded
+def test_what_a_layer_calls_makes_model_variables(tf):
+    def conditional(x):
+        return x * tf.layers.dense(tf.ones([1, 1]), 2) + tf.get_variable("shift", [])
+
+    with tf.variable_scope("net", partitioner=tf.fixed_size_partitioner(2)):
+        y = tf.contrib.slim.fully_connected(numbers(1, 2), 2, normalizer_fn=conditional, variables_collections=["own"])
+    return variables(tf), names(tf.model_variables()), names(tf.get_collection("own")), evaluate(tf, y)
 
 
 @recorded

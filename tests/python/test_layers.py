@@ -144,6 +144,38 @@ def test_batch_normalization(tf, case):
         return variables(tf), len(updates), steps, session.run(tf.global_variables()[-2:])
 
 
+@recorded(atol=0.01)
+def test_half_precision_with_float_weights(tf):
+    def master_weights(getter, name, shape=None, dtype=None, **kwargs):
+        variable = getter(name, shape, tf.float32, **kwargs)
+        return variable if dtype == tf.float32 else tf.cast(variable, dtype)
+
+    x = tf.constant(numbers(2, 2, 2, 1), tf.float16)
+    with tf.variable_scope("net", custom_getter=master_weights):
+        y = tf.layers.batch_normalization(tf.layers.conv2d(x, 2, 1), training=True)
+        y = tf.layers.batch_normalization(tf.layers.dense(tf.layers.flatten(y), 2))
+    return variables(tf), y.dtype, evaluate(tf, y)
+
+
+@recorded
+def test_layers_inside_control_flow(tf):
+    def step(i, x):
+        return i + 1, tf.layers.dense(x, 2, tf.tanh)
+
+    x = tf.while_loop(lambda i, x: i < 3, step, [0, tf.constant(numbers(1, 2))])[1]
+    y = tf.cond(x[0, 0] < 2, lambda: tf.layers.dense(x, 1), lambda: tf.layers.dense(x, 1))
+    gradients = tf.gradients(y, tf.trainable_variables())
+    return variables(tf), evaluate(tf, [y, gradients])
+
+
+@recorded
+def test_extents_that_only_a_step_knows(tf):
+    x = tf.placeholder(tf.float32, [None, None, None, 2])
+    grown = tf.layers.conv2d_transpose(x, 1, 3, 2, "same")
+    outputs = [grown, tf.layers.flatten(x), tf.layers.dense(x, 1), tf.layers.conv2d(x, 1, 2, dilation_rate=2)]
+    return [y.shape for y in outputs], evaluate(tf, outputs, {x: numbers(1, 3, 3, 2)})
+
+
 def test_dropout_follows_a_fed_flag(session):
     training = tensormill.placeholder_with_default(False, [])
     y = tensormill.layers.dropout(tensormill.ones([4000]), 0.75, seed=1, training=training)

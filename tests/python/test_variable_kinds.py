@@ -140,3 +140,18 @@ def test_tensor_specs_and_nests(tf):
     fits = [spec.is_compatible_with(each) for each in (x, tf.ones([2]), tf.TensorSpec([1, 2], tf.int32))]
     sums = nest.map_structure_up_to({"a": 0, "b": [0]}, sum, {"a": [1, 2], "b": [(3, 4)]})
     return fits, repr(tf.TensorSpec.from_tensor(x)), spec == tf.TensorSpec.from_spec(spec), sums, nest.is_sequence("a")
+
+
+def test_a_checkpoint_moves_between_kinds_of_variable(tmp_path):
+    kinds = [{"partitioner": tensormill.fixed_size_partitioner(3)}, {"use_resource": True}, {}]
+    path, seen = str(tmp_path / "model"), []
+    for options in [*kinds, {"partitioner": tensormill.fixed_size_partitioner(2, axis=1)}]:
+        with tensormill.Graph().as_default(), tensormill.Session() as session:
+            v, saver = tensormill.get_variable("v", [5, 2], **options), tensormill.train.Saver()
+            if seen:
+                saver.restore(session, path)
+            else:
+                session.run(tensormill.global_variables_initializer())
+            seen.append(session.run(tensormill.identity(v)))
+            saver.save(session, path)
+    np.testing.assert_array_equal(seen[1:], seen[:-1])

@@ -71,8 +71,8 @@ class InputSpec:
 
 
 @cache
-def _takes_scope(cls: type[Layer]) -> bool:
-    return "scope" in inspect.signature(cls.call).parameters
+def _takes_scope(call: Callable[..., Any]) -> bool:
+    return "scope" in inspect.signature(call).parameters
 
 
 def _unique_layer_name(name: str) -> str:
@@ -142,7 +142,7 @@ class Layer(Module):
                     self._dtype = flat[0].dtype.base_dtype.name
                 self.build(nest.map_structure(lambda x: getattr(x, "shape", None), inputs))
             self._check_inputs(flat)
-            if _takes_scope(type(self)):
+            if _takes_scope(type(self).call):
                 kwargs["scope"] = opened
             self.built = True
             outputs = self.call(inputs, *args, **kwargs)

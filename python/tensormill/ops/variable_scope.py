@@ -228,7 +228,7 @@ def get_variable(
     """Makes the variable of this name in the current scope, or gives the existing one if the scope reuses."""
     scope = get_variable_scope()
     given = initializer, regularizer, caching_device, partitioner, dtype, use_resource, constraint
-    arguments = {
+    arguments: dict[str, Any] = {
         key: getattr(scope, key) if value is None else value for key, value in zip(_INHERITED, given, strict=True)
     }
     arguments.update(
@@ -287,5 +287,9 @@ def create_partitioned_variables(
     reuse: Reuse = None,
 ) -> list[Variable]:
     with variable_scope(name, "PartitionedVariable", reuse=reuse) as scope, name_scope(None):
-        options = {"trainable": trainable, "collections": collections, "partitioner": lambda shape, dtype: slicing}
+        options: dict[str, Any] = {
+            "trainable": trainable,
+            "collections": collections,
+            "partitioner": lambda shape, dtype: slicing,
+        }
         return list(variable_store().get_variable(scope.name, shape, dtype, initializer, reuse=scope.reuse, **options))

@@ -77,7 +77,7 @@ class VariableStore:
         elif isinstance(initializer, type):
             initializer = initializer()
         options.update(trainable=trainable, collections=collections, caching_device=caching_device)
-        create = partial(self._create, regularizer=regularizer, **options)
+        create: Callable[..., Variable] = partial(self._create, regularizer=regularizer, **options)
         if partitioner is None or shape.rank == 0:
             return create(name, _initial_value(name, initializer, shape, dtype), None if is_value else dtype)
         return self._partitioned(name, shape, dtype, initializer, partitioner, create)

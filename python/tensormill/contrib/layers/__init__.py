@@ -23,6 +23,7 @@ from tensormill.contrib.layers.affine import (
     separable_conv2d,
     separable_convolution2d,
 )
+from tensormill.contrib.layers.embeddings import embed_sequence
 from tensormill.contrib.layers.initializers import (
     variance_scaling_initializer,
     xavier_initializer,

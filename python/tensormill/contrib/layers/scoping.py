@@ -25,6 +25,8 @@ _CONTRIB_NAMES = {
     "pointwise_kernel": "pointwise_weights",
 }
 
+_KINDS = "weights", "biases", "beta", "gamma", "moving_mean", "moving_variance"  # Keys of `variables_collections`.
+
 
 @contextmanager
 def layer_scope(scope: Any, default_name: str, inputs: Any, reuse: Any, collections: Any) -> Iterator[VariableScope]:
@@ -34,8 +36,8 @@ def layer_scope(scope: Any, default_name: str, inputs: Any, reuse: Any, collecti
         path, slash, leaf = name.rpartition("/")
         leaf = _CONTRIB_NAMES.get(leaf, leaf)
         variable = model_variable(path + slash + leaf, custom_getter=inner, **options)
-        if path == opened.name:
-            kind = "weights" if leaf.endswith("_weights") else leaf
+        kind = "weights" if leaf.endswith("_weights") else leaf
+        if path == opened.name and kind in _KINDS:
             add_once(get_variable_collections(collections, kind) or (), variable)
         return variable
 

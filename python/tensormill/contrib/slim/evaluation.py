@@ -13,8 +13,7 @@ from tensormill.training.global_step import get_or_create_global_step
 from tensormill.training.hooks import FinalOpsHook
 from tensormill.training.monitored_session import MonitoredSession
 from tensormill.training.saver import Saver
-from tensormill.training.scaffold import Scaffold
-from tensormill.training.session_layers import ChiefSessionCreator
+from tensormill.training.scaffold import ChiefSessionCreator, Scaffold
 
 _DEFAULT: Any = 0  # Where None means "do without".
 
