@@ -79,15 +79,13 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.training.checkpoint_reader
     import tensormill.training.global_step
     import tensormill.training.gradient_descent
+    import tensormill.training.graph_io
     import tensormill.training.input_producers
-    import tensormill.training.monitored_session
     import tensormill.training.moving_averages
     import tensormill.training.queue_runner
     import tensormill.training.regularized
     import tensormill.training.saver
     import tensormill.training.schedules
-    import tensormill.training.supervisor
-    import tensormill.training.warm_start
 
     tensormill.framework.exports.export_lazily("contrib", lambda: _import_module("tensormill.contrib"))
     tensormill.framework.exports.export_lazily("core", lambda: _import_module("tensormill.core"))

@@ -409,3 +409,37 @@ def test_the_global_step_in_a_scope(tf):
     with tf.variable_scope("outer"), tf.name_scope("inner"):
         step = tf.train.create_global_step()
     return variables(tf), evaluate(tf, step)
+
+
+def test_object_checkpoints_pass_between_engines(tensorflow, tmp_path):
+    import tensormill
+
+    def model(tf):
+        v = tf.Variable([1.0, 2.0], use_resource=True)
+        root = tf.train.Checkpoint(optimizer=tf.train.AdamOptimizer(0.1), weights=[v])
+        return root, root.optimizer.minimize(v * v), [v, *root.optimizer.variables()]
+
+    prefix, states = None, []
+    for tf in tensormill, tensorflow, tensormill:
+        with tf.Graph().as_default(), tf.Session() as session:
+            root, train, state = model(tf)
+            status = root.restore(prefix)
+            status.initialize_or_restore()
+            if prefix:
+                status.assert_consumed()
+                np.testing.assert_equal(session.run(state), states[-1])
+            session.run(train)
+            states.append(session.run(state))
+            prefix = root.save(str(tmp_path / "model"))
+    assert prefix.endswith("model-3")
+
+
+def test_an_object_checkpoint_that_does_not_fit_changes_nothing(session, tmp_path):
+    import tensormill as tf
+
+    fits, misfit = tf.Variable(1.0, name="a"), tf.Variable([1.0], name="b")
+    session.run(tf.global_variables_initializer())
+    status = tf.train.Checkpoint(x=fits, y=misfit).restore(saved(tf, tmp_path, a=5.0, b=[1.0, 2.0]))
+    assert (error_of(status.run_restore_ops, "does not fit"), fits.eval()) == (["ValueError", "does not fit"], 1)
+    tf.train.Checkpoint(x=fits).restore(tmp_path / "old").assert_consumed().run_restore_ops()
+    assert fits.eval() == 5

@@ -53,7 +53,11 @@ class ArrayAssertions(absltest.TestCase):
             parts = [(key, a[key], b[key]) for key in a]
         elif isinstance(a, (list, tuple)) and any(not np.isscalar(item) for item in a):
             b = self._evaluated(b)
-            self.assertEqual(len(a), len(b) if np.iterable(b) else None, f"The lengths differ. {msg or ''}")
+            self.assertEqual(
+                len(a),
+                len(b) if isinstance(b, (list, tuple)) or np.ndim(b) else None,
+                f"The lengths differ. {msg or ''}",
+            )
             parts = [(index, item, b[index]) for index, item in enumerate(a)]
         else:
             first, second = (x.astype(np.float32) if x.dtype.name == "bfloat16" else x for x in self._pair(a, b, msg))

@@ -2,4 +2,24 @@
 
 from tensormill.framework.exports import export_from
 
-export_from("tensormill.training.object_checkpoint", "train.Checkpoint", "train.CheckpointManager")
+# The names of `tf.train` whose modules are imported on first use.
+_LAZY = {
+    "checkpoint_watch": "checkpoints_iterator",
+    "hooks": """
+        FeedFnHook FinalOpsHook GlobalStepWaiterHook LoggingTensorHook NanLossDuringTrainingError NanTensorHook
+        StopAtStepHook
+    """,
+    "monitored_session": "MonitoredSession MonitoredTrainingSession SingularMonitoredSession",
+    "object_checkpoint": "Checkpoint CheckpointManager",
+    "saver_hooks": """
+        CheckpointSaverHook CheckpointSaverListener ProfilerHook StepCounterHook SummarySaverHook
+    """,
+    "scaffold": "ChiefSessionCreator Scaffold SessionCreator WorkerSessionCreator",
+    "session_manager": "SessionManager",
+    "session_run_hook": "SecondOrStepTimer SessionRunArgs SessionRunContext SessionRunHook SessionRunValues",
+    "supervisor": "Supervisor basic_train_loop",
+    "warm_start": "VocabInfo init_from_checkpoint warm_start",
+}
+
+for _module, _names in _LAZY.items():
+    export_from(f"{__name__}.{_module}", *(f"train.{name}" for name in _names.split()))

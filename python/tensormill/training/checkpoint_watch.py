@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 
-from tensormill.framework.exports import export
 from tensormill.platform import logs
 from tensormill.training.checkpoint_management import Path, latest_checkpoint
 
@@ -23,7 +22,6 @@ def wait_for_new_checkpoint(
     return prefix
 
 
-@export("train.checkpoints_iterator")
 def checkpoints_iterator(
     checkpoint_dir: Path,
     min_interval_secs: float = 0,

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from tensormill.client.session import Session
-from tensormill.framework.exports import export
 from tensormill.framework.graph import get_default_graph
 from tensormill.platform import logs
 from tensormill.training.global_step import get_global_step, global_step
@@ -36,7 +35,6 @@ class GlobalStepHook(SessionRunHook):
         return global_step(session, self._global_step_tensor)
 
 
-@export("train.StopAtStepHook")
 class StopAtStepHook(GlobalStepHook):
     def __init__(self, num_steps: int | None = None, last_step: int | None = None) -> None:
         if (num_steps is None) == (last_step is None):
@@ -53,7 +51,6 @@ class StopAtStepHook(GlobalStepHook):
             run_context.request_stop()
 
 
-@export("train.GlobalStepWaiterHook")
 class GlobalStepWaiterHook(GlobalStepHook):
     """Holds back the first step until others have brought the global step this far."""
 
@@ -66,7 +63,6 @@ class GlobalStepWaiterHook(GlobalStepHook):
         self._wait_until_step = 0
 
 
-@export("train.LoggingTensorHook")
 class LoggingTensorHook(SessionRunHook):
     """Logs tensors, given as a list or by tag, at the INFO level."""
 
@@ -117,13 +113,11 @@ class LoggingTensorHook(SessionRunHook):
                 logs.info(line if seconds is None else f"{line} ({seconds:.3f} sec)")
 
 
-@export("train.NanLossDuringTrainingError")
 class NanLossDuringTrainingError(RuntimeError):
     def __str__(self) -> str:
         return "NaN loss during training."
 
 
-@export("train.NanTensorHook")
 class NanTensorHook(SessionRunHook):
     """Raises, or merely stops, when the loss is NaN."""
 
@@ -142,7 +136,6 @@ class NanTensorHook(SessionRunHook):
             run_context.request_stop()
 
 
-@export("train.FeedFnHook")
 class FeedFnHook(SessionRunHook):
     def __init__(self, feed_fn: Callable[[], Any]) -> None:
         self.feed_fn = feed_fn
@@ -151,7 +144,6 @@ class FeedFnHook(SessionRunHook):
         return SessionRunArgs(None, self.feed_fn())
 
 
-@export("train.FinalOpsHook")
 class FinalOpsHook(SessionRunHook):
     """Evaluates `final_ops` at the end, into `final_ops_values`."""
 

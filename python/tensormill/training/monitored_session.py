@@ -7,7 +7,6 @@ from typing import Any, NoReturn
 
 from tensormill.client.session import Session
 from tensormill.errors import OutOfRangeError
-from tensormill.framework.exports import export
 from tensormill.framework.graph import Graph, get_default_graph
 from tensormill.training.checkpoint_management import Path
 from tensormill.training.saver_hooks import CheckpointSaverHook, StepCounterHook, SummarySaverHook
@@ -18,7 +17,6 @@ from tensormill.training.session_run_hook import SessionRunHook
 _UNSET: Any = object()
 
 
-@export("train.MonitoredSession")
 class MonitoredSession:
     """Finalizes the graph while it is open. As a context, it takes the end of the input for a normal end."""
 
@@ -96,7 +94,6 @@ class MonitoredSession:
         return ends_well
 
 
-@export("train.SingularMonitoredSession")
 class SingularMonitoredSession(MonitoredSession):
     """A chief's session that never recovers, and so can give out its plain session."""
 
@@ -127,7 +124,6 @@ def _interval(secs: Any, steps: Any, **default: int) -> dict[str, Any]:
     return {key: value for key, value in given.items() if value is not _UNSET and value and value > 0}
 
 
-@export("train.MonitoredTrainingSession")
 def MonitoredTrainingSession(
     master: str = "",
     is_chief: bool = True,

@@ -10,7 +10,6 @@ from tensormill import protos
 from tensormill.client.session import Session
 from tensormill.client.timeline import Timeline
 from tensormill.framework import nest
-from tensormill.framework.exports import export
 from tensormill.framework.graph import GraphKeys
 from tensormill.platform import logs
 from tensormill.summary.events import FileWriterCache
@@ -36,7 +35,6 @@ def log_speed(writer: Any, step_tensor: Any, steps_per_second: float, step: int)
     logs.info("%s: %g", tag, steps_per_second)
 
 
-@export("train.CheckpointSaverListener")
 class CheckpointSaverListener:
     def begin(self) -> None:
         """Called while the graph can still grow."""
@@ -52,7 +50,6 @@ class CheckpointSaverListener:
         """Called after the last checkpoint."""
 
 
-@export("train.CheckpointSaverHook")
 class CheckpointSaverHook(GlobalStepHook):
     """Saves at the start, at intervals and at the end."""
 
@@ -132,7 +129,6 @@ class _WritingHook(GlobalStepHook):
             self._summary_writer = FileWriterCache.get(os.fsdecode(self._output_dir))
 
 
-@export("train.StepCounterHook")
 class StepCounterHook(_WritingHook):
     """Reports the steps per second."""
 
@@ -156,7 +152,6 @@ class StepCounterHook(_WritingHook):
         log_speed(self._summary_writer, self._global_step_tensor, elapsed_steps / elapsed_time, global_step)
 
 
-@export("train.SummarySaverHook")
 class SummarySaverHook(_WritingHook):
     def __init__(
         self,
@@ -199,7 +194,6 @@ class SummarySaverHook(_WritingHook):
             self._summary_writer.flush()
 
 
-@export("train.ProfilerHook")
 class ProfilerHook(_WritingHook):
     """Writes `timeline-<step>.json` for Chrome's trace viewer. The first step, which compiles, is never traced."""
 

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 from tensormill.client.session import Session
-from tensormill.framework.exports import export
 from tensormill.framework.graph import GraphKeys, Operation, add_to_collection, get_collection, get_default_graph
 from tensormill.ops.sources import group
 from tensormill.ops.variables import (
@@ -41,7 +40,6 @@ DEFAULT_PIECES: dict[str, tuple[str, Callable[[], Any]]] = {
 }
 
 
-@export("train.Scaffold")
 class Scaffold:
     """`finalize` fills in the pieces that were not given. `init_fn(scaffold, session)` follows `init_op`."""
 
@@ -107,13 +105,11 @@ class Scaffold:
         return SessionManager(self.local_init_op, self.ready_op, self.ready_for_local_init_op)
 
 
-@export("train.SessionCreator")
 class SessionCreator(abc.ABC):
     @abc.abstractmethod
     def create_session(self) -> Session: ...
 
 
-@export("train.ChiefSessionCreator")
 class ChiefSessionCreator(SessionCreator):
     """Its sessions are restored or initialised."""
 
@@ -143,7 +139,6 @@ class ChiefSessionCreator(SessionCreator):
         )
 
 
-@export("train.WorkerSessionCreator")
 class WorkerSessionCreator(SessionCreator):
     """Its sessions wait for the chief to make the model ready."""
 

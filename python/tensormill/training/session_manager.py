@@ -10,7 +10,6 @@ from typing import Any
 from tensormill.client.session import Session
 from tensormill.compat import as_str_any
 from tensormill.errors import DeadlineExceededError, FailedPreconditionError
-from tensormill.framework.exports import export
 from tensormill.framework.graph import Graph, get_default_graph
 from tensormill.platform import logs
 from tensormill.training.checkpoint_management import Path, get_checkpoint_state
@@ -30,7 +29,6 @@ def _why_not_ready(sess: Session, ready_op: Any) -> str | None:
     return f"Variables not initialized: {', '.join(map(as_str_any, lacking.flat))}"
 
 
-@export("train.SessionManager")
 class SessionManager:
     def __init__(
         self,
@@ -62,7 +60,6 @@ class SessionManager:
             wait_for_new_checkpoint(directory, None, self._recovery_wait_secs, patience)
         if state := get_checkpoint_state(directory):
             saver.restore(sess, state.model_checkpoint_path)
-            saver.recover_last_checkpoints(state.all_model_checkpoint_paths)
         return state is not None
 
     def _finish(self, sess: Session) -> str | None:

@@ -6,25 +6,21 @@ import time
 from typing import Any, NamedTuple
 
 from tensormill.client.session import Session
-from tensormill.framework.exports import export
 from tensormill.training.coordinator import Coordinator
 
 
-@export("train.SessionRunArgs")
 class SessionRunArgs(NamedTuple):
     fetches: Any
     feed_dict: Any = None
     options: Any = None
 
 
-@export("train.SessionRunValues")
 class SessionRunValues(NamedTuple):
     results: Any
     options: Any
     run_metadata: Any
 
 
-@export("train.SessionRunContext")
 class SessionRunContext:
     """A step as the program asked for it. Running `session` calls no hooks."""
 
@@ -37,7 +33,6 @@ class SessionRunContext:
         self.stop_requested = True
 
 
-@export("train.SessionRunHook")
 class SessionRunHook:
     def begin(self) -> None:
         """Called once, while the graph can still grow."""
@@ -56,7 +51,6 @@ class SessionRunHook:
         """Called before the session closes, unless an error other than the end of the input closes it."""
 
 
-@export("train.SecondOrStepTimer")
 class SecondOrStepTimer:
     """Is due at first, and then once in so many seconds or so many steps."""
 

@@ -11,7 +11,6 @@ from typing import Any
 from tensormill import protos
 from tensormill.client.session import Session
 from tensormill.errors import AbortedError
-from tensormill.framework.exports import export
 from tensormill.framework.graph import Graph, GraphKeys, get_collection, get_default_graph
 from tensormill.platform import logs
 from tensormill.summary.events import FileWriter
@@ -38,7 +37,6 @@ def _piece(name: str, given: Any) -> Any:
     return found[0] if (found := get_collection(key)) else Scaffold.get_or_default(name, key, make)
 
 
-@export("train.Supervisor")
 class Supervisor:
     """Finalizes the graph. A piece that is left as USE_DEFAULT is found or made, and one that is None is not used."""
 
@@ -256,7 +254,6 @@ class Supervisor:
     SummaryComputed = summary_computed
 
 
-@export("train.basic_train_loop")
 def basic_train_loop(
     supervisor: Supervisor,
     train_step_fn: Callable[..., Any],

@@ -8,7 +8,6 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from tensormill import raw_ops
-from tensormill.framework.exports import export
 from tensormill.framework.graph import GraphKeys, colocate_with, device, get_collection, init_scope, name_scope
 from tensormill.framework.tensor import Tensor
 from tensormill.ops import array
@@ -76,7 +75,6 @@ def _assignments(key: str, target: Any) -> Iterator[tuple[Any, str]]:
             yield variable, key.lstrip("/") + name.removeprefix(scope)
 
 
-@export("train.init_from_checkpoint")
 def init_from_checkpoint(ckpt_dir_or_file: Path, assignment_map: Mapping[str, Any]) -> None:
     """Maps names in the checkpoint to variables or their names, and scopes ("old/") to scopes. The root is "/"."""
     source = _Source(ckpt_dir_or_file)
@@ -85,7 +83,6 @@ def init_from_checkpoint(ckpt_dir_or_file: Path, assignment_map: Mapping[str, An
             source.initialize(variable, name)
 
 
-@export("train.VocabInfo")
 class VocabInfo(NamedTuple):
     """Says that a matrix has a row (or column) for each line of a file, and then one for each extra bucket."""
 
@@ -134,7 +131,6 @@ def _chosen(vars_to_warm_start: Any) -> list[Any]:
     return list(vars_to_warm_start)
 
 
-@export("train.warm_start")
 def warm_start(
     ckpt_to_initialize_from: Path,
     vars_to_warm_start: Any = ".*",

@@ -47,6 +47,8 @@ auto key_of(const T& element) {
 template <typename T>
 Dims number_groups(std::span<const T> elements, Dims& groups) {
   absl::flat_hash_map<decltype(key_of(T())), int64_t> numbers;
+  // A batch of ids should not pay for rehashing, nor a long vector of few values for a huge table.
+  numbers.reserve(std::min<size_t>(elements.size(), 1 << 16));
   Dims firsts;
   for (int64_t place = 0; place < std::ssize(elements); ++place) {
     const auto key = key_of(elements[place]);

@@ -44,7 +44,8 @@ def parse_values(values: str, type_map: Mapping[str, type], ignore_unknown: bool
             value = [_parsed(name, type_map[name], text) for text in re.findall("[^ ,]+", items)]
         else:
             raise ValueError(f"Assignment of a list to a list index: {found[0]}")
-        place, key = (results, name) if index is None else (results.setdefault(name, {}), int(index))
+        place: Any = results if index is None else results.setdefault(name, {})
+        key = name if index is None else int(index)
         if not isinstance(place, dict) or key in place:
             raise ValueError(f"Multiple assignments to variable {name!r} in {values}")
         place[key] = value
