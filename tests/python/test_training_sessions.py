@@ -443,3 +443,20 @@ def test_an_object_checkpoint_that_does_not_fit_changes_nothing(session, tmp_pat
     assert (error_of(status.run_restore_ops, "does not fit"), fits.eval()) == (["ValueError", "does not fit"], 1)
     tf.train.Checkpoint(x=fits).restore(tmp_path / "old").assert_consumed().run_restore_ops()
     assert fits.eval() == 5
+
+
+@recorded
+@in_folder
+def test_keeping_the_list_of_checkpoints_by_hand(tf, folder):
+    prefix, absent = saved(tf, folder, v=1.0), f"{folder}/absent"
+    state = tf.train.generate_checkpoint_state_proto(".", "b", ["a"])
+    tf.train.update_checkpoint_state(folder, prefix, [absent], "other_list")
+    listed = tf.train.get_checkpoint_state(folder, "other_list").all_model_checkpoint_paths
+    return [
+        [state.model_checkpoint_path, *state.all_model_checkpoint_paths],
+        [os.path.basename(path) for path in listed],
+        [tf.train.checkpoint_exists(path) for path in (prefix, absent)],
+        [abs(time - os.path.getmtime(f"{prefix}.index")) < 1 for time in tf.train.get_checkpoint_mtimes(listed)],
+        [error_of(lambda step=step: tf.train.assert_global_step(tf.constant(step))) for step in (1, 1.0, [1])],
+        error_of(lambda: tf.train.Saver([tf.Variable(1.0)], saver_def=tf.train.SaverDef())),
+    ]
