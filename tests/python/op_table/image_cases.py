@@ -59,7 +59,16 @@ for name, arguments in {
     "random_crop": [[2, 3, 3], 1],
 }.items():
     CASES.append(Case(name, call(f"image.{name}", *arguments), IMAGE, order=0, atol=1e-5, static=True))
-for name in ["rgb_to_hsv", "hsv_to_rgb", "rgb_to_yiq", "yiq_to_rgb", "rgb_to_yuv", "yuv_to_rgb", "image_gradients", "sobel_edges"]:
+for name in [
+    "rgb_to_hsv",
+    "hsv_to_rgb",
+    "rgb_to_yiq",
+    "yiq_to_rgb",
+    "rgb_to_yuv",
+    "yuv_to_rgb",
+    "image_gradients",
+    "sobel_edges",
+]:
     atol = 3e-4 if name == "yiq_to_rgb" else 1e-5  # TensorFlow rounds that inverse matrix to four digits.
     CASES.append(Case(name, call(f"image.{name}"), BATCH, order=0, atol=atol, static=True))
 for source, target in (BYTES, "float32"), (BYTES, "uint16"), (IMAGE, "uint8"), (BYTES.astype(np.int16) * 128, "uint8"):
