@@ -27,9 +27,6 @@ find_package(fmt REQUIRED)
 add_library(tensormill INTERFACE)
 function(tensormill_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cc)
-  if(NOT sources)
-    return()
-  endif()
   add_library(tensormill_${name} OBJECT ${sources})
   target_include_directories(tensormill_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(tensormill_${name} PUBLIC fmt::fmt absl::inlined_vector absl::flat_hash_map absl::strings
@@ -42,14 +39,14 @@ foreach(layer base formats compiler graph devices runtime ops)
 endforeach()
 
 # Each of these gives a layer the libraries that only it may use.
-include(cmake/protobuf.cmake OPTIONAL)
+include(cmake/protobuf.cmake)
 include(cmake/images.cmake)
-include(cmake/llvm.cmake OPTIONAL)
-include(cmake/contractions.cmake OPTIONAL)
+include(cmake/llvm.cmake)
+include(cmake/contractions.cmake)
 include(cmake/input.cmake)
 
 if(TENSORMILL_PYTHON)
-  include(cmake/python.cmake OPTIONAL)
+  include(cmake/python.cmake)
 endif()
 
 if(TENSORMILL_TESTS)
