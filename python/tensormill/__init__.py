@@ -70,6 +70,10 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.platform.app
     import tensormill.platform.logs
     import tensormill.raw_ops
+    import tensormill.rnn.cells
+    import tensormill.rnn.dynamic
+    import tensormill.rnn.static
+    import tensormill.rnn.wrappers
     import tensormill.summary.events
     import tensormill.summary.ops
     import tensormill.testing

@@ -17,7 +17,7 @@ def is_nested(seq: Any) -> bool:
     return isinstance(seq, (list, tuple, Mapping))
 
 
-def _children(structure: Any) -> list[Any]:
+def children(structure: Any) -> list[Any]:
     return [structure[key] for key in sorted(structure)] if isinstance(structure, Mapping) else list(structure)
 
 
@@ -34,7 +34,7 @@ def like(structure: Any, items: list[Any]) -> Any:
 def flatten(structure: Any) -> list[Any]:
     if not is_nested(structure):
         return [structure]
-    return [leaf for child in _children(structure) for leaf in flatten(child)]
+    return [leaf for child in children(structure) for leaf in flatten(child)]
 
 
 def _pack(structure: Any, leaves: Iterator[Any]) -> Any:
@@ -64,7 +64,7 @@ def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True) -> N
         raise TypeError(f"The two structures don't have the same sequence type: {nest1!r} and {nest2!r}")
     if not both_nested or len(nest1) != len(nest2) or (both_mappings and set(nest1) != set(nest2)):
         raise ValueError(f"The two structures don't have the same nested structure: {nest1!r} and {nest2!r}")
-    for first, second in zip(_children(nest1), _children(nest2), strict=True):
+    for first, second in zip(children(nest1), children(nest2), strict=True):
         assert_same_structure(first, second, check_types)
 
 

@@ -21,7 +21,7 @@ def _with_dense_gradient(value: Any) -> Tensor:
     return raw_ops.Reshape(tensor, raw_ops.Shape(tensor))
 
 
-class _Rows:
+class Rows:
     """The rows of nested tensors, in either order."""
 
     def __init__(self, elems: Any, reverse: bool = False) -> None:
@@ -85,7 +85,7 @@ def map_fn(
 ) -> Any:
     """`fn` of each row, stacked. `dtype` gives the structure and types of its result, if not those of `elems`."""
     with name_scope(name, "map", nest.flatten(elems)):
-        rows = _Rows(elems)
+        rows = Rows(elems)
         arrays = rows.new_arrays(_dtypes_of(rows.tensors) if dtype is None else dtype, infer_shape)
         return rows.stack(rows.loop(0, arrays, lambda step, done: rows.write(done, step, fn(rows[step])), back_prop))
 
@@ -109,7 +109,7 @@ def scan(
         return value, rows.write(state[1], step, value)
 
     with name_scope(name, "scan", nest.flatten(elems)):
-        rows = _Rows(elems, reverse)
+        rows = Rows(elems, reverse)
         first, accumulator = rows.start(initializer)
         arrays = rows.new_arrays(_dtypes_of(accumulator), infer_shape)
         if initializer is None:
@@ -131,7 +131,7 @@ def _fold(name: str, reverse: bool) -> Callable[..., Any]:
     ) -> Any:
         """The last accumulator, where `fn(accumulator, row)` gives the next."""
         with name_scope(name, default_name, nest.flatten(elems)):
-            rows = _Rows(elems, reverse)
+            rows = Rows(elems, reverse)
             first, accumulator = rows.start(initializer)
             return rows.loop(first, accumulator, lambda step, value: fn(value, rows[step]), back_prop)
 
