@@ -4,20 +4,11 @@ import copy
 
 import numpy as np
 import pytest
-from recorded import error_of, evaluate, load_weights, numbers, recorded, variables
 
 import tensormill
+from recorded import error_of, evaluate, load_weights, numbers, recorded, variables, with_gradients
 
 LENGTHS = [3, 0, 2]
-
-
-def with_gradients(tf, results, feeds=None, inputs=()):
-    """The variables, the static shapes and values of `results`, and a digest of each gradient."""
-    leaves = tf.nest.flatten(results)
-    loss = tf.add_n([tf.reduce_sum(tf.sin(x)) for x in leaves if x.dtype.is_floating])
-    gradients = [g for g in tf.gradients(loss, [*inputs, *tf.trainable_variables()]) if g is not None]
-    digests = [tf.reduce_sum(tf.sin(tf.convert_to_tensor(g) + 1)) for g in gradients]
-    return variables(tf), [x.shape for x in leaves], evaluate(tf, [results, digests], feeds)
 
 
 def sequences(tf):
@@ -64,7 +55,7 @@ CELLS = {
     "residual": lambda tf, r: r.DeviceWrapper(r.ResidualWrapper(r.BasicRNNCell(2)), "/cpu:0"),
     "new_style": lambda tf, r: new_style(tf),
     "old_style": lambda tf, r: r.MultiRNNCell([old_style(tf)]),
-    "block_lstm": lambda tf, r: r.LSTMBlockCell(2, cell_clip=0.2, use_peephole=True),
+    "block_lstm": lambda tf, r: r.LSTMBlockCell(2, use_peephole=True),
     "block_gru": lambda tf, r: r.GRUBlockCellV2(2),
     "layer_norm": lambda tf, r: r.LayerNormBasicLSTMCell(3),
     "no_layer_norm": lambda tf, r: r.LayerNormBasicLSTMCell(2, layer_norm=False),
@@ -76,7 +67,7 @@ CELLS = {
 @recorded(cases=CELLS, rtol=1e-3)
 def test_cell_in_a_loop(tf, make):
     cell, (x, feeds) = make(tf, tf.contrib.rnn), sequences(tf)
-    results = tf.nn.dynamic_rnn(cell, x, LENGTHS, dtype=tf.float32)
+    results = tf.nn.dynamic_rnn(cell, x, tf.placeholder_with_default(LENGTHS, [None]), dtype=tf.float32)
     return cell.state_size, cell.output_size, with_gradients(tf, results, feeds, [x])
 
 
@@ -149,6 +140,13 @@ def test_fused_cells(tf):
         r.FusedRNNCellAdaptor(r.GRUCell(1), use_dynamic_rnn=True)(tf.unstack(x), scope="list", **options),
     ]
     return with_gradients(tf, results)
+
+
+@recorded(cases={"clipped": 0.1, "negative": -1.0})
+def test_block_cell_clips_its_memory(tf, limit):
+    """TensorFlow's gradient of this cell ignores the clipping, so it is not compared."""
+    cell = tf.contrib.rnn.LSTMBlockCell(2, cell_clip=limit)
+    return evaluate(tf, tf.nn.dynamic_rnn(cell, tf.constant(numbers(2, 3, 2)), dtype=tf.float32))
 
 
 @recorded

@@ -35,7 +35,7 @@ def is_channels_first(data_format: str) -> bool:
     return data_format.lower() == "channels_first"
 
 
-def _named_activation(activation: Any) -> Any:
+def named_activation(activation: Any) -> Any:
     if not isinstance(activation, str):
         return activation
     if activation != "linear" and not hasattr(namespace("nn"), activation):
@@ -62,7 +62,7 @@ class AffineLayer(Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(trainable, name, activity_regularizer=activity_regularizer, **kwargs)
-        self.activation, self.use_bias = _named_activation(activation), use_bias
+        self.activation, self.use_bias = named_activation(activation), use_bias
         self.kernel_initializer, self.bias_initializer = kernel_initializer, bias_initializer
         self.kernel_regularizer, self.bias_regularizer = kernel_regularizer, bias_regularizer
         self.kernel_constraint, self.bias_constraint = kernel_constraint, bias_constraint

@@ -203,6 +203,26 @@ def case(
             return choose()
 
 
+@export("switch_case")
+def switch_case(
+    branch_index: Any, branch_fns: Any, default: Callable[[], Any] | None = None, name: str = "switch_case"
+) -> Any:
+    """The result of the function at that index. If there is none, that of `default`, or else of the last."""
+    entries = list(branch_fns.items() if isinstance(branch_fns, Mapping) else branch_fns)
+    pairs = list(enumerate(entries)) if all(map(callable, entries)) else entries
+    if not all(isinstance(pair, builtins.tuple) and len(pair) == 2 and callable(pair[1]) for pair in pairs):
+        raise TypeError("Each entry in branch_fns must be a callable, or an index and a callable")
+    if not pairs or sorted(key for key, _ in pairs) != list(range(len(pairs))):
+        raise ValueError(f"branch indices must form a contiguous range of [0, n), but found {[p[0] for p in pairs]}")
+    with name_scope(name, "switch_case", [branch_index]):
+        index = convert_to_tensor(branch_index, name="branch_index")
+        if not index.dtype.is_integer:
+            raise TypeError(f"branch_index must be an integer Tensor, got {index.dtype.name}")
+        functions = dict(pairs)
+        default = default or functions.pop(len(pairs) - 1)
+        return case([(raw_ops.Equal(index, key), fn) for key, fn in functions.items()], default, strict=True)
+
+
 @export("debugging.Assert", "Assert")
 def Assert(condition: Any, data: Sequence[Any], summarize: int | None = None, name: str | None = None) -> Operation:
     """An op that fails the step unless `condition` holds, showing up to `summarize` elements of each of `data`."""

@@ -48,6 +48,7 @@ _MIXED = {
     "framework.tensor_shape": "framework.tensor_shape",
     "framework.tensor_util": "constant_value=get_static_value MakeNdarray=make_ndarray tf",
     "framework.test_util": "TensorFlowTestCase=test.TestCase",
+    "framework.smart_cond": "smart_cond=ops.control_flow.smart_cond smart_constant_value=get_static_value",
     "layers.utils": "smart_cond=ops.control_flow.smart_cond",
     "ops.control_flow_ops": "ops.control_flow tf raw_ops",
     "ops.data_flow_ops": "tf contrib.staging",

@@ -1,4 +1,4 @@
-"""The plain, GRU and LSTM cells. Programs subclass them and read their private attributes, so those keep their names."""
+"""The plain, GRU and LSTM cells. Programs subclass them and read private attributes, which so keep their names."""
 
 from __future__ import annotations
 

@@ -79,6 +79,15 @@ def evaluate(tf, fetches, feeds=None):
         return session.run(fetches, feeds)
 
 
+def with_gradients(tf, results, feeds=None, inputs=()):
+    """The variables, the static shapes and values of `results`, and a digest of each gradient."""
+    leaves = tf.nest.flatten(results)
+    loss = tf.add_n([tf.reduce_sum(tf.sin(x)) for x in leaves if x.dtype.is_floating])
+    gradients = [g for g in tf.gradients(loss, [*inputs, *tf.trainable_variables()]) if g is not None]
+    digests = [tf.reduce_sum(tf.sin(tf.convert_to_tensor(g) + 1)) for g in gradients]
+    return variables(tf), [x.shape for x in leaves], evaluate(tf, [results, digests], feeds)
+
+
 def error_of(action, *phrases):
     """The type of what `action()` raises, and which of `phrases` its message has; or None."""
     try:

@@ -8,6 +8,7 @@ from typing import Any
 from tensormill.framework import dtypes, nest
 from tensormill.framework.tensor import Tensor
 from tensormill.ops import array
+from tensormill.ops.embeddings import embedding_lookup
 from tensormill.ops.initializers import RandomUniform, Zeros
 from tensormill.ops.math import matmul
 from tensormill.ops.nn import bias_add
@@ -74,4 +75,4 @@ class EmbeddingWrapper(Wrapper):
         initializer = self._initializer or get_variable_scope().initializer or unit_variance
         dtype = next((leaf.dtype for leaf in nest.flatten(state)), dtypes.float32)
         embedding = get_variable("embedding", self._shape, dtype, initializer)
-        return self._cell(array.embedding_lookup(embedding, array.reshape(inputs, [-1])), state)
+        return self._cell(embedding_lookup(embedding, array.reshape(inputs, [-1])), state)
