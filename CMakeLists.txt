@@ -44,6 +44,7 @@ include(cmake/images.cmake)
 include(cmake/llvm.cmake)
 include(cmake/contractions.cmake)
 include(cmake/input.cmake)
+include(cmake/text.cmake)
 
 if(TENSORMILL_PYTHON)
   include(cmake/python.cmake)

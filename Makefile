@@ -5,8 +5,8 @@ JOBS ?= $(shell nproc)
 PYTHON := .venv/bin/python
 CXX_FILES = $(shell find src tests/cpp $(wildcard benchmarks) -name '*.cc' -o -name '*.h')
 
-BUILD_PACKAGES := ccache clang-19 cmake libabsl-dev libfmt-dev libgif-dev libgmock-dev libjpeg-dev libpng-dev libgtest-dev libleveldb-dev \
-  libprotobuf-dev libsleef-dev libsnappy-dev libzstd-dev lld-19 llvm-19-dev ninja-build protobuf-compiler \
+BUILD_PACKAGES := ccache clang-19 cmake libabsl-dev libfarmhash-dev libfmt-dev libgif-dev libgmock-dev libjpeg-dev libpng-dev libgtest-dev libleveldb-dev \
+  libprotobuf-dev libre2-dev libsleef-dev libsnappy-dev libzstd-dev lld-19 llvm-19-dev ninja-build protobuf-compiler \
   python3-dev python3-venv zlib1g-dev
 
 .PHONY: setup demo test lint format bench clean

@@ -38,9 +38,11 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.custom_gradient
     import tensormill.ops.diagonals
     import tensormill.ops.embeddings
+    import tensormill.ops.files
     import tensormill.ops.functional
     import tensormill.ops.gradients
     import tensormill.ops.grids
+    import tensormill.ops.lookup
     import tensormill.ops.losses
     import tensormill.ops.math
     import tensormill.ops.nn
@@ -48,6 +50,7 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.norms
     import tensormill.ops.numerics
     import tensormill.ops.operators
+    import tensormill.ops.parsing
     import tensormill.ops.pooling
     import tensormill.ops.py_func
     import tensormill.ops.quantization
@@ -62,6 +65,7 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.sparse
     import tensormill.ops.sparse_math
     import tensormill.ops.state
+    import tensormill.ops.strings
     import tensormill.ops.template
     import tensormill.ops.variables
     import tensormill.ops.weighted_losses
@@ -96,3 +100,4 @@ else:  # To a type checker these would make the whole package one cycle.
     tensormill.framework.exports.export_lazily("python", lambda: _import_module("tensormill.python"))
     tensormill.framework.exports.export_lazily("data", lambda: _import_module("tensormill.data"))
     tensormill.framework.exports.export_lazily("metrics", lambda: _import_module("tensormill.metrics"))
+    tensormill.framework.exports.export_lazily("feature_column", lambda: _import_module("tensormill.feature_column"))

@@ -13,6 +13,16 @@ namespace {
 
 constexpr size_t kFirstChunkBytes = size_t{16} << 10;
 constexpr size_t kChunkBytes = size_t{256} << 10;
+constexpr size_t kLongestInflatedString = size_t{4} << 30;
+
+struct MemoryFile {
+  std::string_view bytes;
+
+  static std::string_view path() { return "The string"; }
+  size_t read_up_to(uint64_t offset, std::span<char> into) const {
+    return bytes.copy(into.data(), into.size(), offset);
+  }
+};
 
 }  // namespace
 
@@ -23,7 +33,8 @@ Compression parse_compression(std::string_view name) {
   throw invalid_argument("Unsupported compression_type '{}': it must be '', 'ZLIB' or 'GZIP'", name);
 }
 
-class ByteStream::Inflater {
+// Its `file` is an InputFile, or anything that reads like one.
+class Inflater {
  public:
   explicit Inflater(Compression compression) : is_gzip_(compression == Compression::kGzip) {
     constexpr int kGzipHeader = 16;
@@ -35,7 +46,7 @@ class ByteStream::Inflater {
   Inflater& operator=(const Inflater&) = delete;
 
   // Gives no bytes only at the end.
-  size_t read(const InputFile& file, std::span<char> into) {
+  size_t read(const auto& file, std::span<char> into) {
     stream_.next_out = reinterpret_cast<Bytef*>(into.data());
     stream_.avail_out = into.size();
     while (!has_ended_ && stream_.avail_out > 0) advance(file);
@@ -48,7 +59,7 @@ class ByteStream::Inflater {
   }
 
  private:
-  void advance(const InputFile& file) {
+  void advance(const auto& file) {
     if (stream_.avail_in == 0) {
       stream_.next_in = reinterpret_cast<Bytef*>(input_.data());
       stream_.avail_in = file.read_up_to(file_offset_, input_);
@@ -74,6 +85,18 @@ class ByteStream::Inflater {
   bool has_ended_ = false;
   std::string damage_;
 };
+
+std::string decompress(std::string_view bytes, Compression compression) {
+  if (compression == Compression::kNone) return std::string(bytes);
+  Inflater inflater(compression);
+  std::string result;
+  std::string chunk(kFirstChunkBytes, '\0');
+  while (const size_t count = inflater.read(MemoryFile{bytes}, chunk)) {
+    if (result.size() + count > kLongestInflatedString) throw resource_exhausted("A string inflates to over 4 GB");
+    result.append(chunk, 0, count);
+  }
+  return result;
+}
 
 ByteStream::ByteStream(const std::string& path, Compression compression)
     : file_(path), inflater_(compression == Compression::kNone ? nullptr : std::make_unique<Inflater>(compression)) {}

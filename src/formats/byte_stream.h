@@ -16,6 +16,11 @@ enum class Compression : uint8_t { kNone, kZlib, kGzip };
 // From "", "ZLIB" or "GZIP".
 Compression parse_compression(std::string_view name);
 
+// Throws kDataLoss for damage, and kResourceExhausted if the result would pass 4 GB.
+std::string decompress(std::string_view bytes, Compression compression);
+
+class Inflater;
+
 class ByteStream {
  public:
   ByteStream(const std::string& path, Compression compression);
@@ -45,8 +50,6 @@ class ByteStream {
   bool is_unexpected_gzip() { return !inflater_ && offset_ == 0 && peek(3).starts_with("\x1f\x8b\x08"); }
 
  private:
-  class Inflater;
-
   void fill(uint64_t count);
 
   InputFile file_;

@@ -153,6 +153,15 @@ RecordFormat text_lines(Compression compression, int64_t header_lines) {
   return [=](const std::string& path) { return std::make_unique<TextLines>(path, compression, header_lines); };
 }
 
+std::vector<std::string> read_lines(const std::string& path, int64_t limit) {
+  TextLines source(path, Compression::kNone, 0);
+  std::vector<std::string> lines;
+  for (std::optional<std::string> line; std::ssize(lines) != limit && (line = source.next());) {
+    lines.push_back(std::move(*line));
+  }
+  return lines;
+}
+
 RecordFormat tf_records(Compression compression) {
   return [=](const std::string& path) { return std::make_unique<TfRecords>(path, compression); };
 }

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "formats/byte_stream.h"
 
@@ -36,6 +37,9 @@ using RecordFormat = std::function<std::unique_ptr<RecordSource>(const std::stri
 // Lines of UTF-8 or any other superset of ASCII, without their ends. A byte-order mark, and blank lines at the end of
 // the file, are dropped.
 RecordFormat text_lines(Compression compression, int64_t header_lines = 0);
+
+// The first `limit` of those lines in an uncompressed file, or all if it is negative.
+std::vector<std::string> read_lines(const std::string& path, int64_t limit = -1);
 
 RecordFormat tf_records(Compression compression);
 

@@ -14,9 +14,9 @@ namespace {
 constexpr size_t kChecksumBytes = sizeof(uint32_t);
 constexpr size_t kHeaderBytes = sizeof(uint64_t) + kChecksumBytes;
 
-void append_checked(OutputFile& file, std::string_view field) {
-  file.append(field);
-  file.append(bytes_of(masked(crc32c(field))));
+void append_checked(std::string& record, std::string_view field) {
+  record.append(field);
+  record.append(bytes_of(masked(crc32c(field))));
 }
 
 // Whether the field of this size at the start of `bytes` matches the checksum that follows it.
@@ -26,10 +26,15 @@ bool is_intact(std::string_view bytes, size_t size) {
 
 }  // namespace
 
-void append_record(OutputFile& file, std::string_view payload) {
-  append_checked(file, bytes_of(uint64_t{payload.size()}));
-  append_checked(file, payload);
+std::string framed_record(std::string_view payload) {
+  std::string record;
+  record.reserve(kHeaderBytes + payload.size() + kChecksumBytes);
+  append_checked(record, bytes_of(uint64_t{payload.size()}));
+  append_checked(record, payload);
+  return record;
 }
+
+void append_record(OutputFile& file, std::string_view payload) { file.append(framed_record(payload)); }
 
 std::optional<std::string> RecordReader::next() {
   if (std::exchange(lost_, true)) return std::nullopt;

@@ -9,6 +9,8 @@
 
 namespace tensormill {
 
+// The bytes that stand for a payload in a file.
+std::string framed_record(std::string_view payload);
 void append_record(OutputFile& file, std::string_view payload);
 
 class RecordReader {

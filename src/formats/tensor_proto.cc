@@ -148,4 +148,21 @@ void to_proto(const Tensor& tensor, TensorProto& proto) {
   });
 }
 
+std::string serialize_tensor(const Tensor& tensor) {
+  TensorProto proto;
+  to_proto(tensor, proto);
+  std::string serialized;
+  if (!proto.SerializeToString(&serialized)) throw invalid_argument("A TensorProto cannot hold over 2 GB");
+  return serialized;
+}
+
+Tensor parse_tensor(std::string_view serialized) {
+  TensorProto proto;
+  if (serialized.size() > std::numeric_limits<int32_t>::max() ||
+      !proto.ParseFromArray(serialized.data(), static_cast<int>(serialized.size()))) {
+    throw invalid_argument("Could not parse {} bytes as a TensorProto", serialized.size());
+  }
+  return from_proto(proto);
+}
+
 }  // namespace tensormill

@@ -1,6 +1,9 @@
 // Tensors and shapes to and from their messages. Any thread may call these.
 #pragma once
 
+#include <string>
+#include <string_view>
+
 #include "base/shape.h"
 #include "base/tensor.h"
 
@@ -19,5 +22,9 @@ Tensor from_proto(const tensorflow::TensorProto& proto);
 // 2 GB that a message can hold.
 void to_proto(const Shape& shape, tensorflow::TensorShapeProto& proto);
 void to_proto(const Tensor& tensor, tensorflow::TensorProto& proto);
+
+// The same, with the message as bytes.
+std::string serialize_tensor(const Tensor& tensor);
+Tensor parse_tensor(std::string_view serialized);
 
 }  // namespace tensormill

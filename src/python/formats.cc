@@ -3,7 +3,9 @@
 #include "formats/checkpoint/reader.h"
 #include "formats/checkpoint/writer.h"
 #include "formats/event_writer.h"
+#include "formats/record_source.h"
 #include "formats/records.h"
+#include "formats/tensor_proto.h"
 #include "graph/graph_def.h"
 #include "python/bindings.h"
 
@@ -13,6 +15,7 @@ namespace {
 using WithoutGil = nb::call_guard<ReleasedGil>;
 
 nb::bytes to_bytes(const std::string& bytes) { return nb::bytes(bytes.data(), bytes.size()); }
+std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 template <typename Work>
 decltype(auto) without_gil(Work work) {
@@ -26,6 +29,8 @@ void bind_graph_defs(nb::module_& module) {
   });
   module.def("serialize_node",
              [](const Node& node) { return to_bytes(while_building([&] { return export_node_def(node); })); });
+  module.def("serialize_tensor", [](nb::handle array) { return to_bytes(serialize_tensor(copy_array(array))); });
+  module.def("parse_tensor", [](const nb::bytes& serialized) { return to_numpy(parse_tensor(view_of(serialized))); });
 }
 
 void bind_checkpoints(nb::module_& module) {
@@ -50,13 +55,21 @@ void bind_events(nb::module_& module) {
       .def(nb::init<const std::string&, std::string_view>(), WithoutGil())
       .def("sync", &EventWriter::sync, WithoutGil())
       .def("write", [](EventWriter& writer, const nb::bytes& event) {
-        const std::string_view serialized(event.c_str(), event.size());
+        const std::string_view serialized = view_of(event);
         without_gil([&] { writer.write(serialized); });
       });
 
+  module.def("count_lines", [](const std::string& path) { return read_lines(path).size(); }, WithoutGil());
+  module.def("framed_record", [](const nb::bytes& payload) { return to_bytes(framed_record(view_of(payload))); });
+
   // Only a generator holds one, which keeps a second thread out.
   nb::class_<RecordReader>(module, "RecordReader")
-      .def(nb::init<const std::string&>(), WithoutGil())
+      .def(
+          "__init__",
+          [](RecordReader* reader, const std::string& path, std::string_view compression) {
+            new (reader) RecordReader(path, parse_compression(compression));
+          },
+          WithoutGil())
       .def("next", [](RecordReader& reader) -> std::optional<nb::bytes> {
         const std::optional<std::string> record = without_gil([&] { return reader.next(); });
         return record ? std::optional(to_bytes(*record)) : std::nullopt;

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from tensormill import _core, protos
+from tensormill.files.records import tf_record_iterator
 from tensormill.framework.exports import export, export_proto
 from tensormill.framework.graph import Graph, get_default_graph
 
@@ -130,6 +131,4 @@ class FileWriterCache:
 @export("train.summary_iterator")
 def summary_iterator(path: str | os.PathLike[str]) -> Iterator[Any]:
     """The Event messages of one file."""
-    reader = _core.RecordReader(os.fsdecode(path))
-    while (record := reader.next()) is not None:
-        yield protos.Event.FromString(record)
+    return map(protos.Event.FromString, tf_record_iterator(path))

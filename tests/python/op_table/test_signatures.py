@@ -26,7 +26,7 @@ def their_default(tf, attr):
     if field == "tensor":
         return tf.make_ndarray(value).tolist()
     if field == "shape":
-        return None if value.unknown_rank else tuple(tf.TensorShape(value).as_list())
+        return None if value.unknown_rank else tf.TensorShape(value).as_list()
     return value
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from tensormill.data.dataset import AUTOTUNE, Dataset
 from tensormill.data.experimental import (
     Counter,
+    CsvDataset,
     Transformation,
     bucket_by_sequence_length,
     choose_from_datasets,
@@ -27,6 +28,7 @@ from tensormill.data.experimental import (
 __all__ = [
     "AUTOTUNE",
     "Counter",
+    "CsvDataset",
     "batch_and_drop_remainder",
     "bucket_by_sequence_length",
     "choose_from_datasets",

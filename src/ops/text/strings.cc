@@ -1,0 +1,272 @@
+// Joining, splitting and cutting strings.
+#include <absl/functional/function_ref.h>
+
+#include <algorithm>
+
+#include "ops/text/elements.h"
+
+namespace tensormill::ops {
+namespace {
+
+constexpr std::string_view kSpaces = " \t\n\v\f\r";
+
+std::string_view without_leading_spaces(std::string_view text) {
+  return text.substr(std::min(text.find_first_not_of(kSpaces), text.size()));
+}
+
+// The row-major positions that a walk over `dims` reaches with these strides.
+Dims positions(const Dims& dims, const Dims& strides) {
+  Dims reached{0};
+  if (element_count(dims) == 0) return {};
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    Dims longer;
+    longer.reserve(reached.size() * dims[axis]);
+    for (const int64_t start : reached) {
+      for (int64_t i = 0; i < dims[axis]; ++i) longer.push_back(start + (i * strides[axis]));
+    }
+    reached = std::move(longer);
+  }
+  return reached;
+}
+
+// For each element of `dims`, the position in `from` that broadcasts to it.
+Dims broadcast_positions(const Dims& from, const Dims& dims) {
+  Dims strides = row_major_strides(from);
+  for (size_t axis = 0; axis < from.size(); ++axis) strides[axis] *= from[axis] == 1 ? 0 : 1;
+  strides.insert(strides.begin(), dims.size() - from.size(), 0);
+  return positions(dims, strides);
+}
+
+// Scalars join with anything. The others have one shape.
+Shape joined_shape(const Inference& op) {
+  if (op.input_count() == 0) throw invalid_argument("There must be something to join");
+  const bool are_scalars = std::ranges::all_of(op.inputs(), [](const Shape& shape) { return shape.rank() == 0; });
+  Shape result = are_scalars ? Shape::scalar() : Shape();
+  for (const Shape& shape : op.inputs()) {
+    if (shape.rank() > 0) result = merge(result, shape);
+  }
+  return result;
+}
+
+Tensor string_join(KernelContext& op) {
+  const auto& separator = op.attr<std::string>("separator");
+  const Tensor result(DType::kString, op.output_shape(0).dims());
+  for (int64_t i = 0; i < result.size(); ++i) {
+    std::string& joined = result.data<std::string>()[i];
+    for (const Tensor& part : op.inputs()) {
+      if (&part != op.inputs().data()) joined += separator;
+      joined += strings_of(part)[part.rank() == 0 ? 0 : i];
+    }
+  }
+  return result;
+}
+
+Shape reduced_shape(const Inference& op) {
+  const bool keeps_dims = op.attr<bool>("keep_dims");
+  const std::optional<Dims> axes = op.integers(1);
+  if (!op.input(0).has_rank()) return {};
+  if (!axes) return keeps_dims ? Shape::of_rank(op.input(0).rank()) : Shape();
+  constexpr int64_t kReduced = -2;
+  Dims dims;
+  Dims marked = op.input(0).dims();
+  for (const int64_t axis : *axes) {
+    if (std::exchange(marked[normalize_axis(axis, op.input(0).rank())], kReduced) == kReduced) {
+      throw invalid_argument("Duplicate reduction dimension {}", axis);
+    }
+  }
+  for (const int64_t extent : marked) {
+    if (extent != kReduced || keeps_dims) dims.push_back(extent == kReduced ? 1 : extent);
+  }
+  return dims;
+}
+
+// The axis that is listed first is joined first.
+Tensor reduce_join(KernelContext& op) {
+  const Tensor& input = op.input(0);
+  const auto& separator = op.attr<std::string>("separator");
+  const Dims strides = row_major_strides(input.dims());
+  Dims kept = input.dims();
+  Dims joined_dims;
+  Dims joined_strides;
+  for (const int64_t listed : op.input(1).integers()) {
+    const int axis = normalize_axis(listed, input.rank());
+    joined_dims.insert(joined_dims.begin(), std::exchange(kept[axis], 1));
+    joined_strides.insert(joined_strides.begin(), strides[axis]);
+  }
+  const Tensor result(DType::kString, op.output_shape(0).dims());
+  if (input.size() == 0) return result;
+  const Dims offsets = positions(joined_dims, joined_strides);
+  auto* joined = result.data<std::string>();
+  for (const int64_t start : positions(kept, strides)) {
+    for (const int64_t& offset : offsets) {
+      if (&offset != offsets.data()) *joined += separator;
+      *joined += strings_of(input)[start + offset];
+    }
+    ++joined;
+  }
+  return result;
+}
+
+using Pieces = std::vector<std::string_view>;
+
+// A sparse matrix with a row for each string, of the pieces that `split` appends.
+Results<Tensor> split_all(const Tensor& input, absl::FunctionRef<void(std::string_view, Pieces&)> split) {
+  Pieces pieces;
+  Dims coordinates;
+  int64_t widest = 0;
+  for (int64_t row = 0; row < input.size(); ++row) {
+    const int64_t before = std::ssize(pieces);
+    split(strings_of(input)[row], pieces);
+    const int64_t width = std::ssize(pieces) - before;
+    for (int64_t column = 0; column < width; ++column) coordinates.insert(coordinates.end(), {row, column});
+    widest = std::max(widest, width);
+  }
+  const Tensor values(DType::kString, {std::ssize(pieces)});
+  std::ranges::copy(pieces, values.data<std::string>());
+  return std::vector{Tensor::of_integers(DType::kInt64, coordinates).reshaped({values.size(), 2}), values,
+                     Tensor::of_integers(DType::kInt64, {input.size(), widest})};
+}
+
+// At any one of the delimiters, or with none into bytes.
+Results<Tensor> split_at_characters(KernelContext& op) {
+  const std::string& delimiters = only_string(op.input(1));
+  const bool skips_empty = op.attr<bool>("skip_empty");
+  return split_all(op.input(0), [&](std::string_view text, Pieces& pieces) {
+    if (delimiters.empty() || text.empty()) {
+      for (const char& byte : text) pieces.emplace_back(&byte, 1);
+      return;
+    }
+    for (size_t start = 0, end = 0; start <= text.size(); start = end + 1) {
+      end = std::min(text.find_first_of(delimiters, start), text.size());
+      if (end > start || !skips_empty) pieces.push_back(text.substr(start, end - start));
+    }
+  });
+}
+
+// As Python's str.split does, except that a limit of zero is no limit.
+Results<Tensor> split_at_separator(KernelContext& op) {
+  const std::string& separator = only_string(op.input(1));
+  const int64_t limit = op.attr<int64_t>("maxsplit");
+  return split_all(op.input(0), [&](std::string_view text, Pieces& pieces) {
+    for (int64_t count = 0;; ++count) {
+      if (separator.empty()) text = without_leading_spaces(text);
+      if (separator.empty() && text.empty()) return;
+      size_t end = separator.empty() ? text.find_first_of(kSpaces) : text.find(separator);
+      if (limit > 0 && count == limit) end = std::string_view::npos;
+      pieces.push_back(text.substr(0, end));
+      if (end == std::string_view::npos) return;
+      text.remove_prefix(end + separator.size());
+    }
+  });
+}
+
+// A text as a series of bytes, or of UTF-8 characters.
+struct Units {
+  std::string_view text;
+  bool are_bytes;
+
+  static bool starts_character(uint8_t byte) { return (byte & 0xC0) != 0x80; }
+
+  int64_t count() const { return are_bytes ? std::ssize(text) : std::ranges::count_if(text, starts_character); }
+
+  // Of the unit with this index, or of the end.
+  size_t offset(int64_t index) const {
+    if (are_bytes) return index;
+    size_t byte = 0;
+    while (byte < text.size() && (!starts_character(text[byte]) || index-- > 0)) ++byte;
+    return byte;
+  }
+};
+
+bool counts_bytes(const OpContext& op) { return op.attr<std::string>("unit") == "BYTE"; }
+
+Tensor substr(KernelContext& op) {
+  const Tensor result(DType::kString, op.output_shape(0).dims());
+  const Dims sources = broadcast_positions(op.input(0).dims(), result.dims());
+  const Dims ranges = broadcast_positions(op.input(1).dims(), result.dims());
+  const Dims starts = op.input(1).integers();
+  const Dims lengths = op.input(2).integers();
+  const bool are_bytes = counts_bytes(op);
+  for (int64_t i = 0; i < result.size(); ++i) {
+    const Units units{strings_of(op.input(0))[sources[i]], are_bytes};
+    const int64_t count = units.count();
+    const int64_t position = starts[ranges[i]];
+    const int64_t length = lengths[ranges[i]];
+    if (position < -count || position > count) {
+      throw invalid_argument("pos {} out of range for string {} at index {}", position, excerpt(units.text), i);
+    }
+    const int64_t start = position < 0 ? position + count : position;
+    const size_t first = units.offset(start);
+    const size_t end = units.offset(length < 0 ? count : start + std::min(length, count - start));
+    result.data<std::string>()[i] = units.text.substr(first, end - first);
+  }
+  return result;
+}
+
+OpDef& split_op(OpRegistry& registry, const std::string& name, std::string_view second_input) {
+  return registry.op(name)
+      .input("input: string")
+      .input(second_input)
+      .output("indices: int64")
+      .output("values: string")
+      .output("shape: int64")
+      .shape([](const Inference& op) {
+        with_scalar_options(op).with_rank(1);
+        return std::vector{Shape{kUnknown, 2}, Shape{kUnknown}, Shape{2}};
+      })
+      .no_gradient();
+}
+
+void define_ops(OpRegistry& registry) {
+  registry.op("StringJoin")
+      .input("inputs: N * string")
+      .output("output: string")
+      .attr("N: int")
+      .attr("separator: string", "")
+      .shape(joined_shape)
+      .kernel(string_join)
+      .no_gradient();
+
+  registry.op("ReduceJoin")
+      .input("inputs: string")
+      .known_input("reduction_indices: int32")
+      .output("output: string")
+      .attr("keep_dims: bool", false)
+      .attr("separator: string", "")
+      .shape(reduced_shape)
+      .kernel(reduce_join)
+      .no_gradient();
+
+  split_op(registry, "StringSplit", "delimiter: string").attr("skip_empty: bool", true).kernel(split_at_characters);
+  split_op(registry, "StringSplitV2", "sep: string").attr("maxsplit: int", -1).kernel(split_at_separator);
+
+  registry.op("Substr")
+      .input("input: string")
+      .input("pos: T")
+      .input("len: T")
+      .output("output: string")
+      .attr("T", kIndexTypes)
+      .attr("unit: {BYTE, UTF8_CHAR}", "BYTE")
+      .shape([](const Inference& op) { return broadcast(op.input(0), merge(op.input(1), op.input(2))); })
+      .kernel(substr)
+      .no_gradient();
+
+  string_map_op(registry, "StringLength", "output: int32")
+      .attr("unit: {BYTE, UTF8_CHAR}", "BYTE")
+      .kernel([](KernelContext& op) {
+        return map_strings(op.input(0), [are_bytes = counts_bytes(op)](std::string_view text) {
+          return static_cast<int32_t>(Units{text, are_bytes}.count());
+        });
+      });
+
+  string_map_op(registry, "StringStrip").kernel([](KernelContext& op) {
+    return map_strings(op.input(0), [](std::string_view text) {
+      return std::string(without_leading_spaces(text.substr(0, text.find_last_not_of(kSpaces) + 1)));
+    });
+  });
+}
+
+const OpFamily kFamily(define_ops);
+
+}  // namespace
+}  // namespace tensormill::ops
