@@ -79,3 +79,15 @@ def test_a_forked_child_opens_its_own_session_but_cannot_use_its_parents(session
     process.start()
     process.join(60)
     assert process.exitcode == 0
+
+
+def test_slices_at_a_loop_counter_are_bound_once(session):
+    x = tf.placeholder(tf.float32, [None, 2, None])
+
+    def body(t, total):
+        return t + 1, total + x[t][0, 0] + x[0, :, t][1] + tf.reduce_sum(tf.slice(x, [t, 0, 0], [1, -1, 1]))
+
+    total = tf.while_loop(lambda t, _: t < tf.shape(x)[0], body, (0, 0.0))[1]
+    fetches, feeds = [total, tf.reduce_sum(tf.gradients(total, x))], {x: np.ones((100, 2, 100))}
+    assert cost_of(lambda: session.run(fetches, feeds))["bindings"] < 20
+    assert session.run(fetches, feeds) == [400, 400]

@@ -73,6 +73,18 @@ CASES = [
     Case("guarantee_const", call("guarantee_const"), normal(2), order=0),
     Case("ensure_shape", call("ensure_shape", [None, 3]), normal(2, 3)),
     Case("ensure_shape wrongly", call("ensure_shape", [None, 4]), normal(2, 3), fails=True),
+    Case("moving index", lambda tf, x, i: x[i], normal(4, 3), i32(-4), order=1),
+    Case("moving indices", lambda tf, x, i: x[1, None, i, 1:, i], normal(2, 3, 4, 5), i32(2), order=1),
+    Case("moving indices at the back", lambda tf, x, i: x[i, ..., i, 0, i], normal(3, 2, 3, 2, 4), i32(-2), order=1),
+    Case("moving index past the end", lambda tf, x, i: x[:, i], normal(4, 3), i32(3), fails=True),
+    Case("moving index before the start", lambda tf, x, i: x[:, i], normal(4, 3), i32(-4), fails=True),
+    Case("moving index too many", lambda tf, x, i: x[:, i], normal(4), i32(0), fails=True),
+    Case("moving slice", lambda tf, x, i: tf.slice(x, [i, 1, i], [2, -1, 1]), normal(4, 3, 3), i64(2), order=1),
+    Case("moving slice of the rest", lambda tf, x, i: tf.slice(x, [i], [-1]), normal(4), i32(2), order=1),
+    Case("moving slice past the end", lambda tf, x, i: tf.slice(x, [i], [2]), normal(4), i32(3), fails=True),
+    Case(
+        "moving slice before the start", lambda tf, x, i: tf.slice(x, [i, -1], [1, 1]), normal(4, 2), i32(0), fails=BAD
+    ),
     Case("batch_gather", call("batch_gather"), normal(2, 3, 2), i32([[2, 0], [1, 1]]), static=True, order=0),
     Case("tensor_scatter_update", call("tensor_scatter_update"), normal(3, 2, 4), POINTS[:2], normal(2, 4)),
     Case("tensor_scatter_add", call("tensor_scatter_add"), normal(3, 2), POINTS, normal(3)),
