@@ -1,7 +1,9 @@
 // Ops that put elements in order, or search among ordered ones.
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "base/thread_pool.h"
 #include "ops/array/extents.h"
@@ -12,6 +14,7 @@ namespace tensormill::ops {
 namespace {
 
 constexpr int64_t kElementsOfTask = 1 << 14;
+constexpr int64_t kShortestRadixSort = 128;
 
 // The elements of a real tensor, as integers in the same order. The zeros are equal, and NaN is above everything.
 class Keys {
@@ -48,8 +51,22 @@ struct Candidate {
   int64_t place;
 };
 
-// The k greatest of `count` keys, in order, with the earlier of equals first. Whenever the candidates grow to twice k
-// they are cut back, which raises the bar that later keys must clear.
+// A stable sort, greatest first, by each byte of the keys from the lowest up. A byte that all keys share is skipped.
+void radix_sort(std::vector<Candidate>& items) {
+  std::vector<Candidate> moved(items.size());
+  for (int shift = 0; shift < 64; shift += 8) {
+    const auto digit = [shift](Candidate item) { return static_cast<uint8_t>((item.key ^ INT64_MAX) >> shift); };
+    if (std::ranges::all_of(items, [&](Candidate item) { return digit(item) == digit(items[0]); })) continue;
+    std::array<size_t, 256> starts{};
+    for (const Candidate item : items) ++starts[digit(item)];
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), size_t{0});
+    for (const Candidate item : items) moved[starts[digit(item)]++] = item;
+    items.swap(moved);
+  }
+}
+
+// Starts `best` with the k greatest of `count` keys, in order, with the earlier of equals first. Whenever the
+// candidates grow to twice k they are cut back, which raises the bar that later keys must clear.
 void find_greatest(const Keys& keys, int64_t first, int64_t count, int64_t k, std::vector<Candidate>& best) {
   const auto precedes = [](Candidate a, Candidate b) { return a.key != b.key ? a.key > b.key : a.place < b.place; };
   const auto cut = [&] {
@@ -65,6 +82,7 @@ void find_greatest(const Keys& keys, int64_t first, int64_t count, int64_t k, st
     best.push_back({key, place});
     if (std::ssize(best) == 2 * k) bar = cut();
   }
+  if (!bar && k >= kShortestRadixSort) return radix_sort(best);
   if (std::ssize(best) > k) cut();
   std::sort(best.begin(), best.end(), precedes);
 }

@@ -14,6 +14,8 @@ CASES = [
     Case("top_k fed", call("math.top_k"), normal(9), i32(9), order=1),
     Case("top_k ties", call("nn.top_k", 5), integers(3, 99)),
     Case("top_k in threads", call("nn.top_k", 7), normal(5, 9000, dtype=np.float64), order=0),
+    Case("top_k of most", call("nn.top_k", 200), normal(2, 300), order=0),
+    Case("top_k of most, with ties", call("nn.top_k", 300), integers(300)),
     Case("top_k none", call("nn.top_k", 0), normal(2, 3), order=0),
     Case("top_k of no rows", call("nn.top_k", 2), normal(0, 3), order=0),
     Case("top_k half", call("nn.top_k", 2), normal(2, 5, dtype=np.float16), order=0),
