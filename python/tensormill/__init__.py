@@ -52,6 +52,7 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.operators
     import tensormill.ops.parsing
     import tensormill.ops.pooling
+    import tensormill.ops.printing
     import tensormill.ops.py_func
     import tensormill.ops.quantization
     import tensormill.ops.queues

@@ -12,27 +12,34 @@ from tensormill.framework import dtypes, nest
 from tensormill.framework.exports import export
 from tensormill.framework.graph import Operation, control_dependencies, get_default_graph, name_scope
 from tensormill.framework.indexed_slices import IndexedSlices, convert_to_tensor_or_indexed_slices
+from tensormill.framework.sparse_tensor import SparseTensor
 from tensormill.framework.tensor import Tensor, constant_value, convert_to_tensor
 from tensormill.framework.tensor_shape import TensorShape
 from tensormill.ops.sources import group
 from tensormill.ops.tensor_array import TensorArray
 
-# A leaf of a structure is None, a Tensor, IndexedSlices or a TensorArray.
+# A leaf of a structure is None, a Tensor, IndexedSlices, a SparseTensor or a TensorArray.
 
 
 def _as_leaf(value: Any) -> Any:
-    return value if value is None or isinstance(value, TensorArray) else convert_to_tensor_or_indexed_slices(value)
+    if value is None or isinstance(value, (SparseTensor, TensorArray)):
+        return value
+    return convert_to_tensor_or_indexed_slices(value)
 
 
 def _tensors_in(leaf: Any) -> list[Tensor]:
     if isinstance(leaf, IndexedSlices):
         return [convert_to_tensor(part) for part in (leaf.values, leaf.indices, leaf.dense_shape) if part is not None]
+    if isinstance(leaf, SparseTensor):
+        return list(leaf.parts)
     return [] if leaf is None else [leaf.flow if isinstance(leaf, TensorArray) else leaf]
 
 
 def _leaf_like(leaf: Any, tensors: Iterator[Tensor]) -> Any:
     if isinstance(leaf, IndexedSlices):
         return IndexedSlices(next(tensors), next(tensors), None if leaf.dense_shape is None else next(tensors))
+    if isinstance(leaf, SparseTensor):
+        return SparseTensor(next(tensors), next(tensors), next(tensors))
     if isinstance(leaf, TensorArray):
         return leaf.with_flow(next(tensors))
     return None if leaf is None else next(tensors)
@@ -109,6 +116,14 @@ def smart_cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any
     return cond(pred, true_fn, false_fn, name=name) if known is None else true_fn() if known else false_fn()
 
 
+def _lasting_shapes(leaf: Any) -> list[TensorShape]:
+    """What a loop variable's tensors keep by default. A SparseTensor keeps only its rank."""
+    if isinstance(leaf, SparseTensor):
+        rank = leaf.dense_shape.shape.with_rank(1)
+        return [TensorShape([None]).concatenate(rank), TensorShape([None]), rank]
+    return [tensor.shape for tensor in _tensors_in(leaf)]
+
+
 def _flat_invariants(variables: Any, invariants: Any) -> list[Any]:
     """A shape for each tensor of `variables`. Their structure tells a shape written as a list from a list of shapes."""
     if nest.is_nested(variables):
@@ -116,7 +131,7 @@ def _flat_invariants(variables: Any, invariants: Any) -> list[Any]:
             raise ValueError(f"shape_invariants must have the structure of loop_vars, but has {invariants!r}")
         keys = sorted(variables) if isinstance(variables, Mapping) else range(len(variables))
         return [shape for key in keys for shape in _flat_invariants(variables[key], invariants[key])]
-    shapes = [tensor.shape for tensor in _tensors_in(variables)]
+    shapes = _lasting_shapes(variables)
     if isinstance(variables, (Tensor, IndexedSlices)):
         shapes[0] = TensorShape(invariants)
     if isinstance(variables, IndexedSlices):
@@ -164,7 +179,10 @@ def while_loop(
 
     with name_scope(name, "while", nest.flatten(loop_vars)) as scope:
         initial = nest.map_structure(_as_leaf, loop_vars)
-        invariants = [] if shape_invariants is None else _flat_invariants(initial, shape_invariants)
+        if shape_invariants is None:
+            invariants = [shape.extents for leaf in nest.flatten(initial) for shape in _lasting_shapes(leaf)]
+        else:
+            invariants = _flat_invariants(initial, shape_invariants)
         limit = None if maximum_iterations is None else convert_to_tensor(maximum_iterations, name="maximum_iterations")
         outputs = _core.while_loop(test, step, _flatten(initial), invariants, limit, parallel_iterations, scope)
         if not back_prop:

@@ -8,6 +8,7 @@ from tensormill import raw_ops
 from tensormill.framework import nest
 from tensormill.framework.exports import export
 from tensormill.framework.graph import Operation, control_dependencies, graph_of
+from tensormill.framework.sparse_tensor import SparseTensor
 from tensormill.framework.tensor import Tensor
 
 
@@ -22,7 +23,9 @@ def placeholder_with_default(input: Any, shape: Any, name: str | None = None) ->
 
 
 @export("identity")
-def identity(input: Any, name: str | None = None) -> Tensor:
+def identity(input: Any, name: str | None = None) -> Any:
+    if isinstance(input, SparseTensor):
+        return SparseTensor(*(raw_ops.Identity(part, name=name) for part in input.parts))
     return raw_ops.Identity(input, name=name)
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from tensormill import raw_ops
 from tensormill.framework import dtypes
 from tensormill.framework.arguments import either
@@ -66,25 +68,27 @@ def from_dense(tensor: Any, name: str | None = None) -> SparseTensor:
 def eye(num_rows: Any, num_columns: Any = None, dtype: Any = dtypes.float32, name: str | None = None) -> SparseTensor:
     with name_scope(name, "eye", [num_rows, num_columns]):
         shape = [_int64(num_rows), _int64(num_rows if num_columns is None else num_columns)]
-        places = array.range(math.minimum(*shape))
+        places = array.range(math.minimum(shape[0], shape[1]))
         return SparseTensor(array.stack([places, places], 1), array.ones_like(places, dtype), shape)
 
 
 @export("sparse.reorder", "sparse_reorder")
 def reorder(sp_input: Any, name: str | None = None) -> SparseTensor:
     x = as_sparse(sp_input)
-    return SparseTensor(*raw_ops.SparseReorder(*x.parts, name=name), x.dense_shape)
+    indices, values = raw_ops.SparseReorder(*x.parts, name=name)
+    return SparseTensor(indices, values, x.dense_shape)
 
 
 @export("sparse.reshape", "sparse_reshape")
 def reshape(sp_input: Any, shape: Any, name: str | None = None) -> SparseTensor:
     x = as_sparse(sp_input)
     with name_scope(name, "SparseReshape", [x, shape]) as scope:
-        indices, dense_shape = raw_ops.SparseReshape(x.indices, x.dense_shape, _int64(shape), name=scope)
-        known = constant_value(_int64(shape))
-        if known is not None and x.shape.is_fully_defined():
-            known[known == -1] = x.shape.num_elements() // max(1, abs(known.prod()))
-            if known.prod() != x.shape.num_elements():
+        extents = _int64(shape)
+        indices, dense_shape = raw_ops.SparseReshape(x.indices, x.dense_shape, extents, name=scope)
+        known, size = constant_value(extents), x.shape.num_elements()
+        if known is not None and size is not None:
+            known = np.where(known == -1, size // max(1, abs(known.prod())), known)
+            if known.prod() != size:
                 raise ValueError(f"Cannot reshape a tensor of shape {x.shape} to shape {shape}")
         return SparseTensor(indices, x.values, dense_shape if known is None or -1 in known else known)
 
@@ -218,3 +222,25 @@ def mask(a: IndexedSlices, mask_indices: Any, name: str | None = None) -> Indexe
     with name_scope(name, "sparse_mask", [a, mask_indices]) as scope:
         indices, kept = sorting.setdiff1d(a.indices, mask_indices)
         return IndexedSlices(array.gather(a.values, kept, name=scope), indices, a.dense_shape)
+
+
+@export("io.serialize_sparse", "serialize_sparse")
+def serialize_sparse(sp_input: Any, name: str | None = None, out_type: Any = dtypes.string) -> Tensor:
+    return raw_ops.SerializeSparse(*as_sparse(sp_input).parts, out_type, name=name)
+
+
+@export("io.serialize_many_sparse", "serialize_many_sparse")
+def serialize_many_sparse(sp_input: Any, name: str | None = None, out_type: Any = dtypes.string) -> Tensor:
+    """Serializes each row apart."""
+    return raw_ops.SerializeManySparse(*as_sparse(sp_input).parts, out_type, name=name)
+
+
+@export("io.deserialize_many_sparse", "deserialize_many_sparse")
+def deserialize_many_sparse(
+    serialized_sparse: Any, dtype: Any, rank: int | None = None, name: str | None = None
+) -> SparseTensor:
+    """Stacks the tensors, padding them to one shape."""
+    indices, values, dense_shape = raw_ops.DeserializeManySparse(serialized_sparse, dtype, name=name)
+    indices.set_shape([None, rank])
+    dense_shape.set_shape([rank])
+    return SparseTensor(indices, values, dense_shape)

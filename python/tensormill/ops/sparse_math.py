@@ -53,7 +53,8 @@ def add(a: Any, b: Any, threshold: Any = None, thresh: Any = None) -> Any:
 
 
 def _extremum(op: Callable[..., Any], a: SparseTensor, b: SparseTensor, name: str | None) -> SparseTensor:
-    return SparseTensor(*op(*a.parts, *b.parts, name=name), a.dense_shape)
+    indices, values = op(*a.parts, *b.parts, name=name)
+    return SparseTensor(indices, values, a.dense_shape)
 
 
 @export("sparse.maximum", "sparse_maximum")

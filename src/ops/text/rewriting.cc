@@ -1,4 +1,6 @@
 // Ops that make a string of each element: formats, case, regular expressions and encodings.
+#include "ops/text/rewriting.h"
+
 #include <absl/strings/ascii.h>
 #include <re2/re2.h>
 
@@ -69,25 +71,6 @@ Tensor as_string(KernelContext& op) {
   const Tensor result(DType::kString, input.dims());
   for (int64_t i = 0; i < input.size(); ++i) result.data<std::string>()[i] = spell(i);
   return result;
-}
-
-// A float takes few digits if they bring it back exactly, and otherwise enough.
-std::string spell_element(const Tensor& tensor, int64_t i) {
-  switch (tensor.dtype()) {
-    case DType::kString: return '"' + absl::CEscape(strings_of(tensor)[i]) + '"';
-    case DType::kInt64: return std::to_string(tensor.data<int64_t>()[i]);
-    case DType::kUInt64: return std::to_string(tensor.data<uint64_t>()[i]);
-    case DType::kComplex64: return print_complex("%g", tensor.data<std::complex<float>>()[i]);
-    case DType::kComplex128: return print_complex("%g", tensor.data<std::complex<double>>()[i]);
-    case DType::kResource:
-    case DType::kVariant: return "?";
-    default: break;
-  }
-  const double number = tensor.number(i);
-  const bool is_single = tensor.dtype() == DType::kFloat32 || kHalfTypes.contains(tensor.dtype());
-  const std::string brief = print(is_single ? "%.6g" : "%.15g", number);
-  const double read = is_single ? std::strtof(brief.c_str(), nullptr) : std::strtod(brief.c_str(), nullptr);
-  return read == number ? brief : print(is_single ? "%.9g" : "%.17g", number);
 }
 
 // In nested brackets, with `ends` entries at each end of a longer axis; or with all, if that is negative.
@@ -251,4 +234,23 @@ void define_ops(OpRegistry& registry) {
 const OpFamily kFamily(define_ops);
 
 }  // namespace
+
+std::string spell_element(const Tensor& tensor, int64_t i) {
+  switch (tensor.dtype()) {
+    case DType::kString: return '"' + absl::CEscape(strings_of(tensor)[i]) + '"';
+    case DType::kInt64: return std::to_string(tensor.data<int64_t>()[i]);
+    case DType::kUInt64: return std::to_string(tensor.data<uint64_t>()[i]);
+    case DType::kComplex64: return print_complex("%g", tensor.data<std::complex<float>>()[i]);
+    case DType::kComplex128: return print_complex("%g", tensor.data<std::complex<double>>()[i]);
+    case DType::kResource:
+    case DType::kVariant: return "?";
+    default: break;
+  }
+  const double number = tensor.number(i);
+  const bool is_single = tensor.dtype() == DType::kFloat32 || kHalfTypes.contains(tensor.dtype());
+  const std::string brief = print(is_single ? "%.6g" : "%.15g", number);
+  const double read = is_single ? std::strtof(brief.c_str(), nullptr) : std::strtod(brief.c_str(), nullptr);
+  return read == number ? brief : print(is_single ? "%.9g" : "%.17g", number);
+}
+
 }  // namespace tensormill::ops

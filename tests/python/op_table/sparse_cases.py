@@ -56,6 +56,19 @@ def mask_slices(tf, values, indices, dropped):
     return result.values, result.indices
 
 
+def round_trip(tf, x):
+    return tf.deserialize_many_sparse(tf.serialize_many_sparse(x), x.dtype)
+
+
+def stack_serialized(tf, a, b):
+    return tf.io.deserialize_many_sparse([tf.serialize_sparse(a), tf.io.serialize_sparse(b)], a.dtype, rank=3)
+
+
+def stack_variants(tf, *parts):
+    packed = [tf.serialize_sparse(tf.SparseTensor(*parts[i : i + 3]), out_type=tf.variant) for i in (0, 3)]
+    return tf.raw_ops.DeserializeSparse(serialized_sparse=tf.stack([packed, packed[::-1]]), dtype=tf.float32)
+
+
 M, N, CUBE = sparse(4, 5), sparse(4, 5, seed=1), sparse(3, 4, 5)
 EMPTY = np.zeros((0, 2), i64), f32([]), i64([4, 5])
 OUTSIDE = i64([[0, 5]]), f32([1]), i64([4, 5])
@@ -128,6 +141,10 @@ CASES = [
     Case("merge", two("sparse_merge", 20), *IDS, *M, order=0),
     Case("to_indicator", one("sparse.to_indicator", 20), *IDS),
     Case("mask", mask_slices, normal(4, 2), i32([7, 1, 4, 2]), i32([4, 7]), order=0),
+    Case("serialize rows", taking(1, round_trip), *sparse(3, 4, 2, make=words)),
+    Case("serialize and stack", taking(2, stack_serialized), *M, *sparse(6, 2), order=0),
+    Case("serialize to variants", stack_variants, *M, *EMPTY, order=0),
+    Case("deserialize rubbish", taking(0, call("deserialize_many_sparse", "int32")), strings(2, 3), fails=True),
     Case("set size", one("sets.size"), *SETS[0]),
     Case("sets of strings", two("sets.union"), *sparse(3, 5, make=words), *sparse(3, 6, make=words)),
     Case("sets b - a", two("sets.difference", False), *SETS[0], *SETS[1]),

@@ -144,5 +144,6 @@ TESTED_ELSEWHERE: dict[str, list[str]] = {
         "WholeFileReaderV2",
     ],
     "test_py_func.py": ["PyFunc", "PyFuncStateless"],
+    "test_printing.py": ["Print", "PrintV2", "Timestamp"],
     "test_summaries.py": ["HistogramSummary", "MergeSummary", "ScalarSummary"],
 }
