@@ -1,5 +1,7 @@
 """tf.losses, tf.metrics and their contrib forms, against TensorFlow 1.14."""
 
+from importlib import import_module
+
 import numpy as np
 
 from recorded import error_of, evaluate, numbers, recorded
@@ -213,3 +215,17 @@ def test_what_later_versions_changed(tf):
     normalized = tf.nn.fused_batch_norm(numbers(4, 1, 1, 1) / 1000, [1.0], [0.0], epsilon=0)[0]
     unique = tf.nn.ctc_unique_labels(tf.constant([[1, 1, 2, 1, 3], [4, 4, 4, 2, 2]]))
     return evaluate(tf, [normalized, unique]), [part.dtype for part in unique]
+
+
+@recorded
+def test_contrib_set_ops(tf):
+    set_ops = import_module(f"{tf.__name__}.contrib.metrics.python.ops.set_ops")
+    return evaluate(tf, set_ops.set_intersection(SETS, SETS[::-1]).values)
+
+
+@recorded(cases={strategy: strategy for strategy in ("mod", "div")})
+def test_partitioned_embedding(tf, strategy):
+    table = tf.get_variable("table", [7, 2], partitioner=tf.fixed_size_partitioner(3))
+    rows = tf.nn.embedding_lookup(table, [[6, 0], [3, 4]], strategy)
+    gradients = tf.gradients(rows, list(table))
+    return rows.shape, evaluate(tf, [rows, [gradient.indices for gradient in gradients]])

@@ -66,10 +66,10 @@ max_pool_v2 = _pooling("max_pool_v2", "MaxPool", None, None)
 
 @export("nn.max_pool")
 def max_pool(
-    value: Any = None,
-    ksize: Any = None,
-    strides: Any = None,
-    padding: Any = None,
+    value: Any,
+    ksize: Any,
+    strides: Any,
+    padding: str,
     data_format: str = "NHWC",
     name: str | None = None,
     input: Any = None,
@@ -79,10 +79,10 @@ def max_pool(
 
 @export("nn.avg_pool", "nn.avg_pool2d")
 def avg_pool(
-    value: Any = None,
-    ksize: Any = None,
-    strides: Any = None,
-    padding: Any = None,
+    value: Any,
+    ksize: Any,
+    strides: Any,
+    padding: str,
     data_format: str = "NHWC",
     name: str | None = None,
     input: Any = None,

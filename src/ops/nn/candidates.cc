@@ -150,7 +150,7 @@ std::vector<Tensor> sample(KernelContext& op, const Distribution& distribution) 
   }
 
   const auto expected_counts = [&](const Tensor& ids) {
-    const Tensor counts(DType::kFloat32, ids.dims());
+    Tensor counts(DType::kFloat32, ids.dims());
     std::ranges::transform(ids.elements<const int64_t>(), counts.data<float>(), [&](int64_t id) {
       const double p = distribution.probability(id);
       const auto n = static_cast<double>(tries);

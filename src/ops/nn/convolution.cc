@@ -71,7 +71,7 @@ Value convolve_volumes(Pass pass, const Shapes& shapes, const Value& first, cons
   return slice(write(Fn::kAdd, zeros, reshape(computed, stacks.extents), stacks), before, in);
 }
 
-constexpr int64_t kUnrolledDepthwiseTaps = 25;
+constexpr int64_t kUnrolledDepthwiseTaps = 49;
 
 // Correlates each channel with its own filter.
 Value correlate(const Value& images, const Value& filter, const Windows& windows) {

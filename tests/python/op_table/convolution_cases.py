@@ -45,7 +45,7 @@ CASES = [
     conv("depthwise", depthwise(1, "SAME"), (2, 5, 6, 19), (3, 3, 19, 1)),
     conv("depthwise strided, multiplied", depthwise(2, "SAME"), (2, 7, 6, 3), (3, 2, 3, 2), order=2),
     conv("depthwise with inputs left over", depthwise(3, "VALID"), (1, 7, 6, 2), (2, 2, 2, 1)),
-    conv("depthwise too large to unroll", depthwise(1, "SAME"), (1, 7, 6, 2), (6, 5, 2, 2)),
+    conv("depthwise too large to unroll", depthwise(1, "SAME"), (1, 7, 6, 2), (8, 7, 2, 2)),
     conv("depthwise padded past its reach", depthwise(1, [[0, 0], [3, 0], [0, 2], [0, 0]]), (1, 3, 3, 2), (2, 2, 2, 1)),
     conv("depthwise dilated", depthwise(1, "SAME", rate=[2, 3]), (1, 7, 6, 2), (2, 2, 2, 1), static=True),
     conv("depthwise channels first", depthwise(1, "SAME", data_format="NCHW"), (1, 2, 4, 3), (2, 2, 2, 2),

@@ -6,16 +6,19 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tensormill import metrics as _metrics
-from tensormill.contrib.metrics.statistics import (  # noqa: F401
+from tensormill.contrib.metrics.statistics import (
     accuracy,
     f1_score,
     streaming_concat,
     streaming_covariance,
     streaming_pearson_correlation,
 )
+from tensormill.framework.views import add_views
 from tensormill.metrics import means as _means
 from tensormill.metrics.totals import Metric
 from tensormill.ops.losses import in_top_k
+
+add_views(__name__, {"python.ops.set_ops": "sets"})
 
 
 def _predictions_first(name: str) -> Callable[..., Metric]:
