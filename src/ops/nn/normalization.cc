@@ -67,7 +67,8 @@ std::vector<Value> normalize_batch_back(const Lowering& op) {
   const Value centred = widen(op.input(1)) - channels.spread(op.input(3));
   const Value inverse = channels.inverse_deviation(op.input(4));
   const Value by_offset = channels.total(gradient);
-  const Value by_scale = channels.total(gradient * centred) * inverse;
+  // The moments of an empty batch are NaN, which must not reach the weights.
+  const Value by_scale = channels.count() == 0 ? by_offset : channels.total(gradient * centred) * inverse;
   if (op.attr<bool>("is_training")) {
     gradient = gradient - channels.spread(by_offset / channels.count()) -
                centred * channels.spread(by_scale * inverse / channels.count());

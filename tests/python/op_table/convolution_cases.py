@@ -119,6 +119,7 @@ CASES += [
     Case("batch norm moments", call("nn.fused_batch_norm"), IMAGES, *AFFINE, order=0),
     Case("batch norm far from zero", far_from_zero, np.float32([1e6, 1e6 + 1]).reshape(2, 1, 1, 1),
          expected=(np.float32([-0.5, 0.5]).reshape(2, 1, 1, 1), np.float32([1e6 + 0.5]), np.float32([0.5]))),
+    Case("batch norm empty batch", batch_norm(), IMAGES[:0], *AFFINE, order=1, static=True),
     Case("batch norm mismatch", batch_norm(), IMAGES, uniform(2), normal(2), fails=True),
     Case("global normalization", call("nn.batch_norm_with_global_normalization", 1e-3, True), IMAGES, normal(3, seed=1),
          uniform(3, seed=1), *AFFINE, order=0, static=True),
