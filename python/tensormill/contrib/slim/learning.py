@@ -133,6 +133,7 @@ def train(
                     break
         except errors.OutOfRangeError:
             _log.info("The input has ended. Stopping training.")
+        supervisor.stop(close_summary_writer=False)  # So that no periodic save can come after the last one.
         if logdir and is_chief:
             supervisor.saver.save(session, supervisor.save_path, global_step=step)
     return loss

@@ -24,7 +24,7 @@ def _dense(feature: Any, default_value: Any = 0) -> Any:
 
 class ItemHandler:
     def __init__(self, keys: str | Sequence[str]) -> None:
-        self.keys = list(keys) if isinstance(keys, (list, tuple)) else [keys]
+        self.keys = [keys] if isinstance(keys, str) else list(keys)
 
     def tensors_to_item(self, keys_to_tensors: Features) -> Any:
         raise NotImplementedError
