@@ -83,7 +83,7 @@ def flatten_up_to(shallow_tree: Any, input_tree: Any) -> list[Any]:
         raise TypeError(f"If shallow structure is a sequence, input must also be a sequence, not {type(input_tree)}.")
     if len(shallow_tree) != len(input_tree):
         raise ValueError(f"The two structures don't have the same sequence length: {shallow_tree!r}, {input_tree!r}")
-    pairs = zip(_children(shallow_tree), _children(input_tree), strict=True)
+    pairs = zip(children(shallow_tree), children(input_tree), strict=True)
     return [part for shallow, deep in pairs for part in flatten_up_to(shallow, deep)]
 
 
