@@ -469,6 +469,28 @@ def _slice_at_moving_indices(tensor: Tensor, items: list[Any]) -> Tensor:
         return _gather_each(tensor, positions, scope)
 
 
+def encode_subscript(items: Sequence[Any]) -> tuple[list[Tensor], dict[str, int]]:
+    """The begin, end and strides, and the masks, that the strided slice ops take."""
+    masks = dict.fromkeys(("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"), 0)
+    rows: list[tuple[int | Tensor, ...]] = []
+    for place, item in enumerate(items):
+        if isinstance(item, builtins.slice):
+            masks["begin_mask"] |= (item.start is None) << place
+            masks["end_mask"] |= (item.stop is None) << place
+            bounds = zip((item.start, item.stop, item.step), (0, 0, 1), strict=True)
+            rows.append(tuple(default if bound is None else _scalar_index(bound) for bound, default in bounds))
+        elif item is None or item is Ellipsis:
+            masks["new_axis_mask" if item is None else "ellipsis_mask"] |= 1 << place
+            rows.append((0, 0, 1))
+        else:
+            masks["shrink_axis_mask"] |= 1 << place
+            begin = _scalar_index(item)
+            rows.append((begin, begin + 1, 1))
+    dtype = dtypes.int64 if any(_is_wide(number) for row in rows for number in row) else dtypes.int32
+    rows = [tuple(n if isinstance(n, int) else _as_dtype(n, dtype) for n in row) for row in rows]
+    return [convert_to_tensor([row[column] for row in rows], dtype, "stack") for column in (0, 1, 2)], masks
+
+
 def slice_with(tensor: Tensor, index: Any) -> Tensor:
     """`tensor[index]`: NumPy's basic indexing, in which scalar tensors may stand for integers, or a boolean mask."""
     if _is_mask(index):
@@ -476,25 +498,8 @@ def slice_with(tensor: Tensor, index: Any) -> Tensor:
     items = list(index) if isinstance(index, (list, tuple)) else [index]
     if any(map(_is_moving, items)):
         return _slice_at_moving_indices(tensor, items)
-    masks = dict.fromkeys(("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"), 0)
-    rows: list[tuple[int | Tensor, ...]] = []
     with name_scope("strided_slice", values=[tensor]) as scope:
-        for place, item in enumerate(items):
-            if isinstance(item, builtins.slice):
-                masks["begin_mask"] |= (item.start is None) << place
-                masks["end_mask"] |= (item.stop is None) << place
-                bounds = zip((item.start, item.stop, item.step), (0, 0, 1), strict=True)
-                rows.append(tuple(default if bound is None else _scalar_index(bound) for bound, default in bounds))
-            elif item is None or item is Ellipsis:
-                masks["new_axis_mask" if item is None else "ellipsis_mask"] |= 1 << place
-                rows.append((0, 0, 1))
-            else:
-                masks["shrink_axis_mask"] |= 1 << place
-                begin = _scalar_index(item)
-                rows.append((begin, begin + 1, 1))
-        dtype = dtypes.int64 if any(_is_wide(number) for row in rows for number in row) else dtypes.int32
-        rows = [tuple(n if isinstance(n, int) else _as_dtype(n, dtype) for n in row) for row in rows]
-        vectors = [convert_to_tensor([row[column] for row in rows], dtype, "stack") for column in (0, 1, 2)]
+        vectors, masks = encode_subscript(items)
         return raw_ops.StridedSlice(tensor, *vectors, **masks, name=scope)
 
 

@@ -27,6 +27,7 @@ from tensormill.framework.graph import (
 )
 from tensormill.framework.tensor import Tensor, constant, convert_to_tensor, register_tensor_conversion_function
 from tensormill.framework.tensor_shape import TensorShape
+from tensormill.ops.array import encode_subscript
 from tensormill.ops.assign import assign, assign_add, assign_sub
 from tensormill.ops.sources import group, identity
 from tensormill.ops.state import batch_scatter_update
@@ -286,12 +287,13 @@ class Variable(metaclass=_VariableType):
     def __getitem__(self, index: Any) -> Tensor:
         """A slice of the value, whose `assign(value)` writes to that part of the variable."""
         part = self.value()[index]
-        vars(part)["assign"] = partial(self._assign_slice, part.op)
+        vars(part)["assign"] = partial(self._assign_slice, index)
         return part
 
-    def _assign_slice(self, read: Operation, val: Any, name: str | None = None) -> Tensor:
-        masks = {key: read.get_attr(key) for key in _SLICE_MASKS}
-        return raw_ops.StridedSliceAssign(self, *read.inputs[1:], val, **masks, name=name or f"{read.name}/_assign")
+    def _assign_slice(self, index: Any, val: Any, name: str | None = None) -> Tensor:
+        with name_scope(name, "strided_slice/_assign", [self]) as scope:
+            vectors, masks = encode_subscript(index if isinstance(index, (list, tuple)) else [index])
+            return raw_ops.StridedSliceAssign(self, *vectors, val, **masks, name=scope)
 
     def _set_save_slice_info(self, save_slice_info: Any) -> None:
         self._save_slice_info = save_slice_info
@@ -312,7 +314,6 @@ class Variable(metaclass=_VariableType):
         return f"<tf.Variable {self.name!r} shape={self.shape} dtype={self.dtype.name}>"
 
 
-_SLICE_MASKS = "begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"
 _DEFAULTS = dict(zip(Variable.__init__.__code__.co_varnames[1:], Variable.__init__.__defaults__ or (), strict=False))
 
 
