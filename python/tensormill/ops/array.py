@@ -469,7 +469,7 @@ def _slice_at_moving_indices(tensor: Tensor, items: list[Any]) -> Tensor:
         return _gather_each(tensor, positions, scope)
 
 
-def encode_subscript(items: Sequence[Any]) -> tuple[list[Tensor], dict[str, int]]:
+def encode_subscript(items: list[Any]) -> tuple[list[Tensor], dict[str, int]]:
     """The begin, end and strides, and the masks, that the strided slice ops take."""
     masks = dict.fromkeys(("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"), 0)
     rows: list[tuple[int | Tensor, ...]] = []

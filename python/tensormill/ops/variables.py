@@ -292,7 +292,7 @@ class Variable(metaclass=_VariableType):
 
     def _assign_slice(self, index: Any, val: Any, name: str | None = None) -> Tensor:
         with name_scope(name, "strided_slice/_assign", [self]) as scope:
-            vectors, masks = encode_subscript(index if isinstance(index, (list, tuple)) else [index])
+            vectors, masks = encode_subscript(list(index) if isinstance(index, (list, tuple)) else [index])
             return raw_ops.StridedSliceAssign(self, *vectors, val, **masks, name=scope)
 
     def _set_save_slice_info(self, save_slice_info: Any) -> None:
