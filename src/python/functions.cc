@@ -17,12 +17,11 @@ std::pair<const Function*, std::vector<Output>> add_function(Graph& graph, const
   return {closure.function, std::move(closure.captured)};
 }
 
-// A copy of a node with state would have a state of its own. A dataset's is all in its iterators.
+// The copy of a placeholder could not be fed, and that of a variable, table or queue would be another, empty one.
 const Function* add_dataset_factory(Output dataset, const std::string& name) {
   const auto may_copy = [](const Node& node) {
-    if (node.op().role() == Role::kPlaceholder || node.op().role() == Role::kVariable) return false;
-    return !node.op().is_stateful() || node.type().find("Dataset") != std::string::npos || node.type() == "Assert" ||
-           node.type() == "While";
+    const bool is_resource = node.output_count() > 0 && node.output_dtype(0) == DType::kResource;
+    return !is_resource && node.op().role() != Role::kPlaceholder && node.op().role() != Role::kVariable;
   };
   return while_building([&] { return &copy_as_function(dataset, name, may_copy); });
 }

@@ -172,9 +172,7 @@ class Dataset(DatasetHandle):
         )
 
     def cache(self, filename: Any = "") -> Dataset:
-        """Keeps the elements of the first whole pass in memory, for the later ones."""
-        if not is_tensor(filename) and filename:
-            raise NotImplementedError("A dataset can be cached only in memory: call cache() without a filename")
+        """Keeps the elements of the first whole pass for the later ones: in memory, or under `filename`."""
         return self._then(raw_ops.CacheDataset, filename)
 
     def prefetch(self, buffer_size: Any) -> Dataset:

@@ -18,7 +18,7 @@ from tensormill.framework.tensor import Tensor, constant, convert_to_tensor
 from tensormill.framework.tensor_shape import TensorShape
 from tensormill.ops import random, reductions
 from tensormill.ops.control_flow import Assert, with_dependencies
-from tensormill.ops.parsing import decode_csv
+from tensormill.ops.parsing import decode_csv, parse_example
 
 namespace("data.experimental")
 
@@ -239,3 +239,8 @@ def sample_from_datasets(datasets: Sequence[Dataset], weights: Any = None, seed:
 def get_single_element(dataset: Dataset) -> Any:
     tensors = raw_ops.DatasetToSingleElement(dataset._variant_tensor, **flat_attrs(dataset._structure))
     return structure.decode(dataset._structure, tensors)
+
+
+def parse_example_dataset(features: Any, num_parallel_calls: Any = 1) -> Transformation:
+    """`parse_example` for each batch of serialized Examples."""
+    return lambda dataset: dataset.map(lambda batch: parse_example(batch, features), num_parallel_calls)

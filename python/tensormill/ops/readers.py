@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tensormill import raw_ops
+from tensormill.files.records import TFRecordOptions
 from tensormill.framework.exports import export
 from tensormill.framework.graph import Operation
 from tensormill.framework.tensor import Tensor
@@ -78,5 +79,5 @@ class FixedLengthRecordReader(ReaderBase):
 @export("TFRecordReader")
 class TFRecordReader(ReaderBase):
     def __init__(self, name: str | None = None, options: Any = None) -> None:
-        compression = options and options.get_compression_type_string(options)
+        compression = TFRecordOptions.get_compression_type_string(options)
         super().__init__(raw_ops.TFRecordReaderV2(compression_type=compression, name=name))

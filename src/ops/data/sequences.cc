@@ -178,28 +178,6 @@ Tensor ignore_errors(KernelContext& op) {
   });
 }
 
-// The first pass to reach the end fills the cache. Those that begin before then read the input.
-Tensor cache(KernelContext& op) {
-  struct Cache {
-    std::mutex mutex;
-    std::shared_ptr<const std::vector<Element>> elements;
-  };
-  if (op.input(1).rank() != 0 || !op.input(1).data<std::string>()->empty())
-    throw unimplemented("A dataset can be cached only in memory: call cache() without a filename");
-  return make_dataset([input = dataset_in(op.input(0)), cache = std::make_shared<Cache>()] {
-    if (const std::lock_guard lock(cache->mutex); cache->elements) return replay(cache->elements);
-    return Cursor([cache, cursor = input->open(), seen = std::vector<Element>()](StepWatch& watch) mutable {
-      Next element = cursor.next(watch);
-      if (element) {
-        seen.push_back(*element);
-      } else if (const std::lock_guard lock(cache->mutex); !cache->elements) {
-        cache->elements = std::make_shared<const std::vector<Element>>(std::move(seen));
-      }
-      return element;
-    });
-  });
-}
-
 void define_ops(OpRegistry& registry) {
   transformation_op(registry, "RepeatDataset").input("count: int64").kernel(repeat);
   transformation_op(registry, "TakeDataset").input("count: int64").kernel(take);
@@ -208,7 +186,6 @@ void define_ops(OpRegistry& registry) {
   transformation_op(registry, "ConcatenateDataset").input("another_dataset: variant").kernel(concatenate);
   transformation_op(registry, "PrefetchDataset").input("buffer_size: int64").kernel(prefetch);
   transformation_op(registry, "IgnoreErrorsDataset").kernel(ignore_errors);
-  transformation_op(registry, "CacheDataset").input("filename: string").kernel(cache);
   transformation_op(registry, "ShuffleDataset")
       .input("buffer_size: int64")
       .input("seed: int64")
