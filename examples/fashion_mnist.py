@@ -64,7 +64,11 @@ class Model:
         self.predictions = tf.argmax(logits, 1)
         self.step = tf.train.get_or_create_global_step()
         self.train = tf.train.AdamOptimizer(self.rate).minimize(self.loss, self.step)
-        self.summaries = tf.summary.merge([tf.summary.scalar("loss", self.loss), tf.summary.scalar("rate", self.rate)])
+        tf.summary.scalar("loss", self.loss)
+        tf.summary.scalar("rate", self.rate)
+        tf.summary.histogram("scores", logits)
+        tf.summary.image("clothes", self.images, max_outputs=2)
+        self.summaries = tf.summary.merge_all()
 
     def accuracy(self, session: tf.Session, images: np.ndarray, labels: np.ndarray) -> float:
         batches = np.array_split(images, math.ceil(len(images) / BATCH))
