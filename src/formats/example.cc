@@ -1,10 +1,12 @@
 #include "formats/example.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <string>
 
 #include "base/error.h"
+#include "formats/little_endian.h"
 
 // The messages are those of proto/tensormill/example.proto.
 
@@ -96,9 +98,35 @@ void for_each_run(std::string_view list, DType dtype, Visitor visit) {
   }
 }
 
+// The top bit of each byte of the next word at which a varint ends.
+inline uint64_t varint_ends(std::string_view run) { return ~number_at<uint64_t>(run.data()) & 0x8080808080808080; }
+
+int64_t count_varints(std::string_view run) {
+  int64_t count = 0;
+  for (; run.size() >= sizeof(uint64_t); run.remove_prefix(sizeof(uint64_t))) {
+    count += static_cast<int64_t>(((varint_ends(run) >> 7) * 0x0101010101010101) >> 56);  // The sum of the bytes.
+  }
+  return count + std::ranges::count_if(run, [](uint8_t byte) { return byte < 0x80; });
+}
+
+// The lengths of token ids are too irregular to predict, so those of up to four bytes are read without a branch.
+uint64_t* copy_varints(std::string_view run, uint64_t* next) {
+  while (!run.empty()) {
+    const auto ends = run.size() >= sizeof(uint64_t) ? static_cast<uint32_t>(varint_ends(run)) : 0;
+    if (ends == 0) {
+      *next++ = take_varint(run);
+      continue;
+    }
+    const uint32_t x = number_at<uint32_t>(run.data()) & (ends ^ (ends - 1));
+    *next++ = (x & 0x7F) | ((x & 0x7F00) >> 1) | ((x & 0x7F0000) >> 2) | ((x & 0x7F000000) >> 3);
+    run.remove_prefix((std::countr_zero(ends) / 8) + 1);
+  }
+  return next;
+}
+
 int64_t count_values(std::string_view run, DType dtype) {
   if (dtype == DType::kString) return 1;
-  if (dtype == DType::kInt64) return std::ranges::count_if(run, [](uint8_t byte) { return byte < 0x80; });
+  if (dtype == DType::kInt64) return count_varints(run);
   if (run.size() % sizeof(float) != 0) malformed();
   return static_cast<int64_t>(run.size() / sizeof(float));
 }
@@ -129,9 +157,7 @@ void Feature::copy_to(const Tensor& tensor, int64_t index) const {
       if (dtype_ == DType::kString) {
         tensor.data<std::string>()[index++] = run;
       } else if (dtype_ == DType::kInt64) {
-        auto* next = tensor.data<uint64_t>() + index;
-        while (!run.empty()) *next++ = take_varint(run);
-        index = next - tensor.data<uint64_t>();
+        index = copy_varints(run, tensor.data<uint64_t>() + index) - tensor.data<uint64_t>();
       } else if (!run.empty()) {
         std::memcpy(tensor.data<float>() + index, run.data(), run.size());
         index += count_values(run, dtype_);

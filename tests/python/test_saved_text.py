@@ -101,6 +101,7 @@ def test_vocabulary(change, session, saved):
         ("a\t1\n\nb\t2\n", "utf-8", r"Line 2 of .*saved.txt, '', is blank"),
         ("a\t1\nb 2\n", "utf-8", r"Line 2 of .*'b 2', has no column 2"),
         ("a\tone\n", "utf-8", r"Line 1 of .*'one', which is not a valid int64"),
+        ("\n", "utf-8", "is empty"),
         ("a\t1\n", "utf-16", "UTF-16"),
     ],
 )

@@ -95,7 +95,7 @@ class BucketizedColumn(DenseColumn, CategoricalColumn):
         return array.one_hot(self._buckets(inputs), self.variable_shape[-1])
 
     def ids(self, inputs: Inputs) -> Ids:
-        ids = self._buckets(inputs) + np.arange(0, self.num_buckets, self.variable_shape[-1], np.int64)
+        ids = self._buckets(inputs) + np.arange(0, self.num_buckets, self.variable_shape[-1], dtype=np.int64)
         shape = array.shape(ids, out_type=dtypes.int64)
         return Ids(SparseTensor(raw_ops.Where(ids >= 0), array.reshape(ids, [-1]), shape))
 

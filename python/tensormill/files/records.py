@@ -50,7 +50,7 @@ class TFRecordOptions:
     def get_compression_type_string(cls, options: Any) -> str:
         """Takes options, a TFRecordCompressionType, its name, or None."""
         kind = (options.compression_type if isinstance(options, TFRecordOptions) else options) or 0
-        name = cls.compression_type_map.get(kind, kind)
+        name: Any = cls.compression_type_map.get(kind, kind)
         if name not in cls.compression_type_map.values():
             raise ValueError(f"Not a valid compression_type: {kind!r}")
         return name

@@ -118,6 +118,7 @@ class CsvDecoder {
       }
     }
     const int64_t expected = selected_.empty() ? std::ssize(columns_) : selected_.back() + 1;
+    if (column == 0) throw invalid_argument("Expect {} fields but have 0: the line is blank", expected);
     if (column != expected) throw invalid_argument("Expect {} fields but have {}", expected, column);
   }
 

@@ -143,7 +143,7 @@ Results<Tensor> split_at_characters(KernelContext& op) {
   });
 }
 
-// As Python's str.split does, except that a limit of zero is no limit.
+// As Python's str.split does.
 Results<Tensor> split_at_separator(KernelContext& op) {
   const std::string& separator = only_string(op.input(1));
   const int64_t limit = op.attr<int64_t>("maxsplit");
@@ -152,7 +152,7 @@ Results<Tensor> split_at_separator(KernelContext& op) {
       if (separator.empty()) text = without_leading_spaces(text);
       if (separator.empty() && text.empty()) return;
       size_t end = separator.empty() ? text.find_first_of(kSpaces) : text.find(separator);
-      if (limit > 0 && count == limit) end = std::string_view::npos;
+      if (count == limit) end = std::string_view::npos;
       pieces.push_back(text.substr(0, end));
       if (end == std::string_view::npos) return;
       text.remove_prefix(end + separator.size());

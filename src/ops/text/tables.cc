@@ -248,6 +248,7 @@ Results<Tensor> initialize_from_file(KernelContext& op) {
   const int64_t size = op.attr<int64_t>("vocab_size");
   if (delimiter.size() != 1) throw invalid_argument("delimiter should be only 1 char");
   const std::vector<std::string> lines = read_lines(path, size);
+  if (lines.empty()) throw invalid_argument("The vocabulary file {} is empty", path);
   if (std::ssize(lines) < size) {
     throw invalid_argument("Invalid vocab_size in {}: expected {} but got {}", path, size, lines.size());
   }

@@ -93,7 +93,7 @@ STRING_CASES = [
             WORDS,
             reference=raw("StringSplitV2", "input", sep=sep, maxsplit=limit),
         )
-        for sep, limit in (("", -1), (",", -1), (",", 1), (",,", -1))
+        for sep, limit in (("", -1), (",", -1), (",", 0), (",", 1), (",,", -1))
     ),
     Case(
         "split once at spaces",  # TensorFlow adds an empty piece after a lone word.
@@ -235,6 +235,11 @@ parse_sequence = flat(lambda tf, x: tf.parse_single_sequence_example(x, *sequenc
 
 EXAMPLE_CASES = [
     Case("examples", parse_batch, EXAMPLES),
+    Case(
+        "integers of every length",
+        parsing(n=("VarLenFeature", np.int64)),
+        texts(example(n=[n for bits in range(63) for n in (2**bits - 1, -bits, 2**bits, 3)])),
+    ),
     Case("no examples", parse_batch, EXAMPLES[:0]),
     Case("unpacked example", parse_batch, texts(UNPACKED)),
     *(Case(f"example {i}", parse_one, np.array(EXAMPLES[i], object)) for i in (0, 2)),
@@ -248,7 +253,7 @@ EXAMPLE_CASES = [
     Case("empty feature", parsing(empty=("FixedLenFeature", [], np.float32, 1)), EXAMPLES, fails=True),
     Case("feature of another dtype", parsing(x=("VarLenFeature", np.int64)), EXAMPLES, fails=True),
     Case("partial block", parsing(ids=("FixedLenSequenceFeature", [4], np.int64, True)), EXAMPLES, fails=True),
-    Case("cut example", parse_batch, texts(EXAMPLES[0][:-2]), fails=True),
+    Case("cut example", parse_batch, texts(EXAMPLES[0][:-2]), fails="InvalidArgumentError"),
     Case("sequences", parse_sequences, SEQUENCES),
     *(Case(f"sequence {i}", parse_sequence, np.array(SEQUENCES[i], object)) for i in (0, 1)),
     Case("required list", parse_sequence, np.array(sequence({}), object), fails=True),
