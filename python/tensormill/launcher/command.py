@@ -24,5 +24,7 @@ def main() -> NoReturn:
     if not arguments:
         run.error("name a program, or a module with -m")
     install()
+    # After each call, NumPy's and SciPy's BLAS threads spin for 2**26 cycles, on the cores that the next step needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     # A real interpreter gives the program exactly the __main__, argv, tracebacks and exit status that it expects.
     os.execv(sys.executable, [sys.executable, *arguments])
