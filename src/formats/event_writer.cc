@@ -16,13 +16,13 @@ double seconds_since_1970() {
 }
 
 // TensorBoard reads files in the order of their names, so a name that is taken gives way to that of the next second.
-OutputFile create_event_file(const std::string& directory, std::string_view suffix) {
+OutputFile create_event_file(const std::string& directory, std::string_view suffix, std::string_view stem) {
   make_directories(directory);
   utsname host{};
   uname(&host);
   for (auto second = static_cast<int64_t>(seconds_since_1970());; ++second) {
     try {
-      return {fmt::format("{}/events.out.tfevents.{:010}.{}{}", directory, second, host.nodename, suffix),
+      return {fmt::format("{}/{}.out.tfevents.{:010}.{}{}", directory, stem, second, host.nodename, suffix),
               OutputFile::IfExists::kFail};
     } catch (const Error& error) {
       if (error.code() != Code::kAlreadyExists) throw;
@@ -32,8 +32,8 @@ OutputFile create_event_file(const std::string& directory, std::string_view suff
 
 }  // namespace
 
-EventWriter::EventWriter(const std::string& directory, std::string_view suffix)
-    : file_(create_event_file(directory.empty() ? "." : directory, suffix)) {
+EventWriter::EventWriter(const std::string& directory, std::string_view suffix, std::string_view stem)
+    : file_(create_event_file(directory.empty() ? "." : directory, suffix, stem)) {
   tensorflow::Event event;
   event.set_wall_time(seconds_since_1970());
   event.set_file_version("brain.Event:2");

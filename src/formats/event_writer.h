@@ -14,7 +14,7 @@ namespace tensormill {
 class EventWriter {
  public:
   // Makes the directory if need be, and never touches an existing file.
-  explicit EventWriter(const std::string& directory, std::string_view suffix = "");
+  explicit EventWriter(const std::string& directory, std::string_view suffix = "", std::string_view stem = "events");
 
   const std::string& path() const { return file_.path(); }
 

@@ -52,7 +52,8 @@ void bind_checkpoints(nb::module_& module) {
 
 void bind_events(nb::module_& module) {
   nb::class_<EventWriter>(module, "EventWriter")
-      .def(nb::init<const std::string&, std::string_view>(), WithoutGil())
+      .def(nb::init<const std::string&, std::string_view, std::string_view>(), WithoutGil())
+      .def_prop_ro("path", &EventWriter::path)
       .def("sync", &EventWriter::sync, WithoutGil())
       .def("write", [](EventWriter& writer, const nb::bytes& event) {
         const std::string_view serialized = view_of(event);

@@ -28,6 +28,18 @@ def _variables_read(results: Sequence[Tensor], first_node: int) -> list[Resource
     return [var for var in trained if isinstance(var, ResourceVariable) and var.op in seen]
 
 
+def with_gradient_rule(outputs: Sequence[Tensor], inputs: Sequence[Any], rule: Callable[..., Any]) -> list[Tensor]:
+    """Copies of `outputs` whose gradients reach `inputs` only through `rule(*output_gradients)`."""
+
+    def bypass(op: Operation, *given: Any) -> list[Any]:
+        upstream = [raw_ops.ZerosLike(y) if dy is None else dy for y, dy in zip(outputs, given, strict=False)]
+        return [*[None] * len(outputs), *rule(*upstream)]
+
+    passed = raw_ops.IdentityN([*outputs, *inputs])
+    passed[0].graph._gradient_overrides[passed[0].op._node.id] = bypass
+    return passed[: len(outputs)]
+
+
 @export("custom_gradient")
 def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
     """Decorates a function that gives its result and `grad(*output_gradients)`, which gives its arguments' gradients.
@@ -48,15 +60,12 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
         if variables and not accepts(grad, "variables"):
             raise TypeError("A custom_gradient function that uses variables needs a gradient that takes `variables`.")
 
-        def rule(op: Operation, *given: Any) -> list[Any]:
-            upstream = [raw_ops.ZerosLike(y) if dy is None else dy for y, dy in zip(outputs, given, strict=False)]
+        def rule(*upstream: Any) -> list[Any]:
             of_inputs, of_variables = grad(*upstream, variables=variables) if variables else (grad(*upstream), [])
             if len(of_variables) != len(variables):
                 raise ValueError("Must return gradient for each variable from @custom_gradient grad_fn.")
-            return [*[None] * len(outputs), *nest.flatten(of_inputs), *of_variables]
+            return [*nest.flatten(of_inputs), *of_variables]
 
-        passed = raw_ops.IdentityN([*outputs, *inputs, *variables])
-        graph._gradient_overrides[passed[0].op._node.id] = rule
-        return nest.pack_sequence_as(result, passed[: len(outputs)])
+        return nest.pack_sequence_as(result, with_gradient_rule(outputs, [*inputs, *variables], rule))
 
     return decorated

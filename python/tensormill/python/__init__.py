@@ -18,7 +18,7 @@ _PUBLIC = {
         training.checkpoint_utils training.coordinator training.ftrl training.gradient_descent training.input
         training.learning_rate_decay training.momentum training.optimizer
         training.queue_runner training.rmsprop training.saver training.session_manager training.session_run_hook
-        training.supervisor training.training training.training_util pywrap_tensorflow
+        training.supervisor training.training training.training_util
     """,
     "raw_ops": """
         ops.gen_array_ops ops.gen_data_flow_ops ops.gen_image_ops ops.gen_io_ops ops.gen_math_ops ops.gen_nn_ops
@@ -37,6 +37,7 @@ _PUBLIC = {
     "metrics": "ops.metrics ops.metrics_impl",
     "framework.nest": "data.util.nest util.nest",
     "nn.rnn_cell": "ops.rnn_cell ops.rnn_cell_impl",
+    "sets": "ops.sets ops.sets_impl",
     "summary": "summary.summary",
     "test": "platform.test",
 }
@@ -45,7 +46,8 @@ _PUBLIC = {
 _MIXED = {
     "client.device_lib": "list_local_devices=client.session.list_local_devices",
     "client.timeline": "Timeline=client.timeline.Timeline",
-    "framework.tensor_shape": "framework.tensor_shape",
+    "framework.function": "Defun=ops.defun.Defun",
+    "framework.tensor_shape": "as_dimension=Dimension as_shape=TensorShape framework.tensor_shape",
     "framework.tensor_util": "constant_value=get_static_value MakeNdarray=make_ndarray tf",
     "framework.test_util": "TensorFlowTestCase=test.TestCase",
     "framework.smart_cond": "smart_cond=ops.control_flow.smart_cond smart_constant_value=get_static_value",
@@ -59,10 +61,14 @@ _MIXED = {
     "ops.math_ops": "math tf raw_ops",
     "ops.parsing_ops": "io tf",
     "ops.random_ops": "random tf",
-    "ops.resource_variable_ops": "ResourceVariable=ops.variables.ResourceVariable",
+    "ops.resource_variable_ops": """
+        ResourceVariable=ops.variables.ResourceVariable resource_scatter_add=scatter_add resource_scatter_sub=scatter_sub
+        resource_scatter_update=scatter_update
+    """,
     "ops.sparse_ops": "sparse tf",
     "ops.string_ops": "strings tf",
     "ops.variable_scope": "variable=Variable tf",
+    "pywrap_tensorflow": "EventsWriter=summary.events.EventsWriter train",
     "training.monitored_session": "_HookedSession=training.session_layers.HookedSession train",
     "training.moving_averages": "training.moving_averages",
     "training.saving.saveable_object": "training.saveables",

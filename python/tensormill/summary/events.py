@@ -55,7 +55,7 @@ class FileWriter:
     def _open(self) -> _core.EventWriter:
         with self._lock:
             if self._file is None:
-                self._file = _core.EventWriter(self._logdir, self._suffix)
+                self._file = _core.EventWriter(self._logdir, self._suffix, "events")
             return self._file
 
     def _add(self, step: Any, **content: Any) -> None:
@@ -126,6 +126,37 @@ class FileWriterCache:
         with cls._lock:
             while cls._writers:
                 cls._writers.popitem()[1].close()
+
+
+class EventsWriter:
+    """The bare writer of `pywrap_tensorflow`. Its file's name starts with `file_prefix`."""
+
+    def __init__(self, file_prefix: str | bytes) -> None:
+        self._directory, self._stem = os.path.split(os.fsdecode(file_prefix))
+        self._suffix = ""
+        self._file: _core.EventWriter | None = None
+
+    def _open(self) -> _core.EventWriter:
+        self._file = self._file or _core.EventWriter(self._directory, self._suffix, self._stem)
+        return self._file
+
+    def InitWithSuffix(self, suffix: str | bytes) -> None:
+        self._suffix = os.fsdecode(suffix)
+        self._open()
+
+    def FileName(self) -> bytes:
+        return os.fsencode(self._open().path)
+
+    def WriteEvent(self, event: Any) -> None:
+        self._open().write(_serialized(event))
+
+    def Flush(self) -> None:
+        if self._file:
+            self._file.sync()
+
+    def Close(self) -> None:
+        self.Flush()
+        self._file = None
 
 
 @export("train.summary_iterator")
