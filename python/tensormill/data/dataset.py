@@ -41,8 +41,8 @@ def _batch_extent(batch_size: Any, drop_remainder: Any) -> int | None:
 def _padded_shape(given: Any, spec: Spec) -> tuple[Tensor, TensorShape]:
     """Its extents for the engine, with -1 for the longest in the batch, and what is known of them."""
     if first_tensor(given) is None:
-        extents = given if isinstance(given, (list, tuple)) else TensorShape(given).as_list()
-        given = constant([-1 if (n := getattr(x, "value", x)) is None else n for x in extents], dtypes.int64)
+        listed = given if isinstance(given, (list, tuple)) else TensorShape(given).as_list()
+        given = constant([-1 if (n := getattr(x, "value", x)) is None else n for x in listed], dtypes.int64)
     extents = convert_to_tensor(given, dtypes.int64)
     extents.shape.assert_has_rank(1)
     shape = constant_value_as_shape(extents)

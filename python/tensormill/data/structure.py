@@ -156,7 +156,7 @@ class Function:
     def __init__(self, function: Callable[..., Any], structure: Any, name: str) -> None:
         graph = get_default_graph()
 
-        def body(arguments: list[_core.Output]) -> list[Tensor]:
+        def body(arguments: Sequence[_core.Output]) -> list[Tensor]:
             element = decode(structure, [graph.tensor_of(argument) for argument in arguments])
             result = function(*element) if type(element) is tuple else function(element)
             if result is None:

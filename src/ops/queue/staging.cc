@@ -51,7 +51,7 @@ void unstage(KernelContext& op, Completion complete) {
   StagingArea& area = staging_area(op);
   area.wait(op, std::move(complete), [=, &area]() -> Outcome {
     if (index >= std::ssize(area.tuples)) return {};
-    const std::vector<Tensor> tuple = area.tuples[index];
+    std::vector<Tensor> tuple = area.tuples[index];
     if (takes) {
       area.tuples.pop_front();
       area.bytes -= bytes_in(tuple);
