@@ -1,6 +1,7 @@
 """Cells and the loops over them."""
 
 import copy
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -190,6 +191,27 @@ def test_state_saving(tf):
     with tf.Session() as session:
         load_weights(tf, session)
         return [session.run(outputs[-1]) for _ in range(2)]
+
+
+@recorded
+def test_inner_names_that_programs_import(tf):
+    paths = "python.ops.rnn", "python.ops.rnn_cell_impl", "contrib.rnn.python.ops.core_rnn_cell"
+    rnn, impl, core = (import_module(f"{tf.__name__}.{path}") for path in paths)
+    x = tf.constant(numbers(1, 2, 3))
+    results = rnn._transpose_batch_time(x), impl._zero_state_tensors((1, 2), 3, tf.int32), core._linear(x[0], 2, True)
+    is_layer = isinstance(impl.GRUCell(1), impl.LayerRNNCell)
+    return evaluate(tf, results), is_layer, error_of(lambda: impl.assert_like_rnncell("mine", x), "mine")
+
+
+@recorded
+def test_gradients_inside_other_control_flow(tf):
+    cell, x = tf.nn.rnn_cell.LSTMCell(2), tf.constant(numbers(2, 3, 3, 2))
+
+    def run(inputs):
+        return tf.nn.dynamic_rnn(cell, inputs, LENGTHS, dtype=tf.float32)[0]
+
+    chosen = tf.cond(tf.placeholder_with_default(True, []), lambda: run(x[0]), lambda: x[1])
+    return with_gradients(tf, [chosen, tf.map_fn(run, x)], inputs=[x])
 
 
 @recorded

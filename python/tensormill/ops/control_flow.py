@@ -227,7 +227,7 @@ def switch_case(
 ) -> Any:
     """The result of the function at that index. If there is none, that of `default`, or else of the last."""
     entries = list(branch_fns.items() if isinstance(branch_fns, Mapping) else branch_fns)
-    pairs = list(enumerate(entries)) if all(map(callable, entries)) else entries
+    pairs: list[Any] = list(enumerate(entries)) if all(map(callable, entries)) else entries
     if not all(isinstance(pair, builtins.tuple) and len(pair) == 2 and callable(pair[1]) for pair in pairs):
         raise TypeError("Each entry in branch_fns must be a callable, or an index and a callable")
     if not pairs or sorted(key for key, _ in pairs) != list(range(len(pairs))):

@@ -11,7 +11,7 @@ _PUBLIC = {
         ops.partitioned_variables ops.script_ops ops.standard_ops ops.state_ops ops.template ops.tensor_array_ops
         ops.variables
     """,
-    "nn": "ops.nn ops.nn_ops ops.nn_impl ops.rnn ops.embedding_ops ops.ctc_ops ops.candidate_sampling_ops",
+    "nn": "ops.nn ops.nn_ops ops.nn_impl ops.embedding_ops ops.ctc_ops ops.candidate_sampling_ops",
     "layers": "layers.base layers.convolutional layers.core layers.layers layers.normalization layers.pooling",
     "train": """
         training.adadelta training.adagrad training.adam training.basic_session_run_hooks training.checkpoint_management
@@ -36,7 +36,7 @@ _PUBLIC = {
     "losses": "ops.losses.losses",
     "metrics": "ops.metrics ops.metrics_impl",
     "framework.nest": "data.util.nest util.nest",
-    "nn.rnn_cell": "ops.rnn_cell ops.rnn_cell_impl",
+    "nn.rnn_cell": "ops.rnn_cell",
     "sets": "ops.sets ops.sets_impl",
     "summary": "summary.summary",
     "test": "platform.test",
@@ -64,6 +64,11 @@ _MIXED = {
     "ops.resource_variable_ops": """
         ResourceVariable=ops.variables.ResourceVariable resource_scatter_add=scatter_add resource_scatter_sub=scatter_sub
         resource_scatter_update=scatter_update
+    """,
+    "ops.rnn": "_transpose_batch_time=rnn.steps.swap_batch_and_time nn",
+    "ops.rnn_cell_impl": """
+        LayerRNNCell=rnn.base.LayerRNNCell assert_like_rnncell=rnn.base.check_cell
+        _zero_state_tensors=rnn.base.zero_state_of nn.rnn_cell
     """,
     "ops.sparse_ops": "sparse tf",
     "ops.string_ops": "strings tf",

@@ -53,7 +53,11 @@ def batch_of_zeros(batch_size: Any, size: Any, dtype: Any) -> Tensor:
     return zeros
 
 
-def check_cell(cell: Any, what: str = "cell") -> None:
+def zero_state_of(state_size: Any, batch_size: Any, dtype: Any) -> Any:
+    return nest.map_structure(lambda size: batch_of_zeros(batch_size, size, dtype), state_size)
+
+
+def check_cell(what: str, cell: Any) -> None:
     """A cell need not inherit from RNNCell."""
     sized = all(hasattr(type(cell), name) or hasattr(cell, name) for name in ("output_size", "state_size"))
     if not (sized and callable(cell) and (hasattr(cell, "zero_state") or hasattr(cell, "get_initial_state"))):
@@ -94,7 +98,7 @@ class RNNCell(Layer):
 
     def zero_state(self, batch_size: Any, dtype: Any) -> Any:
         with name_scope(f"{type(self).__name__}ZeroState", values=[batch_size]):
-            return nest.map_structure(lambda size: batch_of_zeros(batch_size, size, dtype), self.state_size)
+            return zero_state_of(self.state_size, batch_size, dtype)
 
     def get_initial_state(self, inputs: Any = None, batch_size: Any = None, dtype: Any = None) -> Any:
         if inputs is not None:

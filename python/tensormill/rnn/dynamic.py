@@ -65,7 +65,7 @@ def dynamic_rnn(
     time_major: bool = False,
     scope: Any = None,
 ) -> tuple[Any, Any]:
-    check_cell(cell)
+    check_cell("cell", cell)
     with variable_scope(scope or "rnn"):
         inputs = steps.as_tensors(inputs)
         if time_major:
@@ -109,7 +109,7 @@ def raw_rnn(
     scope: Any = None,
 ) -> tuple[Any, Any, Any]:
     """`loop_fn(time, output, state, loop_state)` gives `(finished, next input, state, emitted, loop_state)`."""
-    check_cell(cell)
+    check_cell("cell", cell)
     if not callable(loop_fn):
         raise TypeError("loop_fn must be a callable")
 

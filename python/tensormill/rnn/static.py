@@ -24,7 +24,7 @@ def static_rnn(
     sequence_length: Any = None,
     scope: Any = None,
 ) -> tuple[list[Any], Any]:
-    check_cell(cell)
+    check_cell("cell", cell)
     if not nest.is_nested(inputs):
         raise TypeError("inputs must be a sequence")
     if not inputs:

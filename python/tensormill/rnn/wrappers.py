@@ -64,7 +64,7 @@ class Wrapper(RNNCell):
 
     def __init__(self, cell: Any, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        check_cell(cell)
+        check_cell("cell", cell)
         self._cell = self.cell = cell
 
     @property

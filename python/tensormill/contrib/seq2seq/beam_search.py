@@ -125,7 +125,11 @@ class BeamSearchDecoder(CellDecoder):
         self._length_penalty_weight, self._coverage_penalty_weight = length_penalty_weight, coverage_penalty_weight
         self._covers = is_tensor(coverage_penalty_weight) or coverage_penalty_weight != 0
         self._reorder_tensor_arrays = reorder_tensor_arrays
-        self.batch_size = extent(self._start_tokens, 0)
+        self._batch_size = extent(self._start_tokens, 0)
+
+    @property
+    def batch_size(self) -> Any:
+        return self._batch_size
 
     @property
     def output_size(self) -> BeamSearchDecoderOutput:

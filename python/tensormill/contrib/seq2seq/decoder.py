@@ -21,9 +21,21 @@ from tensormill.rnn.base import batch_shape, check_cell
 
 
 class Decoder:
-    """Subclasses also give `batch_size`, `output_size` and `output_dtype`."""
+    """One step of `dynamic_decode`, with what comes before and after the loop."""
 
     tracks_own_finished = False  # If not, a sequence that has once finished stays so.
+
+    @property
+    def batch_size(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def output_size(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def output_dtype(self) -> Any:
+        raise NotImplementedError
 
     def initialize(self, name: str | None = None) -> Any:
         """Gives `(finished, inputs, state)`."""
@@ -41,7 +53,7 @@ class CellDecoder(Decoder):
     """Decodes with a cell, and maybe a layer after it."""
 
     def __init__(self, cell: Any, initial_state: Any, output_layer: Layer | None) -> None:
-        check_cell(cell)
+        check_cell("cell", cell)
         if output_layer is not None and not isinstance(output_layer, Layer):
             raise TypeError(f"output_layer must be a Layer, received: {type(output_layer)}")
         self._cell, self._initial_state, self._output_layer = cell, initial_state, output_layer
