@@ -162,3 +162,9 @@ def test_crf(tf, case):
     viterbi = crf.viterbi_decode(numbers(steps, 3), numbers(3, 3, seed=1))
     names, _, values = with_gradients(tf, likelihood, inputs=[x])
     return names, values, evaluate(tf, [several[:3], decoded]), viterbi
+
+
+@recorded
+def test_mode_names(tf):
+    modes = tf.contrib.learn.ModeKeys
+    return modes.TRAIN, modes.EVAL, modes.INFER
