@@ -21,6 +21,7 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.image.boxes
     import tensormill.image.codecs
     import tensormill.image.geometry
+    import tensormill.image.glimpses
     import tensormill.image.measures
     import tensormill.launcher
     import tensormill.layers.normalization

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numbers
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -43,6 +45,23 @@ def as_str_any(value: Any) -> str:
 
 def path_to_str(path: Any) -> Any:
     return os.fsdecode(path) if isinstance(path, os.PathLike) else path
+
+
+_horizon = (2019, 10, 16)  # Libraries ask before they use an op of a given date, so it is a date of the API.
+
+
+def forward_compatible(year: int, month: int, day: int) -> bool:
+    return _horizon > (year, month, day)
+
+
+@contextmanager
+def forward_compatibility_horizon(year: int, month: int, day: int) -> Iterator[None]:
+    global _horizon
+    outer, _horizon = _horizon, (year, month, day)
+    try:
+        yield
+    finally:
+        _horizon = outer
 
 
 @export("disable_v2_behavior", "disable_eager_execution", "disable_v2_tensorshape")

@@ -13,6 +13,8 @@ struct Counters {
   std::atomic<int64_t> bound_calls;       // Kernels and library calls in those bindings.
   std::atomic<int64_t> kernels;           // Misses of the kernel cache in memory.
   std::atomic<int64_t> compiled_kernels;  // Those that missed on disk too.
+  std::atomic<int64_t> bytes_in_use;      // Of the allocations that are alive.
+  std::atomic<int64_t> peak_bytes;
 };
 
 inline Counters& counters() {

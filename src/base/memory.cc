@@ -13,6 +13,14 @@ namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
 
+void count_allocation(int64_t bytes) {
+  counters().allocations.fetch_add(1, std::memory_order_relaxed);
+  const int64_t held = counters().bytes_in_use.fetch_add(bytes, std::memory_order_relaxed) + bytes;
+  int64_t peak = counters().peak_bytes.load(std::memory_order_relaxed);
+  while (peak < held && !counters().peak_bytes.compare_exchange_weak(peak, held, std::memory_order_relaxed)) {
+  }
+}
+
 }  // namespace
 
 size_t memory_limit() {
@@ -34,8 +42,12 @@ std::shared_ptr<void> allocate(size_t bytes) {
   void* data = block;
   std::align(huge ? kHugePage : kAlignment, bytes, data, space);
   if (huge) madvise(data, (bytes + kHugePage / 2) / kHugePage * kHugePage, MADV_HUGEPAGE);
-  counters().allocations.fetch_add(1, std::memory_order_relaxed);
-  return {data, [block](void*) { std::free(block); }};
+  const auto size = static_cast<int64_t>(bytes);
+  count_allocation(size);
+  return {data, [block, size](void*) {
+            std::free(block);
+            counters().bytes_in_use.fetch_sub(size, std::memory_order_relaxed);
+          }};
 }
 
 }  // namespace tensormill

@@ -1,13 +1,14 @@
 """The paths into TensorFlow's insides that programs import."""
 
+import gc
 import sys
 from importlib import import_module
 
 import numpy as np
 import pytest
-from recorded import error_of, evaluate, numbers, recorded
 
 import tensormill
+from recorded import error_of, evaluate, numbers, recorded
 
 
 def inside(tf, path):
@@ -29,6 +30,10 @@ def test_every_source_of_every_view_resolves():
 def test_shape_helpers(tf):
     shapes = inside(tf, "framework.tensor_shape")
     return shapes.scalar(), shapes.vector(None), shapes.matrix(2, 3), shapes.as_shape([4]), shapes.as_dimension(5)
+
+
+def test_nothing_is_eager():
+    assert inside(tensormill, "eager.context").executing_eagerly() is False
 
 
 @recorded
@@ -106,3 +111,38 @@ def test_the_bare_events_writer(tmp_path):
     assert bytes(file) == writer.FileName() and file.match("log.out.tfevents.*.a")
     writer.Close()
     assert [event.step for event in tensormill.train.summary_iterator(file)] == [0, 3]
+
+
+def test_all_reduce():
+    nccl = inside(tensormill, "ops.nccl_ops")
+    values, tensors = numbers(2, 3), []
+    for index, value in enumerate(values):
+        with tensormill.device(f"/cpu:{index}"):
+            tensors.append(tensormill.constant(value))
+    run = tensormill.Session(config=tensormill.ConfigProto(device_count={"CPU": 2})).run
+    for name in "sum", "prod", "min", "max":
+        results = getattr(nccl, f"all_{name}")(tensors)
+        assert [each.device for each in results] == [each.device for each in tensors]
+        np.testing.assert_allclose(run(results), [getattr(values, name)(0)] * 2)
+    np.testing.assert_allclose(run(nccl.broadcast(nccl.reduce_sum(tensors))), values.sum(0))
+    np.testing.assert_array_equal(run(tensormill.gradients(nccl.all_sum(tensors), tensors)), np.full((2, 3), 2))
+
+
+def test_memory_statistics(session):
+    stats = tensormill.contrib.memory_stats
+    gauges = stats.BytesInUse(), stats.MaxBytesInUse(), stats.BytesLimit()
+    variable = tensormill.Variable(tensormill.random_uniform([1 << 20]))
+    gc.collect()
+    before, _, _ = session.run(gauges)
+    with tensormill.Session() as other:
+        other.run(variable.initializer)
+        during, _, _ = session.run(gauges)
+    after, peak, limit = session.run(gauges)
+    assert max(before, after) + (4 << 20) - 1000 < during <= peak < limit
+
+
+def test_the_horizon_of_compatibility():
+    compat = tensormill.compat
+    with compat.forward_compatibility_horizon(2030, 1, 2):
+        assert compat.forward_compatible(2030, 1, 1) and not compat.forward_compatible(2030, 1, 2)
+    assert compat.forward_compatible(2019, 1, 1) and not compat.forward_compatible(2030, 1, 1)

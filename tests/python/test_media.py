@@ -150,3 +150,15 @@ def test_the_writer_cache_and_the_projector(tmp_path):
     assert read.SerializeToString() == config.SerializeToString()
     tf.summary.FileWriterCache.clear()
     assert tf.summary.FileWriterCache.get(str(tmp_path)) is not writer
+
+
+@pytest.mark.parametrize("uniform_noise", [True, False])
+def test_noise_fills_a_glimpse_past_the_edge(session, uniform_noise):
+    image = np.float32(PIXELS)
+    glimpse = tf.image.extract_glimpse([image], [40, 54], [[20.0, 27.0]], False, False, uniform_noise)
+    [pixels] = session.run(glimpse)
+    np.testing.assert_array_equal(pixels[:20, :27], image)
+    noise = pixels[20:]
+    assert (noise >= 0).all() and (noise <= image.max((0, 1))).all()
+    spread = image.max((0, 1)) / 12**0.5 if uniform_noise else image.std((0, 1))
+    np.testing.assert_allclose(noise.std((0, 1)), spread, rtol=0.15)

@@ -11,12 +11,20 @@ from tensormill.framework.tensor import Tensor
 from tensormill.ops.random import get_seed
 
 # RGBA: yellow, blue, red, lime, purple, olive, maroon, navy, aqua and fuchsia.
-_COLORS = [[int(level) / 2 for level in rgb] + [1.0] for rgb in "220 002 200 020 101 110 100 001 022 202".split()]
+_COLORS = [
+    [int(level) / 2 for level in rgb] + [1.0]
+    for rgb in ["220", "002", "200", "020", "101", "110", "100", "001", "022", "202"]
+]
 
 
 @export("image.non_max_suppression")
 def non_max_suppression(
-    boxes: Any, scores: Any, max_output_size: Any, iou_threshold: Any = 0.5, score_threshold: Any = -inf, name: str | None = None
+    boxes: Any,
+    scores: Any,
+    max_output_size: Any,
+    iou_threshold: Any = 0.5,
+    score_threshold: Any = -inf,
+    name: str | None = None,
 ) -> Tensor:
     return raw_ops.NonMaxSuppressionV3(boxes, scores, max_output_size, iou_threshold, score_threshold, name=name)
 
@@ -37,10 +45,32 @@ def non_max_suppression_padded(
 
 @export("image.non_max_suppression_overlaps")
 def non_max_suppression_overlaps(
-    overlaps: Any, scores: Any, max_output_size: Any, overlap_threshold: Any = 0.5, score_threshold: Any = -inf, name: str | None = None
+    overlaps: Any,
+    scores: Any,
+    max_output_size: Any,
+    overlap_threshold: Any = 0.5,
+    score_threshold: Any = -inf,
+    name: str | None = None,
 ) -> Tensor:
     thresholds = overlap_threshold, score_threshold
     return raw_ops.NonMaxSuppressionWithOverlaps(overlaps, scores, max_output_size, *thresholds, name)
+
+
+@export("image.combined_non_max_suppression")
+def combined_non_max_suppression(
+    boxes: Any,
+    scores: Any,
+    max_output_size_per_class: Any,
+    max_total_size: Any,
+    iou_threshold: Any = 0.5,
+    score_threshold: Any = -inf,
+    pad_per_class: bool = False,
+    clip_boxes: bool = True,
+    name: str | None = None,
+) -> Any:
+    """For each image, the best boxes of all classes, their scores and their classes, padded; and their number."""
+    limits = max_output_size_per_class, max_total_size, iou_threshold, score_threshold
+    return raw_ops.CombinedNonMaxSuppression(boxes, scores, *limits, pad_per_class, clip_boxes, name)
 
 
 @export("image.draw_bounding_boxes")

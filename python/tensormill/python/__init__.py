@@ -46,6 +46,7 @@ _PUBLIC = {
 _MIXED = {
     "client.device_lib": "list_local_devices=client.session.list_local_devices",
     "client.timeline": "Timeline=client.timeline.Timeline",
+    "eager.context": "executing_eagerly=executing_eagerly",
     "framework.function": "Defun=ops.defun.Defun",
     "framework.tensor_shape": "as_dimension=Dimension as_shape=TensorShape framework.tensor_shape",
     "framework.tensor_util": "constant_value=get_static_value MakeNdarray=make_ndarray tf",
@@ -59,11 +60,12 @@ _MIXED = {
     "ops.linalg_ops": "linalg tf",
     "ops.lookup_ops": "contrib.lookup lookup tables_initializer=tables_initializer",
     "ops.math_ops": "math tf raw_ops",
+    "ops.nccl_ops": "ops.all_reduce",
     "ops.parsing_ops": "io tf",
     "ops.random_ops": "random tf",
     "ops.resource_variable_ops": """
-        ResourceVariable=ops.variables.ResourceVariable resource_scatter_add=scatter_add resource_scatter_sub=scatter_sub
-        resource_scatter_update=scatter_update
+        ResourceVariable=ops.variables.ResourceVariable resource_scatter_add=scatter_add
+        resource_scatter_sub=scatter_sub resource_scatter_update=scatter_update
     """,
     "ops.rnn": "_transpose_batch_time=rnn.steps.swap_batch_and_time nn",
     "ops.rnn_cell_impl": """

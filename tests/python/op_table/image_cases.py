@@ -116,3 +116,38 @@ CASES += [
         order=0,
     ),
 ]
+
+CLASS_BOXES, CLASS_SCORES = uniform(2, 20, 3, 4, low=-0.1, high=1.1), uniform(2, 20, 3, low=0, high=1)
+CASES += [
+    Case(
+        f"combined suppression {name}",
+        call("image.combined_non_max_suppression", *options),
+        boxes,
+        CLASS_SCORES,
+        order=0,
+    )
+    for name, boxes, options in [
+        ("of shared boxes", CLASS_BOXES[:, :, :1], (4, 9, 0.3)),
+        ("with padding", CLASS_BOXES, (9, 30, 0.2, 0.6)),
+        ("padded by class and unclipped", CLASS_BOXES, (3, 30, 0.2, 0.6, True, False)),
+    ]
+]
+CASES += [
+    Case(
+        "combined suppression of the wrong classes",
+        call("image.combined_non_max_suppression", 3, 3),
+        CLASS_BOXES[:, :, :2],
+        CLASS_SCORES,
+        fails=True,
+    )
+]
+CASES += [
+    Case(
+        f"glimpse with {centered=} and {normalized=}",
+        lambda tf, x, offsets, flags=(centered, normalized): tf.image.extract_glimpse(x, [2, 3], offsets, *flags),
+        BATCH,
+        np.float32([[0.3, 0.45], [0.55, 0.5]]) * (1 if normalized else 4),
+        order=0,
+    )
+    for centered, normalized in itertools.product([False, True], repeat=2)
+]

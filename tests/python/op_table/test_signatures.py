@@ -4,8 +4,9 @@ import pytest
 
 from tensormill import _core
 
-# Names that start with an underscore belong to the engine.
-OPS = [name for name in _core.op_names() if not name.startswith("_")]
+# Names that start with an underscore belong to the engine, and TensorFlow 2 has dropped contrib's ops.
+CONTRIB = {"BytesInUse", "BytesLimit", "MaxBytesInUse"}
+OPS = [name for name in _core.op_names() if not name.startswith("_") and name not in CONTRIB]
 
 
 def our_argument(arg):

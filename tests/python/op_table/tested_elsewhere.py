@@ -21,6 +21,7 @@ TESTED_ELSEWHERE: dict[str, list[str]] = {
     ],
     "test_cond.py": ["Assert", "Merge", "RefSwitch", "Switch"],
     "test_files.py": ["MatchingFiles", "ReadFile", "WriteFile"],
+    "test_internal_paths.py": ["BytesInUse", "BytesLimit", "MaxBytesInUse"],
     "test_lookup.py": [
         "HashTableV2",
         "InitializeTableFromTextFileV2",
