@@ -123,6 +123,14 @@ Wide compute_analytic(Fn fn, DType dtype, Wide x, Wide y) {
     case Fn::kSin: return std::sin(x);
     case Fn::kCos: return std::cos(x);
     case Fn::kTan: return std::tan(x);
+    case Fn::kAsin: return std::asin(x);
+    case Fn::kAcos: return std::acos(x);
+    case Fn::kAtan: return std::atan(x);
+    case Fn::kSinh: return std::sinh(x);
+    case Fn::kCosh: return std::cosh(x);
+    case Fn::kAsinh: return std::asinh(x);
+    case Fn::kAcosh: return std::acosh(x);
+    case Fn::kAtanh: return std::atanh(x);
     case Fn::kAdd: return x + y;
     case Fn::kSub: return x - y;
     case Fn::kMul: return x * y;
@@ -141,6 +149,12 @@ double compute(Fn fn, DType dtype, double x, double y) {
     case Fn::kExpm1: return std::expm1(x);
     case Fn::kLog1p: return std::log1p(x);
     case Fn::kErf: return std::erf(x);
+    case Fn::kErfc: return std::erfc(x);
+    case Fn::kLgamma: {
+      int sign = 0;  // std::lgamma would write it to a global.
+      return lgamma_r(x, &sign);
+    }
+    case Fn::kAtan2: return std::atan2(x, y);
     case Fn::kRem: return std::fmod(x, y);
     case Fn::kMin: return x < y || std::isnan(x) ? x : y;
     case Fn::kMax: return x > y || std::isnan(x) ? x : y;
@@ -216,6 +230,17 @@ std::string_view name_of(Fn fn) {
     case Fn::kSin: return "sin";
     case Fn::kCos: return "cos";
     case Fn::kTan: return "tan";
+    case Fn::kAsin: return "asin";
+    case Fn::kAcos: return "acos";
+    case Fn::kAtan: return "atan";
+    case Fn::kSinh: return "sinh";
+    case Fn::kCosh: return "cosh";
+    case Fn::kAsinh: return "asinh";
+    case Fn::kAcosh: return "acosh";
+    case Fn::kAtanh: return "atanh";
+    case Fn::kErfc: return "erfc";
+    case Fn::kLgamma: return "lgamma";
+    case Fn::kAtan2: return "atan2";
     case Fn::kAdd: return "add";
     case Fn::kSub: return "sub";
     case Fn::kMul: return "mul";

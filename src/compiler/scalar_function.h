@@ -37,6 +37,17 @@ enum class Fn : uint8_t {
   kSin,
   kCos,
   kTan,
+  kAsin,
+  kAcos,
+  kAtan,
+  kSinh,
+  kCosh,
+  kAsinh,
+  kAcosh,
+  kAtanh,
+  kErfc,
+  kLgamma,
+  kAtan2,  // (y, x)
 
   kAdd,  // Joins strings too.
   kSub,

@@ -173,7 +173,22 @@ Real evaluate(const MathLibrary& library, Fn fn, Real x) {
     }
   }
   const Real result = x.with(library(fn, std::array{x.value}));
-  return fn == Fn::kTan ? where(abs(x) < 0x1p-30, x, result) : result;  // SLEEF's loses the sign of a tiny operand.
+  // The rest mends the ends of SLEEF's ranges.
+  const auto log_of_twice = [&](Real a) { return evaluate(library, Fn::kLog, a) + std::numbers::ln2; };
+  const auto half_of_exp = [&](Real a) {
+    const Real root = evaluate(library, Fn::kExp, a * 0.5);
+    return root * 0.5 * root;
+  };
+  switch (fn) {
+    case Fn::kTan:
+    case Fn::kAtanh: return where(abs(x) < 0x1p-30, x, result);
+    case Fn::kSinh: return where(abs(x) < 0x1p-30, x, where(abs(x) < 80, result, with_sign(half_of_exp(abs(x)), x)));
+    case Fn::kCosh: return where(abs(x) < 80, result, half_of_exp(abs(x)));
+    case Fn::kAsinh:
+      return where(abs(x) < 0x1p-30, x, where(abs(x) < 0x1p30, result, with_sign(log_of_twice(abs(x)), x)));
+    case Fn::kAcosh: return where(x < 0x1p30, result, log_of_twice(x));
+    default: return result;
+  }
 }
 
 }  // namespace

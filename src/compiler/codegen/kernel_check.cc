@@ -35,7 +35,7 @@ bool is_well_formed(const ir::Kernel& kernel, int id) {
   if (s.fn == Fn::kCast || s.fn == Fn::kBitcast) return takes({first});
   if (s.fn == Fn::kSelect) return takes({DType::kBool, s.dtype, s.dtype});
   if (s.fn >= Fn::kEqual) return takes({first, first}) && s.dtype == DType::kBool;
-  return s.fn >= Fn::kAdd ? takes({s.dtype, s.dtype}) : takes({s.dtype});
+  return s.fn >= Fn::kAtan2 ? takes({s.dtype, s.dtype}) : takes({s.dtype});
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ using llvm::Value;
 using Kind = Statement::Kind;
 
 // Whether `fn` takes many instructions or a long one.
-bool is_expensive(Fn fn) { return (fn >= Fn::kSqrt && fn <= Fn::kTan) || (fn >= Fn::kDiv && fn <= Fn::kPow); }
+bool is_expensive(Fn fn) { return (fn >= Fn::kSqrt && fn <= Fn::kAtan2) || (fn >= Fn::kDiv && fn <= Fn::kPow); }
 
 class LoopNest {
  public:

@@ -217,7 +217,18 @@ Value* ScalarEmitter::on_floats(Fn fn, Value* x, Value* y) {
     case Fn::kErf:
     case Fn::kSin:
     case Fn::kCos:
-    case Fn::kTan: return emit_elementary(b_, library_, fn, x);
+    case Fn::kTan:
+    case Fn::kAsin:
+    case Fn::kAcos:
+    case Fn::kAtan:
+    case Fn::kSinh:
+    case Fn::kCosh:
+    case Fn::kAsinh:
+    case Fn::kAcosh:
+    case Fn::kAtanh:
+    case Fn::kErfc:
+    case Fn::kLgamma: return emit_elementary(b_, library_, fn, x);
+    case Fn::kAtan2: return library_(fn, std::array{x, y});
     case Fn::kAdd: return b_.CreateFAdd(x, y);
     case Fn::kSub: return b_.CreateFSub(x, y);
     case Fn::kMul: return b_.CreateFMul(x, y);

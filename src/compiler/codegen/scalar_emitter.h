@@ -12,7 +12,7 @@ namespace tensormill::codegen {
 // How one element is held in a register: a bool is an i1, and a 16-bit float is its bits.
 llvm::Type* register_type(llvm::LLVMContext& context, DType dtype);
 
-// Emits a call of the target's maths library, on float32 or float64: kExp, kExpm1, kLog, kTanh, kErf, kSin, kCos, kTan
+// Emits a call of the target's maths library, on float32 or float64: kExp, kExpm1, kLog, kTanh, kErf to kAtan2,
 // or kPow. The library spells each as name_of(fn) does.
 using MathLibrary = std::function<llvm::Value*(ir::Fn fn, std::span<llvm::Value* const> operands)>;
 

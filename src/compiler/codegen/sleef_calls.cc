@@ -13,7 +13,8 @@ llvm::Value* call_sleef(Builder& builder, const CpuTarget& target, ir::Fn fn, st
   const int width = 8 * target.register_bytes / static_cast<int>(element->getScalarSizeInBits());
   llvm::Type* type = llvm::FixedVectorType::get(element, width);
   const llvm::FunctionCallee callee = builder.GetInsertBlock()->getModule()->getOrInsertFunction(
-      fmt::format("Sleef_{}{}{}_u10", name_of(fn), element->isFloatTy() ? 'f' : 'd', width),
+      fmt::format("Sleef_{}{}{}_u{}", name_of(fn), element->isFloatTy() ? 'f' : 'd', width,
+                  fn == ir::Fn::kErfc ? 15 : 10),
       llvm::FunctionType::get(type, llvm::SmallVector<llvm::Type*>(operands.size(), type), /*isVarArg=*/false));
 
   const auto call = [&](auto argument_of) -> llvm::Value* {

@@ -1,4 +1,4 @@
-// The CPU's MathLibrary: calls of SLEEF's vector functions, which are accurate to 1 ulp.
+// The CPU's MathLibrary: calls of SLEEF's vector functions, which are accurate to 1 ulp (erfc to 1.5).
 #pragma once
 
 #include "compiler/codegen/cpu_target.h"

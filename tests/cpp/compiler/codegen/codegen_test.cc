@@ -47,7 +47,7 @@ Tensor extreme_values(DType dtype) {
   return converted(values, dtype);
 }
 
-int ulps_for(Fn fn) { return (fn >= kExp && fn <= kTan) || fn == kPow ? 3 : 0; }
+int ulps_for(Fn fn) { return (fn >= kExp && fn <= kAtan2) || fn == kPow ? 3 : 0; }
 
 // Every function on every pair of values. With `uniform`, the operands are scalars in each row.
 KernelCase all_functions(DType dtype, bool uniform) {
@@ -62,7 +62,7 @@ KernelCase all_functions(DType dtype, bool uniform) {
     results.push_back(test.map(fn, to, operands));
   };
   const auto add_all = [&](std::initializer_list<Fn> fns) {
-    for (const Fn fn : fns) add(fn, fn >= kEqual ? kBool : dtype, fn >= kAdd ? std::vector{x, y} : std::vector{x});
+    for (const Fn fn : fns) add(fn, fn >= kEqual ? kBool : dtype, fn >= kAtan2 ? std::vector{x, y} : std::vector{x});
   };
   add_all({kCopy, kAdd, kMin, kLess});
   add(kSelect, dtype, {results.back(), y, x});
@@ -75,6 +75,7 @@ KernelCase all_functions(DType dtype, bool uniform) {
   if (!kFloatTypes.contains(dtype)) add_all({kNot, kAnd, kOr, kXor, kShiftLeft, kShiftRight});
   if (dtype == kFloat32 || dtype == kFloat64) {
     add_all({kFloor, kCeil, kRound, kSqrt, kExp, kExpm1, kLog, kLog1p, kTanh, kSigmoid, kErf, kSin, kCos, kTan});
+    add_all({kAsin, kAcos, kAtan, kSinh, kCosh, kAsinh, kAcosh, kAtanh});
   }
   for (const Id id : results) {
     const ir::Statement result = test.kernel().body[id];
