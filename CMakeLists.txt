@@ -45,6 +45,7 @@ include(cmake/llvm.cmake)
 include(cmake/contractions.cmake)
 include(cmake/input.cmake)
 include(cmake/text.cmake)
+include(cmake/numerics.cmake)
 
 if(TENSORMILL_PYTHON)
   include(cmake/python.cmake)

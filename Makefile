@@ -7,7 +7,7 @@ CXX_FILES = $(shell find src tests/cpp $(wildcard benchmarks) -name '*.cc' -o -n
 
 BUILD_PACKAGES := ccache clang-19 cmake libabsl-dev libfarmhash-dev libfmt-dev libgif-dev libgmock-dev libjpeg-dev libpng-dev libgtest-dev libleveldb-dev \
   libprotobuf-dev libre2-dev libsleef-dev libsnappy-dev libzstd-dev lld-19 llvm-19-dev ninja-build protobuf-compiler \
-  python3-dev python3-venv zlib1g-dev
+  libeigen3-dev liblapacke-dev python3-dev python3-venv zlib1g-dev
 
 .PHONY: setup demo test lint format bench clean
 .DELETE_ON_ERROR:

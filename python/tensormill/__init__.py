@@ -32,17 +32,21 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.blocks
     import tensormill.ops.candidates
     import tensormill.ops.checks
+    import tensormill.ops.complex_numbers
     import tensormill.ops.control_flow
     import tensormill.ops.convolutions
     import tensormill.ops.critical_section
     import tensormill.ops.ctc
     import tensormill.ops.custom_gradient
     import tensormill.ops.diagonals
+    import tensormill.ops.einsum
     import tensormill.ops.embeddings
     import tensormill.ops.files
+    import tensormill.ops.fourier
     import tensormill.ops.functional
     import tensormill.ops.gradients
     import tensormill.ops.grids
+    import tensormill.ops.linalg
     import tensormill.ops.lookup
     import tensormill.ops.losses
     import tensormill.ops.math
@@ -62,10 +66,12 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.reductions
     import tensormill.ops.segments
     import tensormill.ops.sets
+    import tensormill.ops.signal
     import tensormill.ops.sorting
     import tensormill.ops.sources
     import tensormill.ops.sparse
     import tensormill.ops.sparse_math
+    import tensormill.ops.special
     import tensormill.ops.state
     import tensormill.ops.strings
     import tensormill.ops.template
@@ -101,5 +107,6 @@ else:  # To a type checker these would make the whole package one cycle.
     tensormill.framework.exports.export_lazily("core", lambda: _import_module("tensormill.core"))
     tensormill.framework.exports.export_lazily("python", lambda: _import_module("tensormill.python"))
     tensormill.framework.exports.export_lazily("data", lambda: _import_module("tensormill.data"))
+    tensormill.framework.exports.export_lazily("distributions", lambda: _import_module("tensormill.distributions"))
     tensormill.framework.exports.export_lazily("metrics", lambda: _import_module("tensormill.metrics"))
     tensormill.framework.exports.export_lazily("feature_column", lambda: _import_module("tensormill.feature_column"))

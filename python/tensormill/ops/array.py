@@ -246,7 +246,7 @@ def transpose(a: Any, perm: Any = None, name: str | None = "transpose", conjugat
     with name_scope(name, "transpose", [a]) as scope:
         a = convert_to_tensor(a, name="a")
         if conjugate and a.dtype.is_complex:
-            raise NotImplementedError("The conjugate transpose of a complex tensor is not supported")
+            a = raw_ops.Conj(a)
         if perm is None and a.shape.rank is None:
             perm = range(raw_ops.Sub(rank(a), 1), -1, -1)
         elif perm is None:

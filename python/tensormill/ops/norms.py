@@ -13,12 +13,14 @@ from tensormill.framework.exports import export
 from tensormill.framework.graph import name_scope
 from tensormill.framework.indexed_slices import IndexedSlices, convert_to_tensor_or_indexed_slices
 from tensormill.framework.tensor import Tensor, convert_to_tensor
-from tensormill.ops import math
+from tensormill.ops import array, math
 from tensormill.ops.array import size
 from tensormill.ops.reductions import reduce_euclidean_norm, reduce_max, reduce_sum
 
 
 def _vector_norm(x: Tensor, ord: Any, axis: Any, keepdims: bool) -> Tensor:
+    if x.dtype.is_complex:
+        return math.cast(_vector_norm(math.abs(x), ord, axis, keepdims), x.dtype)
     if ord in ("euclidean", 2):
         return reduce_euclidean_norm(x, axis, keepdims)
     if isinstance(ord, str) or not ord > 0:
@@ -32,11 +34,24 @@ def _vector_norm(x: Tensor, ord: Any, axis: Any, keepdims: bool) -> Tensor:
     return reduce_sum(largest, axis, keepdims) * math.where_v2(total > 0, total, 1) ** (1 / ord)
 
 
+def _spectral_norm(x: Tensor, axes: tuple[int, int], keepdims: bool) -> Tensor:
+    rank = array.rank(x)
+    last = math.floormod(list(axes), rank)
+    order = array.concat([raw_ops.ListDiff(array.range(rank), last).out, last], 0)
+    values = raw_ops.Svd(array.transpose(x, order), compute_uv=False).s
+    largest = reduce_max(values, -1)
+    if not keepdims:
+        return largest
+    return array.transpose(largest[..., None, None], array.invert_permutation(order))
+
+
 def _matrix_norm(x: Tensor, ord: Any, axes: tuple[int, int], keepdims: bool) -> Tensor:
+    if x.dtype.is_complex and ord != 2:
+        return math.cast(_matrix_norm(math.abs(x), ord, axes, keepdims), x.dtype)
     if ord in ("euclidean", "fro"):
         return reduce_euclidean_norm(x, axes, keepdims)
     if ord == 2:
-        raise NotImplementedError("The spectral norm of a matrix is not supported")
+        return _spectral_norm(x, axes, keepdims)
     if ord not in (1, np.inf):
         raise ValueError(f"'ord' must be a supported matrix norm, got {ord}")
     return reduce_max(reduce_sum(math.abs(x), axes[0 if ord == 1 else 1], keepdims=True), axes, keepdims)

@@ -141,10 +141,78 @@ void define_power(OpRegistry& registry) {
       .gradient(broadcast_partials({
           [](Backprop& op) { return op.grad() * op.input(1) * apply("Pow", {op.input(0), op.input(1) - 1}); },
           [](Backprop& op) {  // Zero where the base has no logarithm.
-            const Output base = where(apply_binary("Greater", op.input(0), 0), op.input(0), 1);
+            const char* test = kComplexTypes.contains(op.input(0).dtype()) ? "NotEqual" : "Greater";
+            const Output base = where(apply_binary(test, op.input(0), 0), op.input(0), 1);
             return op.grad() * op.output() * apply("Log", {base});
           },
       }));
+}
+
+// The gradient of x * f(y) by x, taken to be zero where x is.
+Output by_factor(Backprop& op) {
+  const Output is_used = cast(apply_binary("NotEqual", op.input(0), 0), op.input(0).dtype());
+  return op.grad() * apply(op.node().type(), {is_used, op.input(1)});
+}
+
+Output over_squared_radius(Backprop& op) {
+  return op.grad() / (apply("Square", {op.input(0)}) + apply("Square", {op.input(1)}));
+}
+
+// Floats of one sign are ordered as their bits are.
+Value next_after(const Value& x, const Value& y) {
+  const DType integer = x.dtype() == DType::kFloat64 ? DType::kInt64 : DType::kInt32;
+  const int64_t magnitude = integer == DType::kInt64 ? INT64_MAX : INT32_MAX;
+  const Value from = bitcast(x, integer);
+  const Value to = bitcast(y, integer);
+  const Value shrinks = ((from ^ to) < 0) | ((to & magnitude) < (from & magnitude));
+  const Value next = select(equal(from & magnitude, 0), (to & ~magnitude) | 1, select(shrinks, from - 1, from + 1));
+  const Value is_there = equal(from, to) | equal((from | to) & magnitude, 0);
+  return select(is_nan(x) | is_nan(y), x + y, bitcast(select(is_there, to, next), x.dtype()));
+}
+
+void define_functions(OpRegistry& registry) {
+  binary(registry, "Xlogy", kInexactTypes)
+      .lower(formula([](const Value& x, const Value& y) { return select(equal(x, 0), 0, x * log(y)); }))
+      .gradient(broadcast_partials({
+          by_factor,
+          [](Backprop& op) { return op.grad() * apply("Xdivy", {op.input(0), op.input(1)}); },
+      }));
+
+  binary(registry, "Xdivy", kInexactTypes)
+      .lower(formula([](const Value& x, const Value& y) { return select(equal(x, 0), 0, x / y); }))
+      .gradient(broadcast_partials({
+          by_factor,
+          [](Backprop& op) { return -op.grad() * apply("Xdivy", {op.input(0), apply("Square", {op.input(1)})}); },
+      }));
+
+  registry.op("Atan2")
+      .input("y: T")
+      .input("x: T")
+      .output("z: T")
+      .attr("T", kFloatTypes)
+      .shape(broadcast_inputs)
+      .lower(mapped(Fn::kAtan2))
+      .gradient(broadcast_partials({
+          [](Backprop& op) { return op.input(1) * over_squared_radius(op); },
+          [](Backprop& op) { return -op.input(0) * over_squared_radius(op); },
+      }));
+
+  registry.op("NextAfter")
+      .input("x1: T")
+      .input("x2: T")
+      .output("output: T")
+      .attr("T", {DType::kFloat32, DType::kFloat64}, DType::kFloat32)
+      .shape(broadcast_inputs)
+      .lower(formula(next_after))
+      .gradient(broadcast_partials({unchanged, [](Backprop& op) { return zeros_like(op.grad()); }}));
+
+  for (const auto& [name, fn] : {std::pair{"BitwiseAnd", Fn::kAnd},
+                                 {"BitwiseOr", Fn::kOr},
+                                 {"BitwiseXor", Fn::kXor},
+                                 {"LeftShift", Fn::kShiftLeft},
+                                 {"RightShift", Fn::kShiftRight}}) {
+    binary(registry, name, kIntegerTypes).lower(mapped(fn)).no_gradient();
+  }
 }
 
 // On a tie the gradient goes to x.
@@ -246,6 +314,7 @@ void define_ops(OpRegistry& registry) {
   define_sums_and_products(registry);
   define_divisions(registry);
   define_power(registry);
+  define_functions(registry);
   define_bounds(registry);
   define_gradient_args(registry);
 }

@@ -20,6 +20,10 @@ OpDef::LoweringRule formula(Value (*of)(const Value&, const Value&));
 
 inline Shape merge_inputs(const Inference& op) { return merge(op.input(0), op.input(1)); }
 
+// Both leave real numbers as they are.
+Value conjugate(const Value& x);
+Output conjugate(Output x);
+
 // SelectV2. One of x and y may be a number.
 Output where(Output condition, Term x, Term y);
 
@@ -28,12 +32,15 @@ using Partial = Output (*)(Backprop&);
 
 inline Output unchanged(Backprop& op) { return op.grad(); }
 
-// A gradient rule from a Partial, or null, for each input. It builds only those that are needed, and refuses complex
-// numbers, whose derivatives would have to be conjugated.
+// A gradient rule from a Partial, or null, for each input. It builds only those that are needed. For complex
+// numbers the op must be analytic: a Partial multiplies by the plain derivative, and the rule conjugates that.
 OpDef::GradientRule partials(std::vector<Partial> rules);
 
 // The same for an op that broadcasts its inputs: each Partial has the output's shape, and is summed to its input's.
 OpDef::GradientRule broadcast_partials(std::vector<Partial> rules);
+
+// For each element of an array of extents `to`, the position that broadcasting takes it from in one of extents `from`.
+std::vector<int64_t> broadcast_positions(const Dims& from, const Dims& to);
 
 // Sums a gradient over the axes that broadcasting gave to an operand.
 Output sum_over_broadcast(Output gradient, Output operand);

@@ -1,4 +1,7 @@
-// Matrix products.
+// Products of matrices, and of vectors.
+#include <complex>
+
+#include "ops/array/rows.h"
 #include "ops/math/elementwise.h"
 
 namespace tensormill::ops {
@@ -8,6 +11,7 @@ namespace {
 struct Flags {
   const char* a;
   const char* b;
+  bool conjugate = false;  // Whether they conjugate them too.
 };
 
 Shape batch_of(const Shape& matrices) {
@@ -26,6 +30,22 @@ Shape product_shape(const Inference& op, Flags flags, const Shape& a, const Shap
   return dims;
 }
 
+// A complex product is four real ones.
+Value multiply(const Value& a, const Value& b, const ir::Dot& geometry) {
+  const DType dtype = a.dtype();
+  if (!kComplexTypes.contains(dtype)) return dot(a, b, geometry);
+  const Tensor unit(DType::kComplex128, {});
+  *unit.data<std::complex<double>>() = {0, 1};
+  const Value i = constant(a.builder(), converted(unit, dtype));
+  const auto real = [&](const Value& x) {
+    return cast(x, dtype == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64);
+  };
+  const auto part = [&](const Value& x, const Value& y) { return dot(real(x), real(y), geometry); };
+  const Value a_turned = a * -i;
+  const Value b_turned = b * -i;
+  return cast(part(a, b) - part(a_turned, b_turned), dtype) + i * cast(part(a, b_turned) + part(a_turned, b), dtype);
+}
+
 Value lower_product(Lowering& op, Flags flags) {
   const Dims& dims = op.output_dims();
   const Dims batch = batch_of(dims).dims();
@@ -34,8 +54,8 @@ Value lower_product(Lowering& op, Flags flags) {
     full.insert(full.end(), {x.dim(-2), x.dim(-1)});
     return broadcast_to(x, full);
   };
-  const Value& a = op.input(0);
-  const Value& b = op.input(1);
+  const Value a = flags.conjugate && op.attr<bool>(flags.a) ? conjugate(op.input(0)) : op.input(0);
+  const Value b = flags.conjugate && op.attr<bool>(flags.b) ? conjugate(op.input(1)) : op.input(1);
   ir::Dot geometry{.batch = element_count(batch),
                    .m = dims[dims.size() - 2],
                    .n = dims.back(),
@@ -44,24 +64,49 @@ Value lower_product(Lowering& op, Flags flags) {
   geometry.k = a.dim(geometry.transpose_a ? -2 : -1);
   if (b.rank() == 2 && !geometry.transpose_a) {  // One tall product beats many that share a matrix.
     geometry.m *= std::exchange(geometry.batch, 1);
-    return reshape(dot(a, b, geometry), dims);
+    return reshape(multiply(a, b, geometry), dims);
   }
-  return reshape(dot(spread(a), spread(b), geometry), dims);
+  return reshape(multiply(spread(a), spread(b), geometry), dims);
 }
 
 std::vector<Output> product_gradient(Backprop& op, Flags flags) {
   const auto product = [&](Output x, bool transpose_x, Output y, bool transpose_y) {
     return apply(op.node().type(), {x, y}, {{flags.a, transpose_x}, {flags.b, transpose_y}});
   };
-  const Output a = op.input(0);
-  const Output b = op.input(1);
+  const Output a = flags.conjugate ? op.input(0) : conjugate(op.input(0));
+  const Output b = flags.conjugate ? op.input(1) : conjugate(op.input(1));
   const bool ta = op.attr<bool>(flags.a);
   const bool tb = op.attr<bool>(flags.b);
   return {ta ? product(b, tb, op.grad(), true) : product(op.grad(), false, b, !tb),
           tb ? product(op.grad(), true, a, ta) : product(a, !ta, op.grad(), false)};
 }
 
+Value cross(const Value& a, const Value& b) {
+  const int64_t count = a.size() / 3;
+  const auto term = [&](int64_t i, int64_t j) {
+    return slice(reshape(a, {count, 3}), {0, i}, {count, 1}) * slice(reshape(b, {count, 3}), {0, j}, {count, 1});
+  };
+  const std::array columns{term(1, 2) - term(2, 1), term(2, 0) - term(0, 2), term(0, 1) - term(1, 0)};
+  return reshape(concat(columns, 1), a.dims());
+}
+
 void define_ops(OpRegistry& registry) {
+  registry.op("Cross")
+      .input("a: T")
+      .input("b: T")
+      .output("product: T")
+      .attr("T", kRealTypes)
+      .shape([](const Inference& op) {
+        const Shape shape = merge_inputs(op).with_rank_at_least(1);
+        merge(shape[-1], 3);
+        return shape;
+      })
+      .lower(formula(cross))
+      .gradient(partials({
+          [](Backprop& op) { return apply("Cross", {op.input(1), op.grad()}); },
+          [](Backprop& op) { return apply("Cross", {op.grad(), op.input(0)}); },
+      }));
+
   static constexpr Flags kTranspose{"transpose_a", "transpose_b"};
   registry.op("MatMul")
       .input("a: T")
@@ -69,20 +114,20 @@ void define_ops(OpRegistry& registry) {
       .output("product: T")
       .attr("transpose_a: bool", false)
       .attr("transpose_b: bool", false)
-      .attr("T", kFloatTypes | kIndexTypes)
+      .attr("T", kInexactTypes | kIndexTypes)
       .shape([](const Inference& op) {
         return product_shape(op, kTranspose, op.input(0).with_rank(2), op.input(1).with_rank(2), Shape::scalar());
       })
       .lower([](Lowering& op) { return lower_product(op, kTranspose); })
       .gradient([](Backprop& op) { return product_gradient(op, kTranspose); });
 
-  static constexpr Flags kAdjoint{"adj_x", "adj_y"};
+  static constexpr Flags kAdjoint{"adj_x", "adj_y", true};
   const auto batched = [&](const std::string& name, Shape (*combine_batches)(const Shape&, const Shape&)) -> OpDef& {
     return registry.op(name)
         .input("x: T")
         .input("y: T")
         .output("output: T")
-        .attr("T", kFloatTypes | kIndexTypes)
+        .attr("T", kInexactTypes | kIndexTypes)
         .attr("adj_x: bool", false)
         .attr("adj_y: bool", false)
         .shape([=](const Inference& op) {

@@ -17,7 +17,8 @@ OpDef& unary(OpRegistry& registry, const std::string& name, DTypeSet types) {
 }
 
 // The gradient of a function whose derivative follows from its result: that of Tanh is TanhGrad(y, dy).
-Output from_result(Backprop& op) { return apply(op.node().type() + "Grad", {op.output(), op.grad()}); }
+// The op conjugates y, which a Partial must not.
+Output from_result(Backprop& op) { return apply(op.node().type() + "Grad", {conjugate(op.output()), op.grad()}); }
 
 void define_algebraic(OpRegistry& registry) {
   unary(registry, "Neg", kSignedRealTypes | kComplexTypes).lower(mapped(Fn::kNeg)).gradient([](Backprop& op) {
@@ -27,6 +28,8 @@ void define_algebraic(OpRegistry& registry) {
   unary(registry, "Abs", kSignedRealTypes).lower(mapped(Fn::kAbs)).gradient([](Backprop& op) {
     return op.grad() * apply("Sign", {op.input(0)});
   });
+
+  unary(registry, "Invert", kIntegerTypes).lower(mapped(Fn::kNot)).no_gradient();
 
   unary(registry, "Sign", kSignedRealTypes)
       .lower(formula([](const Value& x) { return select(x > 0, 1, select(x < 0, -1, x)); }))
@@ -47,6 +50,14 @@ void define_algebraic(OpRegistry& registry) {
       .gradient(partials({from_result}));
 }
 
+Output one_minus_square(Output x) { return (1 - x) * (1 + x); }
+
+Output arcsine_gradient(Backprop& op) { return op.grad() * apply("Rsqrt", {one_minus_square(op.input(0))}); }
+
+Output erf_gradient(Backprop& op) {
+  return op.grad() * (2 * std::numbers::inv_sqrtpi) * apply("Exp", {-apply("Square", {op.input(0)})});
+}
+
 void define_transcendental(OpRegistry& registry) {
   const auto function = [&](const std::string& name, Fn fn, Partial gradient, DTypeSet types = kInexactTypes) {
     unary(registry, name, types).lower(mapped(fn)).gradient(partials({gradient}));
@@ -60,13 +71,21 @@ void define_transcendental(OpRegistry& registry) {
   function("Sin", Fn::kSin, [](Backprop& op) { return op.grad() * apply("Cos", {op.input(0)}); });
   function("Cos", Fn::kCos, [](Backprop& op) { return -op.grad() * apply("Sin", {op.input(0)}); });
   function("Tan", Fn::kTan, [](Backprop& op) { return op.grad() * (1 + apply("Square", {op.output()})); });
-  const Partial erf_gradient = [](Backprop& op) {
-    return op.grad() * (2 * std::numbers::inv_sqrtpi) * apply("Exp", {-apply("Square", {op.input(0)})});
-  };
+  function("Asin", Fn::kAsin, arcsine_gradient);
+  function("Acos", Fn::kAcos, [](Backprop& op) { return -arcsine_gradient(op); });
+  function("Atan", Fn::kAtan, [](Backprop& op) { return op.grad() / (1 + apply("Square", {op.input(0)})); });
+  function("Sinh", Fn::kSinh, [](Backprop& op) { return op.grad() * apply("Cosh", {op.input(0)}); });
+  function("Cosh", Fn::kCosh, [](Backprop& op) { return op.grad() * apply("Sinh", {op.input(0)}); });
+  function("Asinh", Fn::kAsinh, [](Backprop& op) { return op.grad() / apply("Cosh", {op.output()}); });
+  function("Acosh", Fn::kAcosh, [](Backprop& op) { return op.grad() / apply("Sinh", {op.output()}); });
+  function("Atanh", Fn::kAtanh, [](Backprop& op) { return op.grad() / one_minus_square(op.input(0)); });
   function("Erf", Fn::kErf, erf_gradient, kFloatTypes);
+  function("Erfc", Fn::kErfc, [](Backprop& op) { return -erf_gradient(op); }, kFloatTypes);
+  function(
+      "Lgamma", Fn::kLgamma, [](Backprop& op) { return op.grad() * apply("Digamma", {op.input(0)}); }, kFloatTypes);
 }
 
-// Each is dy times a function of y, so its derivative by dy is the op again.
+// Each is dy times a function of y (or of its conjugate), so its derivative by dy is the op again.
 void define_derivatives(OpRegistry& registry) {
   const auto derivative = [&](const std::string& name, Value (*of)(const Value& y, const Value& dy), Partial by_y) {
     const Partial by_dy = [](Backprop& op) { return apply(op.node().type(), {op.input(0), op.grad()}); };
@@ -74,10 +93,17 @@ void define_derivatives(OpRegistry& registry) {
         .input("y: T")
         .input("dy: T")
         .output("z: T")
-        .attr("T", kFloatTypes)
+        .attr("T", kInexactTypes)
         .shape(merge_inputs)
-        .lower(formula(of))
-        .gradient(partials({by_y, by_dy}));
+        .lower([of](Lowering& op) {
+          const Value& y = op.input(0);
+          return cast(of(conjugate(widen(y)), widen(op.input(1))), y.dtype());
+        })
+        .gradient([rule = partials({by_y, by_dy})](Backprop& op) {
+          if (kComplexTypes.contains(op.grad().dtype()))
+            throw unimplemented("{} has no complex gradient", op.node().type());
+          return rule(op);
+        });
   };
   derivative(
       "SqrtGrad", [](const Value& y, const Value& dy) { return 0.5 * dy / y; },

@@ -8,13 +8,19 @@ namespace {
 
 using Block = std::array<Value, 4>;
 
+RandomState<Value> stream_of(Lowering& op, int64_t count) {
+  if (!op.node().type().starts_with("Stateless")) return op.reserve_random(blocks_reserved_for(count));
+  const auto seed = [&](int64_t i) { return cast(slice(op.input(1), {i}, {1}), DType::kUInt64); };
+  return scrambled(constant(op.builder(), Tensor::scalar(kScramblingKey)), seed(0), seed(1));
+}
+
 // Fills the op's output. `convert` makes the numbers of each block from its words: four, or two of a 64-bit dtype.
 template <typename Convert>
 Value sample(Lowering& op, DType dtype, Convert convert) {
   const int64_t count = element_count(op.output_dims());
   const int64_t per_block = size_of(dtype) == 8 ? 2 : 4;
   const int64_t blocks = count / per_block + (count % per_block != 0 ? 1 : 0);
-  RandomState<Value> state = op.reserve_random(blocks_reserved_for(count));
+  RandomState<Value> state = stream_of(op, count);
   state.position = state.position + cast(iota(op.builder(), {blocks, 1}, 0), DType::kUInt64);
   std::vector<Value> columns = convert(philox(state));
   for (Value& column : columns) column = cast(column, dtype);
@@ -54,8 +60,8 @@ Value lower_normal(Lowering& op) {
 }
 
 Value lower_uniform_int(Lowering& op) {
-  const Value& low = op.input(1);
-  const Value& high = op.input(2);
+  const Value& low = op.input(op.input_count() - 2);
+  const Value& high = op.inputs().back();
   if (element_count(op.output_dims()) > 0) check(low < high, "Need minval < maxval, got {} >= {}", {low, high});
   const bool is_wide = low.dtype() == DType::kInt64;
   const Value range = cast(high - low, is_wide ? DType::kUInt64 : DType::kUInt32);
@@ -73,6 +79,13 @@ void define_ops(OpRegistry& registry) {
   sampling_op(registry, "RandomUniformInt", "Tout", kIndexTypes)
       .input("minval: Tout")
       .input("maxval: Tout")
+      .lower(lower_uniform_int);
+
+  stateless_op(registry, "StatelessRandomUniform").lower(lower_uniform);
+  stateless_op(registry, "StatelessRandomNormal").lower(lower_normal);
+  stateless_op(registry, "StatelessRandomUniformInt", /*is_integer=*/true)
+      .input("minval: dtype")
+      .input("maxval: dtype")
       .lower(lower_uniform_int);
 }
 

@@ -52,8 +52,13 @@ std::array<T, 2> box_muller(const T& u, const T& v) {
 }
 
 // Starts the definition of an op that draws from a stream.
+inline OpDef& seeded_op(OpRegistry& registry, const std::string& name) {
+  return registry.op(name).attr("seed: int", int64_t{0}).attr("seed2: int", int64_t{0}).stateful();
+}
+
+// The same, for one without a gradient.
 inline OpDef& random_op(OpRegistry& registry, const std::string& name) {
-  return registry.op(name).attr("seed: int", int64_t{0}).attr("seed2: int", int64_t{0}).stateful().no_gradient();
+  return seeded_op(registry, name).no_gradient();
 }
 
 // The same, for an op whose first input is the shape of its result.
@@ -68,6 +73,39 @@ inline OpDef& sampling_op(OpRegistry& registry, const std::string& name, const s
         for (const Shape& parameter : op.inputs().subspan(1)) parameter.with_rank(0);
         return op.shape_value(0);
       });
+}
+
+// The counterpart of sampling_op whose stream is named by its second input.
+inline OpDef& stateless_op(OpRegistry& registry, const std::string& name, bool is_integer = false) {
+  return registry.op(name)
+      .known_input("shape: T")
+      .input("seed: Tseed")
+      .output("output: dtype")
+      .attr("dtype", is_integer ? kIndexTypes : kFloatTypes, is_integer ? DType::kInvalid : DType::kFloat32)
+      .attr("T", kIndexTypes, is_integer ? DType::kInvalid : DType::kInt32)
+      .attr("Tseed", kIndexTypes, DType::kInt64)
+      .no_gradient()
+      .shape([](const Inference& op) {
+        merge(op.input(1), Shape{2});
+        for (const Shape& parameter : op.inputs().subspan(2)) parameter.with_rank(0);
+        return op.shape_value(0);
+      });
+}
+
+// A stateless op's two seeds are scrambled by one block under this key, so that similar ones give unrelated streams.
+inline constexpr uint64_t kScramblingKey = 0x02461E293EC8F720;
+
+template <typename T>
+RandomState<T> scrambled(const T& key, const T& first, const T& second) {
+  const std::array<T, 4> words = philox<T>({.seed = key, .seed2 = second, .position = first});
+  return {.seed = words[0] | (words[1] << 32), .seed2 = words[2] | (words[3] << 32), .position = key ^ key};
+}
+
+// Where a kernel starts to draw `count` numbers. A stateless op has its seeds in input `seed_input`.
+inline RandomState<uint64_t> stream_of(KernelContext& op, int64_t count, int seed_input) {
+  if (op.input_count() <= seed_input) return op.reserve_random(blocks_reserved_for(count));
+  const Dims seeds = op.input(seed_input).integers();
+  return scrambled<uint64_t>(kScramblingKey, seeds[0], seeds[1]);
 }
 
 }  // namespace tensormill::ops

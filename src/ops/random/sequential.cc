@@ -2,7 +2,8 @@
 #include <numeric>
 
 #include "base/thread_pool.h"
-#include "compiler/scalar_function.h"
+#include "ops/array/extents.h"
+#include "ops/array/rows.h"
 #include "ops/family.h"
 #include "ops/random/philox.h"
 #include "ops/random/sampling.h"
@@ -29,7 +30,7 @@ Tensor truncated_normal(KernelContext& op) {
   constexpr int64_t kBlocksPerNumber = 64;
   constexpr int64_t kTask = 4096;
   const Tensor result(dtype_of<T>, op.output_shape(0).dims());
-  const RandomState<uint64_t> start = op.reserve_random(blocks_reserved_for(result.size()));
+  const RandomState<uint64_t> start = stream_of(op, result.size(), 1);
   parallel_for((result.size() + kTask - 1) / kTask, [&](int64_t task) {
     const int64_t end = std::min(result.size(), (task + 1) * kTask);
     for (int64_t first = task * kTask; first < end; first += kGroup) {
@@ -57,13 +58,56 @@ Tensor shuffle(KernelContext& op) {
   return result;
 }
 
+// Inverts each row's running sum. Classes whose logits are not finite are never drawn.
+Tensor multinomial(KernelContext& op) {
+  const Tensor logits = converted(op.input(0), DType::kFloat64);
+  const Tensor result(DType::kInt64, op.output_shape(0).dims());
+  const int64_t classes = logits.dims()[1];
+  const int64_t samples = result.dims()[1];
+  if (classes == 0) throw invalid_argument("num_classes should be positive, got 0");
+  const int64_t rows = samples == 0 ? 0 : logits.dims()[0];
+  const int64_t words_per_row = (samples + 3) / 4 * 4 * (op.input(0).dtype() == DType::kFloat64 ? 2 : 1);
+  WordStream words(stream_of(op, rows * words_per_row, 2));
+  std::vector<double> sums(rows == 0 ? 0 : classes);
+  for (int64_t row = 0; row < rows; ++row) {
+    const std::span<double> own = logits.elements<double>().subspan(row * classes, classes);
+    double largest = -HUGE_VAL;
+    for (const double logit : own) largest = std::isfinite(logit) ? std::max(largest, logit) : largest;
+    double total = 0;
+    for (int64_t i = 0; i < classes; ++i) sums[i] = total += std::isfinite(own[i]) ? std::exp(own[i] - largest) : 0;
+    for (int64_t& sample : result.elements<int64_t>().subspan(row * samples, samples)) {
+      sample = std::ranges::upper_bound(sums, next_fraction<double>(words) * total) - sums.begin();
+    }
+  }
+  return converted(result, op.attr<DType>("output_dtype"));
+}
+
+OpDef& as_multinomial(OpDef& definition) {
+  return definition.input("logits: T")
+      .known_input("num_samples: int32")
+      .output("output: output_dtype")
+      .attr("T", kRealTypes)
+      .attr("output_dtype", kIndexTypes, DType::kInt64)
+      .shape([](const Inference& op) {
+        for (const Shape& seed : op.inputs().subspan(2)) merge(seed, Shape{2});
+        return Shape{op.input(0).with_rank(2)[0], scalar_extent(op, 1)};
+      })
+      .kernel(multinomial);
+}
+
 void define_ops(OpRegistry& registry) {
-  sampling_op(registry, "TruncatedNormal", "dtype", kFloatTypes).kernel([](KernelContext& op) {
+  const auto truncated = [](KernelContext& op) {
     const DType dtype = op.attr<DType>("dtype");
-    if (dtype == DType::kFloat64) return truncated_normal<double>(op);
-    const Tensor numbers = truncated_normal<float>(op);
-    return dtype == DType::kFloat32 ? numbers : ir::apply(Fn::kCast, dtype, {&numbers, 1}).reshaped(numbers.dims());
-  });
+    return dtype == DType::kFloat64 ? truncated_normal<double>(op) : converted(truncated_normal<float>(op), dtype);
+  };
+  sampling_op(registry, "TruncatedNormal", "dtype", kFloatTypes).kernel(truncated);
+  stateless_op(registry, "StatelessTruncatedNormal").kernel(truncated);
+
+  as_multinomial(random_op(registry, "Multinomial"));
+  as_multinomial(registry.op("StatelessMultinomial"))
+      .input("seed: Tseed")
+      .attr("Tseed", kIndexTypes, DType::kInt64)
+      .no_gradient();
 
   random_op(registry, "RandomShuffle")
       .input("value: T")

@@ -35,3 +35,18 @@ CASES += [
         "wide seeds", lambda tf: tf.raw_ops.RandomUniform(shape=[9], dtype=tf.float32, seed=-(2**40), seed2=2**50 + 1)
     ),
 ]
+
+LOGITS = np.float32([[0, 1, -np.inf, 2], [50, 50, 49, 0], [0, 0, 0, 0]])
+
+CASES += [
+    Case("multinomial", call("multinomial", 7, seed=3), LOGITS),
+    Case("categorical", call("random.categorical", dtype="int32", seed=3), LOGITS.astype(float), i32(5)),
+    Case("multinomial without classes", call("multinomial", 1), normal(2, 0), fails=True),
+    Case("stateless multinomial", call("random.stateless_multinomial", 5, [1, 2]), LOGITS),
+    Case("stateless categorical", call("random.stateless_categorical", 5, [1, -2]), LOGITS),
+    Case("stateless integers", call("random.stateless_uniform", 2, 99, "int32"), i32([9]), i64([1, 2])),
+    Case("stateless with one seed", call("random.stateless_normal"), i32([9]), i64([1]), fails="InvalidArgumentError"),
+]
+
+for name in "uniform", "normal", "truncated_normal":
+    CASES.append(Case(f"stateless {name}", call(f"random.stateless_{name}"), i32([3, 5]), i32([-1, 7])))

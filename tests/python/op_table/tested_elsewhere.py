@@ -35,6 +35,7 @@ TESTED_ELSEWHERE: dict[str, list[str]] = {
         "MutableHashTableOfTensorsV2",
         "MutableHashTableV2",
     ],
+    "test_distributions.py": ["RandomGamma", "RandomGammaGrad", "RandomPoissonV2"],
     "test_queues.py": [
         "FIFOQueueV2",
         "QueueCloseV2",

@@ -68,7 +68,7 @@ CASES += [
         "round integers", lambda tf, x: (tf.round(x), tf.raw_ops.Round(x=x)), integers(4), expected=(integers(4),) * 2
     ),
     Case("logical_not", call("logical_not"), booleans(3, 11)),
-    Case("complex gradient", lambda tf, x: tf.gradients(tf.exp(x), x, x), COMPLEX, fails="UnimplementedError"),
+    Case("complex gradient", lambda tf, x: tf.gradients(tf.exp(x), x, x), COMPLEX),
     Case("sqrt of integers", call("sqrt"), integers(3), fails=True),
     Case("negative of bool", call("negative"), booleans(3), fails=True),
 ]

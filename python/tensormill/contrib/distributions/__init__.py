@@ -1,0 +1,3 @@
+"""`tf.contrib.distributions`, as far as it is `tf.distributions`."""
+
+from tensormill.distributions import *  # noqa: F403
