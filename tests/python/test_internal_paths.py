@@ -146,3 +146,13 @@ def test_the_horizon_of_compatibility():
     with compat.forward_compatibility_horizon(2030, 1, 2):
         assert compat.forward_compatible(2030, 1, 1) and not compat.forward_compatible(2030, 1, 2)
     assert compat.forward_compatible(2019, 1, 1) and not compat.forward_compatible(2030, 1, 1)
+
+
+def test_keywords_from_before_1_0(session):
+    tf, x = tensormill, numbers(4, 1, 1, 1)
+    assert tf.concat(concat_dim=1, values=[x, x]).shape == [4, 2, 1, 1]
+    losses = [tf.nn.sigmoid_cross_entropy_with_logits(logits=x, **{key: abs(x)}) for key in ("labels", "targets")]
+    np.testing.assert_array_equal(*session.run(losses))
+    assert len(tf.Summary.FromString(session.run(tf.summary.image("x", x, max_images=4))).value) == 4
+    with pytest.raises(TypeError, match="needs an axis"):
+        tf.concat([x, x])

@@ -324,7 +324,9 @@ def check_numerics(tensor: Any, message: str, name: str | None = None) -> Tensor
 
 
 @export("concat")
-def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
+def concat(values: Any, axis: Any = None, name: str | None = "concat", *, concat_dim: Any = None) -> Tensor:
+    if (axis := either(axis=axis, concat_dim=concat_dim)) is None:
+        raise TypeError("concat() needs an axis")
     if not isinstance(values, (list, tuple)):
         values = [values]
     if len(values) == 1:

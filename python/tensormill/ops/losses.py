@@ -93,8 +93,9 @@ def _logistic_loss(labels: Any, logits: Any, pos_weight: Any, name: str | None) 
 
 @export("nn.sigmoid_cross_entropy_with_logits")
 def sigmoid_cross_entropy_with_logits(
-    _sentinel: Any = None, labels: Any = None, logits: Any = None, name: str | None = None
+    _sentinel: Any = None, labels: Any = None, logits: Any = None, name: str | None = None, *, targets: Any = None
 ) -> Tensor:
+    labels = either(labels=labels, targets=targets)
     _check_named(_sentinel, labels, logits)
     return _logistic_loss(labels, logits, None, name)
 

@@ -42,9 +42,16 @@ def histogram(name: str, values: Any, collections: Iterable[str] | None = None, 
 
 @export("summary.image")
 def image(
-    name: str, tensor: Any, max_outputs: int = 3, collections: Iterable[str] | None = None, family: str | None = None
+    name: str,
+    tensor: Any,
+    max_outputs: int = 3,
+    collections: Iterable[str] | None = None,
+    family: str | None = None,
+    *,
+    max_images: int | None = None,
 ) -> Tensor:
-    return _summarize(partial(raw_ops.ImageSummary, max_images=max_outputs), name, tensor, collections, family)
+    op = partial(raw_ops.ImageSummary, max_images=max_outputs if max_images is None else max_images)
+    return _summarize(op, name, tensor, collections, family)
 
 
 @export("summary.audio")
