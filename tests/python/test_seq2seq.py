@@ -84,6 +84,8 @@ def test_training_with_attention(tf, make):
 
 HELPERS = {
     "greedy": lambda tf, s, table: s.GreedyEmbeddingHelper(table, [0, 1], 2),
+    "cold": lambda tf, s, table: s.SampleEmbeddingHelper(table, [0, 1], 2, softmax_temperature=1e-6),
+    "unscheduled": lambda tf, s, table: s.ScheduledEmbeddingTrainingHelper(tf.ones([2, 2, 2]), [2, 1], table, 0.0),
     "inference": lambda tf, s, table: s.InferenceHelper(
         lambda y: y[:, :2], [2], tf.float32, table[:2], lambda y: y[:, 0] > 0
     ),
@@ -100,6 +102,15 @@ def test_helpers(tf, make):
     s, cell = tf.contrib.seq2seq, tf.nn.rnn_cell.BasicRNNCell(4)
     decoder = s.BasicDecoder(cell, make(tf, s, tf.constant(numbers(4, 2) * 4)), cell.zero_state(2, tf.float32))
     return evaluate(tf, s.dynamic_decode(decoder, output_time_major=True, maximum_iterations=4))
+
+
+def test_scheduled_sampling_reads_what_it_drew():
+    tf, s = tensormill, tensormill.contrib.seq2seq
+    helper = s.ScheduledEmbeddingTrainingHelper(tf.ones([2, 2, 3]), [2, 2], tf.eye(3), [0.0, 1.0])
+    ids = helper.sample(0, tf.constant([[0, 0, 99.0]] * 2), None)
+    ids, inputs = evaluate(tf, [ids, helper.next_inputs(0, None, None, ids)[1]])
+    assert ids.tolist() == [-1, 2]
+    assert inputs.tolist() == [[1, 1, 1], [0, 0, 1]]
 
 
 def test_a_length_beyond_the_inputs_is_refused():
