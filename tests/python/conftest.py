@@ -1,8 +1,13 @@
 import os
+import signal
 
 import pytest
 
 import tensormill
+
+
+# A shell starts a background job with SIGINT ignored, and the tests of Ctrl-C would then wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
