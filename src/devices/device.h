@@ -38,7 +38,7 @@ class Executable {
   virtual ~Executable() = default;
 
   // Fills the outputs, which the caller has allocated, and updates inputs in place. Failures throw
-  // ir::InstructionError. With `most_runs` above one, it runs again for as long as the first output, a bool, is true.
+  // ir::InstructionError. With `most_runs` above one, it may run again while the first output, a bool, is true.
   virtual void run(std::span<const Tensor* const> inputs, std::span<const Tensor* const> outputs,
                    const Monitor& monitor, int most_runs = 1) const = 0;
 };

@@ -12,13 +12,11 @@ class InterpretedProgram final : public Executable {
   explicit InterpretedProgram(ir::Program program) : program_(std::move(program)) {}
 
   void run(std::span<const Tensor* const> inputs, std::span<const Tensor* const> outputs, const Monitor& /*monitor*/,
-           int most_runs) const override {
+           int /*most_runs*/) const override {
     std::vector<Tensor> arguments;
     for (const Tensor* input : inputs) arguments.push_back(*input);
-    do {
-      const std::vector<Tensor> results = ir::evaluate(program_, arguments);
-      for (size_t i = 0; i < results.size(); ++i) copy_elements(results[i], 0, *outputs[i], 0, results[i].size());
-    } while (--most_runs > 0 && *outputs.front()->data<bool>());
+    const std::vector<Tensor> results = ir::evaluate(program_, arguments);
+    for (size_t i = 0; i < results.size(); ++i) copy_elements(results[i], 0, *outputs[i], 0, results[i].size());
   }
 
  private:

@@ -103,6 +103,19 @@ def test_results_share_memory_with_nothing(session, size):
     assert [result.min() for result in session.run(fetches, {x: fed})] == [1, 1, 2, 2, 1, 1]
 
 
+@pytest.mark.skipif(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 12e9, reason="needs 12 GB of memory")
+def test_a_step_over_more_than_2_gb(session):
+    huge, x = np.zeros(2**31 + 5, np.uint8), tf.placeholder(tf.uint8, [None])
+    huge[-1] = 7
+    fetches = [
+        tf.reduce_max(x + 1),
+        tf.gather(x, np.int64(2**31 + 4)),
+        tf.reverse(x, [0])[0],
+        tf.size(x, None, tf.int64),
+    ]
+    assert session.run(fetches, {x: huge}) == [8, 7, 7, huge.size]
+
+
 def test_a_warm_step_allocates_only_its_result(session):
     x = tf.placeholder(tf.float32, [None])
     y, feeds = x * x + x, {x: np.ones(10_000, np.float32)}
@@ -168,6 +181,20 @@ def test_timeouts():
     config = tf.ConfigProto(operation_timeout_in_ms=20)
     with tf.Session(config=config) as session, pytest.raises(tf.errors.DeadlineExceededError):
         session.run(waiting)
+
+
+def test_a_heavy_loop_in_place_checks_its_deadline_after_each_iteration(session):
+    count = tf.Variable(0)
+    count.initializer.run()
+
+    def body(i, x):
+        with tf.control_dependencies([tf.assign_add(count, 1)]):
+            return i + 1, tf.tanh(x) + 1
+
+    loop = tf.while_loop(lambda i, _: i >= 0, body, (0, tf.ones([1 << 22])))
+    with pytest.raises(tf.errors.DeadlineExceededError):
+        session.run(loop, options=tf.RunOptions(timeout_in_ms=100))
+    assert count.eval() < 1024  # The length of a light loop's burst.
 
 
 def test_ctrl_c_interrupts_a_step(session):

@@ -16,8 +16,11 @@
 namespace tensormill::cpu {
 namespace {
 
-// Beside a call this long, reading the clock to poll for cancellation is free.
+// Beside this much work, reading the clock to poll for cancellation is free.
 constexpr double kWorkWorthPolling = 1e6;
+
+// Updates cannot poll, so a loop returns to its caller after this much: some milliseconds.
+constexpr double kWorkOfBurst = 1e7;
 
 // A run has a table of addresses: the arena, the inputs, the outputs and then the constants.
 constexpr int kArena = 0;
@@ -76,11 +79,15 @@ class BoundProgram final : public Executable {
     auto function = functions.begin();
     auto contraction = contractions.begin();
     bool has_updated = false;
+    double work = 1;
+    double work_at_last_poll = 0;
     for (const ir::Schedule::Step& step : schedule.steps) {
       if (const auto* nest = std::get_if<ir::LoopNest>(&step)) {
         has_updated |= updates_an_input(schedule, *nest);
-        steps_.push_back(
-            {bind(*nest, *function++), nest->origin, !has_updated && ir::work_of(*nest) > kWorkWorthPolling});
+        work += ir::work_of(*nest);
+        const bool polls = !has_updated && work - work_at_last_poll > kWorkWorthPolling;
+        if (polls) work_at_last_poll = work;
+        steps_.push_back({bind(*nest, *function++), nest->origin, polls});
       } else if (const auto& call = std::get<ir::Call>(step); call.instruction.opcode == ir::Opcode::kCheck) {
         steps_.push_back({bind_check(schedule, call), call.instruction.origin, false});
       } else {
@@ -90,6 +97,7 @@ class BoundProgram final : public Executable {
                           call.instruction.origin, true});
       }
     }
+    runs_in_burst_ = static_cast<int>(kWorkOfBurst / work);
     locations_ = {};
     counters().bound_calls += std::ssize(steps_);
   }
@@ -101,6 +109,7 @@ class BoundProgram final : public Executable {
     for (const Tensor* input : inputs) table.push_back(input->data());
     for (const Tensor* output : outputs) table.push_back(output->data());
     for (const Tensor& constant : constants_) table.push_back(constant.data());
+    most_runs = std::min(most_runs, runs_in_burst_);
     do {
       for (const Step& step : steps_) {
         if (monitor.spans != nullptr) monitor.spans->push_back({step.origin, Monitor::Clock::now()});
@@ -211,6 +220,7 @@ class BoundProgram final : public Executable {
   ArenaPool& arenas_;
   size_t arena_bytes_ = 0;
   int hungriest_origin_ = -1;
+  int runs_in_burst_ = 0;
   std::vector<Location> locations_;  // Of each buffer, while binding.
   std::vector<Tensor> constants_;
   std::vector<Step> steps_;
