@@ -169,10 +169,12 @@ class Executor {
         frame.is_dead[work.task] = truth_of(value_of(frame, task.inputs[0])) != task.taken_if;
         return finish(work, {});
       case Kind::kMerge:
-        for (int i = 0; i < std::ssize(task.inputs); ++i) {
+        for (int i = 0; i < std::ssize(task.merge_gates); ++i) {
           if (frame.is_dead[task.merge_gates[i]]) continue;
           const bool wants_index = frame.plan.use_counts[task.outputs[1]] > 0;
-          return finish(work, std::vector{value_of(frame, task.inputs[i]), wants_index ? Tensor::scalar(i) : Tensor()});
+          const Tensor value =
+              task.inputs.empty() ? Tensor() : value_of(frame, task.inputs[i]);  // If nothing reads it.
+          return finish(work, std::vector{value, wants_index ? Tensor::scalar(i) : Tensor()});
         }
         frame.is_dead[work.task] = true;
         return finish(work, {});

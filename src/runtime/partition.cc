@@ -12,6 +12,18 @@ namespace {
 
 using Kind = Vertex::Kind;
 
+// Copying a table of this many elements takes about as long as starting another region.
+constexpr int64_t kLargestCopiedTable = 16384;
+
+// Whether it changes a part of a variable that is too large to copy.
+bool updates_part_of_table(const Vertex& vertex) {
+  if (vertex.kind != Kind::kLowered || vertex.writes.empty()) return false;
+  const Shape& shape = vertex.writes.front()->declared_shape();
+  return (!shape.is_known() || shape.size() > kLargestCopiedTable) &&
+         std::ranges::any_of(vertex.node->op().inputs(),
+                             [](const ArgDef& input) { return input.name == "indices" || input.name == "begin"; });
+}
+
 class Partitioner {
  public:
   Partitioner(const StepGraph& graph, Environment& environment)
@@ -38,8 +50,13 @@ class Partitioner {
 
  private:
   // Strings and the like run in the interpreter, which must not slow the numbers beside them.
-  static bool needs_interpreter(const Vertex& vertex) {
-    if (vertex.kind == Kind::kSnapshot) return !is_compilable(vertex.inputs.front().source.variable->dtype());
+  bool needs_interpreter(const Vertex& vertex) const {
+    if (vertex.kind == Kind::kSnapshot) {
+      // In a swap, it may read an earlier snapshot.
+      const Source& source = vertex.inputs.front().source;
+      return source.variable != nullptr ? !is_compilable(source.variable->dtype())
+                                        : needs_interpreter(graph_[source.vertex]);
+    }
     if (vertex.kind != Kind::kLowered) return false;
     for (size_t i = 0; i < vertex.inputs.size(); ++i) {
       if (vertex.inputs[i].use != ArgDef::Use::kMeasured && !is_compilable(vertex.node->inputs()[i].dtype()))
@@ -65,6 +82,7 @@ class Partitioner {
     std::vector<int> stages(graph_.size());
     std::vector<bool> decided(graph_.size());
     absl::flat_hash_map<std::pair<Key, int>, int> regions;
+    absl::flat_hash_map<const Variable*, int> partial_updates;  // The latest of each table.
     std::vector<std::vector<int>> members;
     for (int id : graph_.topological_order()) {
       const Vertex& vertex = graph_[id];
@@ -80,6 +98,12 @@ class Partitioner {
       for (const auto& [source, use, is_reference] : vertex.inputs) {
         // A size that depends on data ends the region.
         if (use == ArgDef::Use::kKnown) follow(source.vertex, decided[source.vertex]);
+        // A region stores its variables last of all, so it could show a table's new value only in a copy.
+        const auto update = partial_updates.find(source.variable);
+        if (update != partial_updates.end() && use == ArgDef::Use::kElements) follow(update->second, false);
+      }
+      if (updates_part_of_table(vertex)) {
+        for (const Variable* variable : vertex.writes) partial_updates[variable] = id;
       }
 
       const int next = static_cast<int>(members.size());

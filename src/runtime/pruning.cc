@@ -31,10 +31,26 @@ class Pruner {
     for (const Output& feed : request_.signature.feeds) add_feed(feed);
     add_wanted(request_.signature);
     if (request_.then != nullptr) add_next_test(*request_.then);
+    drop_unread_merges();
     return std::move(graph_);
   }
 
  private:
+  // A cond that runs only for its effects must not copy the variables that its branches return.
+  void drop_unread_merges() {
+    std::vector<bool> is_read(graph_.size());
+    const auto note = [&](const Source& source) {
+      if (source.variable == nullptr && source.index == 0) is_read[source.vertex] = true;
+    };
+    for (const StepGraph::Fetch& fetch : graph_.fetches) note(fetch.source);
+    for (int id = graph_.size() - 1; id >= 0; --id) {
+      Vertex& vertex = graph_[id];
+      if (!is_read[id] && vertex.kind == Kind::kSnapshot) vertex.kind = Kind::kGate;
+      if (!is_read[id] && (vertex.kind == Kind::kGate || vertex.kind == Kind::kMerge)) vertex.inputs.clear();
+      for (const Vertex::Input& input : vertex.inputs) note(input.source);
+    }
+  }
+
   void add_wanted(const Signature& signature) {
     for (Node* target : signature.targets) add_with_ancestors(*target);
     for (const Output& fetch : signature.fetches) {
@@ -161,7 +177,7 @@ class Pruner {
 
   int add_switch(const Vertex& vertex) {
     Node& node = *vertex.node;
-    const Resolved predicate = input_of(node, 1);
+    const Resolved predicate = predicate_of(vertex);
     for (const bool taken_if : {false, true}) {
       // All the switches of one cond share two branches.
       const auto [branch, is_new] = branches_.try_emplace({predicate.source, predicate.gate, taken_if}, kNoVertex);
@@ -179,6 +195,16 @@ class Pruner {
     }
     const Resolved data = input_of(node, 0);
     return gate(node, with(vertex.controls, {data.source.vertex, data.gate, predicate.source.vertex, predicate.gate}));
+  }
+
+  // A variable is read once for all the switches of a cond, so that they agree whatever other steps do to it.
+  Resolved predicate_of(const Vertex& vertex) {
+    Resolved input = input_of(*vertex.node, 1);
+    input.gate = gate(*vertex.node, with(vertex.controls, {input.gate}));
+    if (input.source.variable == nullptr) return input;
+    const auto [read, is_new] = predicates_.try_emplace({input.source.variable, input.gate});
+    if (is_new) read->second = by_value(*vertex.node, input).source;
+    return read->second;
   }
 
   int add_merge(Vertex vertex) {
@@ -254,7 +280,9 @@ class Pruner {
   int gate(Node& node, std::vector<int> controls) {
     tidy(controls);
     if (controls.size() <= 1) return controls.empty() ? kNoVertex : controls.front();
-    return graph_.add({Kind::kGate, &node, &environment_.place(node), {}, std::move(controls)});
+    Device* const device = &environment_.place(node);
+    const auto [entry, is_new] = gates_.try_emplace({device, controls}, graph_.size());
+    return is_new ? graph_.add({Kind::kGate, &node, device, {}, std::move(controls)}) : entry->second;
   }
 
   int append(Vertex vertex) {
@@ -280,6 +308,8 @@ class Pruner {
   absl::flat_hash_map<Output, Resolved> outputs_;
   absl::flat_hash_map<const Node*, int> finishes_;
   absl::flat_hash_map<std::tuple<Source, int, bool>, int> branches_;
+  absl::flat_hash_map<std::pair<Variable*, int>, Source> predicates_;
+  absl::flat_hash_map<std::pair<Device*, std::vector<int>>, int> gates_;
 };
 
 }  // namespace

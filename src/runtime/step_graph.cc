@@ -4,11 +4,30 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <queue>
 
 #include "runtime/plan.h"
 
 namespace tensormill {
+namespace {
+
+// Whether two sets of guards differ only in the two branches of one cond. If so, gives what they share.
+std::optional<FactSets::Facts> around_cond(const StepGraph& graph, const FactSets::Facts& a, const FactSets::Facts& b) {
+  FactSets::Facts shared;
+  FactSets::Facts own;
+  std::ranges::set_intersection(a, b, std::back_inserter(shared));
+  std::ranges::set_symmetric_difference(a, b, std::back_inserter(own));
+  if (own.size() != 2 || a.size() != b.size()) return std::nullopt;
+  const Vertex& first = graph[own[0].first];
+  const Vertex& second = graph[own[1].first];
+  const bool are_opposite = first.kind == Vertex::Kind::kBranch && second.kind == Vertex::Kind::kBranch &&
+                            first.inputs[0].source == second.inputs[0].source && first.controls == second.controls &&
+                            first.taken_if != second.taken_if;
+  return are_opposite ? std::optional(std::move(shared)) : std::nullopt;
+}
+
+}  // namespace
 
 bool Vertex::may_block() const {
   return kind == Kind::kBlockingKernel || (kind == Kind::kLoop && loop->body->may_block);
@@ -93,6 +112,12 @@ Conditions::Conditions(const StepGraph& graph) : guards(graph.size()), blockers(
     guards[id] = kind == Vertex::Kind::kMerge ? FactSets::kEmpty : inherit(graph.dependencies(id), passed_guards);
     blockers[id] = inherit(graph.predecessors(id), passed_blockers);
     passed_guards[id] = decides ? sets.join({&guards[id], 1}, {{id, 0}}) : guards[id];
+    // What follows a cond lives if the cond does. Otherwise a chain of them would pile up guards.
+    if (const std::vector<int>& gates = graph[id].controls; kind == Vertex::Kind::kMerge && gates.size() == 2) {
+      if (auto outer = around_cond(graph, sets[passed_guards[gates[0]]], sets[passed_guards[gates[1]]])) {
+        passed_guards[id] = sets.join({}, std::move(*outer));
+      }
+    }
     passed_blockers[id] = graph[id].may_block() ? sets.join({&blockers[id], 1}, {{id, 0}}) : blockers[id];
   }
 }

@@ -119,6 +119,15 @@ def test_an_uninitialised_variable(session):
     assert session.run(v + 1) == 2
 
 
+@pytest.mark.parametrize("op", [tf.floordiv, tf.gather])
+def test_a_bad_value_inside_a_fused_kernel_names_its_node(session, op):
+    x = tf.placeholder(tf.int32, [None])
+    result = op(x * 2, x + 1, name="culprit") + 3
+    with pytest.raises(tf.errors.InvalidArgumentError, match="culprit") as raised:
+        session.run(result, {x: [1, 1, -1, 3]})
+    assert raised.value.op.name == "culprit"
+
+
 def test_an_impossible_allocation(session):
     shape = tf.placeholder(tf.int64, [2])
     huge, line = tf.fill(shape, 1.0, name="huge"), this_line()

@@ -127,6 +127,15 @@ def test_two_variables_can_swap(session):
     assert (a.eval().tolist(), b.eval().tolist()) == ([4, 5, 6], [1, 2, 3])
 
 
+def test_conds_can_return_variables_that_each_others_writes_replace(session):
+    a, b, taken = initialized(1), initialized(2), tf.placeholder(tf.bool, [])
+    results = []
+    for written, read in (a, b), (b, a):
+        with tf.control_dependencies([tf.assign(written, 0)]):
+            results.append(tf.cond(taken, read.value, read.value))
+    assert session.run(results, {taken: True}) == [2, 1]
+
+
 def test_a_variable_can_take_its_own_elements_in_another_order():
     start = np.arange(64 * 64, dtype=np.float32).reshape(64, 64)
     v = initialized(start)
@@ -154,6 +163,21 @@ def test_a_dead_write_does_not_count(taken):
     with tf.control_dependencies([tf.cond(condition, lambda: tf.assign(v, 5.0), lambda: tf.constant(0.0))]):
         doubled = v * 2
     assert doubled.eval({condition: taken}) == (10 if taken else 2)
+
+
+def test_a_cond_on_a_variable_sees_the_write_that_it_depends_on():
+    flag = initialized(False)
+    with tf.control_dependencies([tf.assign(flag, True)]):
+        chosen = tf.cond(flag, lambda: 1, lambda: 0)
+    assert chosen.eval() == 1
+
+
+def test_a_cond_takes_one_branch_while_another_thread_changes_its_predicate(session):
+    flag, x = initialized(False), tf.constant(1)
+    flip = tf.assign(flag, tf.logical_not(flag)).op
+    chosen = tf.cond(flag, lambda: x + 1, lambda: x - 1)
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(session.run, [flip, chosen] * 2000)) <= {None, 0, 2}
 
 
 def test_fetching_an_alias_gives_the_value_at_the_end_of_the_step(session):
@@ -217,6 +241,14 @@ def test_locked_updates_from_several_threads_are_atomic(session):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(session.run, [increment] * 2000))
     np.testing.assert_array_equal(v.eval(), 2000)
+
+
+def test_unlocked_updates_from_several_threads_lose_at_most_some_of_each_other(session):
+    v = initialized(np.zeros(100_000, np.int32))
+    increment = tf.assign_add(v, tf.ones_like(v)).op
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(session.run, [increment] * 400))
+    assert 1 <= v.eval().min() <= v.eval().max() <= 400
 
 
 def test_a_variable_can_change_its_shape():
