@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/counters.h"
 #include "python/bindings.h"
 
 namespace tensormill::python {
@@ -17,6 +18,7 @@ namespace {
 
 constexpr size_t kUsualCount = 8;
 constexpr int kPollsInLongStep = 40;  // About two seconds.
+constexpr int kGrowingStepsBeforeWarning = 500;
 
 template <typename T>
 using SmallVector = absl::InlinedVector<T, kUsualCount>;
@@ -43,9 +45,17 @@ struct BoundSession {
     }
   }
 
+  // Whether this is the step at which to warn of a program that adds ops in its loop.
+  bool notes_growth() {
+    const int size = graph.size();
+    return std::exchange(graph_size, size) < size && ++growing_steps == kGrowingStepsBeforeWarning;
+  }
+
   const Graph& graph;
   std::unique_ptr<Session> owner;
   Session& session;
+  int graph_size = 0;
+  int growing_steps = 0;
 };
 
 // Makes a structure that contains itself a RecursionError.
@@ -222,7 +232,10 @@ nb::object run(BoundSession& bound, nb::handle client, nb::handle fetches, nb::h
   call.add_fetch(fetches);
   call.add_feeds(feed_dict);
   std::vector<TraceEvent> events;
+  const int64_t plans = counters().plans;
   nb::object results = call.run(std::chrono::milliseconds(timeout_ms), trace.is_none() ? nullptr : &events);
+  // A warm step does not ask, since that takes the graph's lock.
+  if (counters().plans != plans && bound.notes_growth()) client.attr("_on_growing_graph")(bound.growing_steps);
   const auto microseconds = [](auto time) { return time.time_since_epoch() / std::chrono::microseconds(1); };
   for (const auto& [node, device, begin, end] : events) {
     trace.attr("append")(nb::make_tuple(node->name(), device, microseconds(begin), microseconds(end)));

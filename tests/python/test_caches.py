@@ -1,6 +1,10 @@
 """What steps cost, in counts."""
 
 import multiprocessing
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -55,6 +59,77 @@ def test_plans_outlast_new_nodes(session):
     y = x + 1
     session.run(y, {x: 1})
     assert cost_of(lambda: [(x * step, session.run(y, {x: step})) for step in range(20)])["plans"] == 0
+
+
+def test_a_new_op_in_each_step_costs_the_same_each_time_and_gives_one_warning(session, caplog):
+    v = tf.Variable(0.0)
+    v.initializer.run()
+
+    def grow():
+        for _ in range(400):
+            session.run(tf.assign_add(v, 2.0))
+
+    first = grow.__code__.co_firstlineno
+    grow()
+    assert not caplog.messages
+    costs = [cost_of(grow) for _ in range(3)]
+    assert costs[0] == costs[2] and costs[0]["kernels"] == 0
+    (message,) = caplog.messages
+    assert f"{__file__}:{first + 2}" in message and "AssignAdd" in message
+
+
+def test_many_plans_of_a_finished_graph_give_no_warning_and_are_not_all_kept(session, caplog):
+    constants = [tf.constant(i) for i in range(1100)]
+    assert [session.run(constant) for constant in constants] == list(range(1100))
+    assert [cost_of(constants[i].eval)["plans"] for i in (-1, 0)] == [0, 1]
+    assert not caplog.messages
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def test_reading_rows_after_a_sparse_update_does_not_copy_the_table(session):
+    table, rows = tf.Variable(tf.zeros([1 << 20, 32])), tf.placeholder(tf.int32, [2])
+    updated_rows = tf.gather(tf.scatter_add(table, rows, tf.ones([2, 32])), rows)
+    table.initializer.run()
+    before = resident_bytes()
+    assert (session.run(updated_rows, {rows: [7, 7]}) == 2).all()
+    assert resident_bytes() - before < 64 << 20  # A copy would stay in the session's arena.
+
+
+def test_a_cond_that_runs_for_its_effects_does_not_copy_its_result(session):
+    table, taken = tf.Variable(tf.zeros([100])), tf.placeholder(tf.bool, [])
+    update = tf.cond(taken, lambda: tf.scatter_add(table, [7], [1.0]), lambda: table).op
+    table.initializer.run()
+    feeds = {taken: np.array(True)}
+    update.run(feeds)
+    assert cost_of(lambda: update.run(feeds))["allocations"] == 0
+    assert table.eval()[7] == 2
+
+
+def test_a_seeded_program_gives_the_same_bits_whatever_the_caches_hold(tmp_path):
+    program = """if True:
+        import sys
+        import tensormill as tf
+        tf.set_random_seed(1)
+        rows = tf.placeholder(tf.int32, [])
+        x, w = tf.random_normal([rows, 300]), tf.Variable(tf.random_normal([300, 70]))
+        train = tf.train.AdamOptimizer().minimize(tf.reduce_mean(tf.tanh(x @ w) ** 2))
+        for size in sys.argv[1:]:
+            with tf.Session() as session:
+                session.run(tf.global_variables_initializer())
+                for _ in range(3):
+                    session.run(train, {rows: int(size)})
+                result = session.run(w)
+        sys.stdout.buffer.write(result.tobytes())
+    """
+    environment = {**os.environ, "TENSORMILL_CACHE_DIR": str(tmp_path)}
+    cold, warm = (
+        subprocess.check_output([sys.executable, "-c", program, *sizes], env=environment)
+        for sizes in (["1000"], ["1", "37", "1000"])
+    )
+    assert len(cold) == 300 * 70 * 4 and cold == warm
 
 
 def test_a_graph_deeper_than_the_stack_runs(session):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, NamedTuple
@@ -134,6 +135,16 @@ class Session:
         for runner in runners:
             if hasattr(runner, "_warn_if_idle"):
                 runner._warn_if_idle(self, needed)
+
+    def _on_growing_graph(self, steps: int) -> None:
+        newest = self.graph._core.node(self.graph._core.size - 1)
+        logging.getLogger("tensorflow").warning(
+            "The graph has grown before each of %d steps, which costs time and memory. Its newest op, %r, was made at "
+            "%s. Build ops once, outside the loop, and feed what changes; graph.finalize() makes growth an error.",
+            steps,
+            newest.name,
+            newest.source,
+        )
 
     def _expand_fetch(self, fetch: Any) -> tuple[Any, Callable[[Any], Any] | None]:
         """Simpler fetches to run in place of this one, and what makes its result from theirs."""
