@@ -6,7 +6,7 @@ import inspect
 import pytest
 
 import tensormill
-from tensormill.ops import losses, math, nn, norms, reductions, windows
+from tensormill.ops import complex_numbers, linalg, losses, math, nn, norms, reductions, signal, special, windows
 
 # The expression, over x (float matrix), i (integers), b (bool) and m (image); then the name of its node.
 NAMES = {
@@ -60,8 +60,10 @@ def test_node_names(expression, on_both):
 
 
 def published():
-    modules = {module.__name__ for module in (losses, math, nn, norms, reductions, windows)}
-    for prefix, space in ("", tensormill), ("math.", tensormill.math), ("nn.", tensormill.nn):
+    owners = complex_numbers, linalg, losses, math, nn, norms, reductions, signal, special, windows
+    modules = {module.__name__ for module in owners}
+    for prefix in "", "math.", "nn.", "linalg.", "signal.":
+        space = getattr(tensormill, prefix[:-1], tensormill)
         yield from (prefix + name for name, value in vars(space).items() if getattr(value, "__module__", "") in modules)
 
 
@@ -73,4 +75,4 @@ def test_arguments(path, tensorflow):
         for tf in (tensormill, tensorflow)
     )
     assert [name for name in ours if name != "_sentinel"] == [name for name in theirs if name in ours]
-    assert set(theirs) - set(ours) <= {"output_type", "grad_a", "grad_b"}
+    assert set(theirs) - set(ours) <= {"output_type", "grad_a", "grad_b", "perturb_singular"}

@@ -27,6 +27,13 @@ def _integer(value: Any) -> Any:
     return scalar if known is None else int(known)
 
 
+def _step(frame_step: Any) -> Any:
+    step = _integer(frame_step)
+    if isinstance(step, int) and step < 1:
+        raise ValueError(f"frame_step must be positive, got {step}")
+    return step
+
+
 def _frame_positions(count: Any, length: Any, step: Any) -> Tensor:
     return array.range(count)[:, None] * step + array.range(length)
 
@@ -43,7 +50,7 @@ def frame(
 ) -> Tensor:
     """Replaces an axis with two: the frames, and the samples of each."""
     with name_scope(name, "frame", [signal]):
-        x, length, step = convert_to_tensor(signal), _integer(frame_length), _integer(frame_step)
+        x, length, step = convert_to_tensor(signal), _integer(frame_length), _step(frame_step)
         samples = extent(x, axis)
         if pad_end:
             count = -(-samples // step)
@@ -58,7 +65,7 @@ def frame(
 def overlap_and_add(signal: Any, frame_step: Any, name: str | None = None) -> Tensor:
     """Replaces the last two axes, of frames and their samples, with their sum in place."""
     with name_scope(name, "overlap_and_add", [signal]):
-        frames, step = convert_to_tensor(signal), _integer(frame_step)
+        frames, step = convert_to_tensor(signal), _step(frame_step)
         count, length = extent(frames, -2), extent(frames, -1)
         positions = matrix_transpose(_frame_positions(count, length, step))
         total = _integer(math.maximum((count - 1) * step + length, 0))

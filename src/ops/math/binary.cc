@@ -154,6 +154,12 @@ Output by_factor(Backprop& op) {
   return op.grad() * apply(op.node().type(), {is_used, op.input(1)});
 }
 
+// Huge coordinates are scaled down: the library takes their reciprocals, which a step would flush to zero.
+Value angle(const Value& y, const Value& x) {
+  const Value scale = select(maximum(abs(x), abs(y)) > 0x1p100, full_like(x, 0x1p-40), 1);
+  return map(Fn::kAtan2, y * scale, x * scale);
+}
+
 Output over_squared_radius(Backprop& op) {
   return op.grad() / (apply("Square", {op.input(0)}) + apply("Square", {op.input(1)}));
 }
@@ -191,7 +197,7 @@ void define_functions(OpRegistry& registry) {
       .output("z: T")
       .attr("T", kFloatTypes)
       .shape(broadcast_inputs)
-      .lower(mapped(Fn::kAtan2))
+      .lower(formula(angle))
       .gradient(broadcast_partials({
           [](Backprop& op) { return op.input(1) * over_squared_radius(op); },
           [](Backprop& op) { return -op.input(0) * over_squared_radius(op); },

@@ -44,6 +44,7 @@ CASES = [
     case("windows", windows),
     case("frame", call("signal.frame", 4, 3), normal(2, 11)),
     case("frame padded", call("signal.frame", 4, 3, True, 7, axis=0), normal(11, 2)),
+    Case("frames without a step", call("signal.frame", 4, 0), normal(9), fails="ValueError"),
     case("no frames", call("signal.frame", 9, 3), normal(2, 4), order=0),
     case("overlap_and_add", call("signal.overlap_and_add", 2), normal(2, 3, 4, 5)),
     case("stft", there_and_back, normal(2, 40), static=True),

@@ -56,7 +56,7 @@ CASES = [
         for t in (np.float32, f64)
     ),
     Case("erfc and lgamma extremes", each("erfc", "lgamma"), extremes(f64), order=0, atol=1e-307),
-    Case("atan2 extremes", call("atan2"), extremes()[:, None], extremes(), order=0, atol=1e-28),
+    Case("atan2 extremes", call("atan2"), extremes()[:, None], extremes(), order=0, atol=1e-36),
     Case("acosh", call("acosh"), uniform(9, low=1.1, high=9)),
     Case("atan2", call("atan2"), normal(3, 1), normal(19)),
     Case("gamma functions", each("erfc", "lgamma", "digamma", "lbeta"), uniform(3, 7, low=0.01, high=30, dtype=f64)),
