@@ -1,6 +1,7 @@
 #include "devices/cpu/contractions.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "devices/cpu/contractions/algorithms.h"
@@ -18,6 +19,17 @@ std::unique_ptr<const Contraction> with_best_kernels(DType dtype, const Prepare&
 
 bool is_pointwise(const ir::Window& window) {
   return window.taps == 1 && window.stride == 1 && window.padding == 0 && window.input == window.output;
+}
+
+// A window that covers the innermost axis exactly lies in memory as more channels do, in the input and the filter.
+// Text models convolve [words, embedding, 1] like that, and one channel would leave the vectors all but empty.
+ir::Convolution with_covered_axes_as_channels(ir::Convolution convolution) {
+  for (const int axis : {1, 0}) {
+    ir::Window& window = convolution.windows[axis];
+    if (window.taps != window.input || window.output != 1 || window.padding != 0 || window.dilation != 1) break;
+    convolution.in_channels *= std::exchange(window, {}).taps;
+  }
+  return convolution;
 }
 
 ir::Dot pointwise_as_dot(const ir::Convolution& convolution) {
@@ -44,8 +56,8 @@ std::vector<const InstructionSet*> instruction_sets() {
 }
 
 template <typename T>
-std::unique_ptr<const Contraction> prepare_convolution(const ir::Convolution& convolution,
-                                                       const MicroKernels<T>& kernels) {
+std::unique_ptr<const Contraction> prepare_convolution(const ir::Convolution& given, const MicroKernels<T>& kernels) {
+  const ir::Convolution convolution = with_covered_axes_as_channels(given);
   const auto& [height, width] = convolution.windows;
   if (is_pointwise(height) && is_pointwise(width)) return prepare_dot(pointwise_as_dot(convolution), kernels);
   if (convolution.pass == ir::Convolution::Pass::kInputGradient) return prepare_input_gradient(convolution, kernels);

@@ -42,6 +42,11 @@ IMAGES, VOLUMES = normal(2, 5, 6, 3), normal(2, 4, 5, 3, 2)
 AFFINE = uniform(3), normal(3)
 ONES = [1, 1, 1, 1]
 CASES = [
+    conv("filter as wide as the input", call("nn.conv2d", ONES, "VALID"), (2, 7, 6, 1), (3, 6, 1, 5), order=2),
+    conv("filter as wide, strided", call("nn.conv2d", [1, 2, 4, 1], "SAME"), (2, 7, 4, 2), (3, 4, 2, 5)),
+    conv("filter as wide, padded", call("nn.conv2d", ONES, "SAME"), (2, 5, 3, 2), (2, 3, 2, 5)),
+    conv("filter as tall as the input", call("nn.conv2d", ONES, "VALID"), (2, 4, 6, 2), (4, 3, 2, 5)),
+    conv("filter as large as the input", call("nn.conv2d", ONES, "VALID"), (3, 4, 6, 2), (4, 6, 2, 5)),
     conv("depthwise", depthwise(1, "SAME"), (2, 5, 6, 19), (3, 3, 19, 1)),
     conv("depthwise strided, multiplied", depthwise(2, "SAME"), (2, 7, 6, 3), (3, 2, 3, 2), order=2),
     conv("depthwise with inputs left over", depthwise(3, "VALID"), (1, 7, 6, 2), (2, 2, 2, 1)),

@@ -19,8 +19,7 @@ std::unique_ptr<const Contraction> prepare_dot(const ir::Dot& dot, const MicroKe
 
 // Any pass. It chooses among the algorithms below.
 template <typename T>
-std::unique_ptr<const Contraction> prepare_convolution(const ir::Convolution& convolution,
-                                                       const MicroKernels<T>& kernels);
+std::unique_ptr<const Contraction> prepare_convolution(const ir::Convolution& given, const MicroKernels<T>& kernels);
 
 // The input's gradient, as forward passes with the filter reversed.
 template <typename T>
