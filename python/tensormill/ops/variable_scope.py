@@ -5,6 +5,7 @@ A graph has one store of variables, and each thread has its own current scope in
 
 from __future__ import annotations
 
+import bisect
 import copy
 import itertools
 import threading
@@ -86,7 +87,11 @@ class VariableScope:
 class _ThreadScope(threading.local):
     def __init__(self) -> None:
         self.current = VariableScope(False)
-        self.opened: set[str] = set()  # The scopes that a default name must avoid.
+        self.opened: list[str] = []  # The scopes that a default name must avoid, sorted.
+
+    def starting_with(self, prefix: str) -> slice:
+        """Where those of `opened` are."""
+        return slice(bisect.bisect_left(self.opened, prefix), bisect.bisect_left(self.opened, prefix + "\U0010ffff"))
 
 
 def _of_graph(cls: type[T]) -> T:
@@ -167,7 +172,8 @@ class variable_scope:
             raise ValueError("reuse=True cannot be used without a name_or_scope")
         else:
             label = str(self._default_name)
-            scope.name = first_unused(outer.full_name(label), thread.opened)
+            wanted = outer.full_name(label)
+            scope.name = first_unused(wanted, set(thread.opened[thread.starting_with(wanted)]))
         vars(scope).update(self._settings)
         scope.reuse = self._reuse or scope.reuse
         scope.custom_getter = _chained(self._custom_getter, scope.custom_getter)
@@ -175,9 +181,10 @@ class variable_scope:
         graph = get_default_graph()
         here = graph.get_name_scope()
         with graph.name_scope(label if label and self._opens_name_scope else here and f"{here}/") as prefix:
-            thread.opened.add(scope.name)
+            place = bisect.bisect_left(thread.opened, scope.name)
+            thread.opened[place : bisect.bisect_right(thread.opened, scope.name)] = [scope.name]
             if isinstance(target, VariableScope):
-                before = set(thread.opened)
+                before = list(thread.opened)
             else:
                 before, scope.name_scope = None, prefix if label or not self._opens_name_scope else ""
             thread.current = scope
@@ -185,8 +192,10 @@ class variable_scope:
                 yield scope
             finally:
                 # Default names start afresh the next time, so that a scope that is opened again finds its variables.
-                below = f"{scope.name}/"
-                thread.opened = before or {name for name in thread.opened if not name.startswith(below)}
+                if before is None:
+                    del thread.opened[thread.starting_with(f"{scope.name}/")]
+                else:
+                    thread.opened = before
                 thread.current = outer
 
 
