@@ -47,7 +47,7 @@ void Region::find_locked_variables() {
 }
 
 Results<Tensor> Region::run(Inputs& inputs, StepWatch& watch) const {
-  absl::InlinedVector<std::unique_lock<std::mutex>, 4> locks;
+  absl::InlinedVector<std::unique_lock<std::recursive_mutex>, 4> locks;
   for (Variable* variable : locked_) locks.emplace_back(variable->update_mutex());
   absl::InlinedVector<std::shared_ptr<const Tensor>, 32> storages;
   for (size_t i = 0; i < inputs.size(); ++i) {

@@ -47,8 +47,8 @@ class Variable {
 
   Error uninitialized() const { return failed_precondition("Attempting to use uninitialized value {}", name_); }
 
-  // Held through an update that asks for use_locking.
-  std::mutex& update_mutex() { return update_mutex_; }
+  // Held through an update that asks for use_locking. A signal handler may run another step on the same thread.
+  std::recursive_mutex& update_mutex() { return update_mutex_; }
 
  private:
   std::string name_;
@@ -57,7 +57,7 @@ class Variable {
   Device& device_;
   mutable std::mutex storage_mutex_;
   std::shared_ptr<const Tensor> storage_;
-  std::mutex update_mutex_;
+  std::recursive_mutex update_mutex_;
 };
 
 }  // namespace tensormill

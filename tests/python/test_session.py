@@ -3,6 +3,8 @@
 import collections
 import os
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -195,6 +197,26 @@ def test_a_heavy_loop_in_place_checks_its_deadline_after_each_iteration(session)
     with pytest.raises(tf.errors.DeadlineExceededError):
         session.run(loop, options=tf.RunOptions(timeout_in_ms=100))
     assert count.eval() < 1024  # The length of a light loop's burst.
+
+
+def test_a_signal_handler_can_assign_a_variable_that_the_step_has_locked():
+    program = """if True:
+        import signal, sys
+        import tensormill as tf
+        v, x = tf.Variable(0.0), tf.random_normal([500, 500])
+
+        def body(i):
+            with tf.control_dependencies([tf.assign(v, tf.reduce_sum(x @ (x + v * 0)), use_locking=True)]):
+                return i + 1
+
+        forever, reset = tf.while_loop(lambda i: i >= 0, body, [0]), tf.assign(v, 3.0, use_locking=True)
+        with tf.Session() as session:
+            session.run(v.initializer)
+            signal.signal(signal.SIGALRM, lambda *_: sys.exit(int(session.run(reset))))
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            session.run(forever)
+    """
+    assert subprocess.run([sys.executable, "-c", program], timeout=60).returncode == 3
 
 
 def test_ctrl_c_interrupts_a_step(session):
