@@ -25,7 +25,7 @@ template <typename Function>
 OpDef::Kernel on_each(Function function, const char* dtype_attr) {
   return [=](KernelContext& op) {
     const Tensor& x = op.input(0);
-    const Tensor result(op.attr<DType>(dtype_attr), x.dims());
+    Tensor result(op.attr<DType>(dtype_attr), x.dims());
     visit_part(x.dtype(), [&]<typename T>(T) {
       using Result = std::invoke_result_t<Function, std::complex<T>>;
       std::ranges::transform(x.elements<std::complex<T>>(), result.data<Result>(), function);

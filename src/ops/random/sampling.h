@@ -98,7 +98,7 @@ inline constexpr uint64_t kScramblingKey = 0x02461E293EC8F720;
 template <typename T>
 RandomState<T> scrambled(const T& key, const T& first, const T& second) {
   const std::array<T, 4> words = philox<T>({.seed = key, .seed2 = second, .position = first});
-  return {.seed = words[0] | (words[1] << 32), .seed2 = words[2] | (words[3] << 32), .position = key ^ key};
+  return {.seed = words[0] | (words[1] << 32), .seed2 = words[2] | (words[3] << 32), .position = key & 0};
 }
 
 // Where a kernel starts to draw `count` numbers. A stateless op has its seeds in input `seed_input`.
