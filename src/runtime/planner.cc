@@ -29,9 +29,12 @@ std::unique_ptr<const Region> in_place_region(const LoopPlan& loop, Environment&
 
 }  // namespace
 
-std::shared_ptr<const Plan> make_plan(const PlanRequest& request, Environment& environment) {
+std::shared_ptr<const Plan> make_plan(PlanRequest request, Environment& environment) {
   StepGraph graph = prune(request, environment);
-  order_variables(graph);
+  for (std::set<LoopRead> late = order_variables(graph); !late.empty(); late = order_variables(graph)) {
+    request.copied.merge(late);
+    graph = prune(request, environment);
+  }
   add_transfers(graph);
   dump("step", graph);
   auto plan = std::make_shared<Plan>(partition(graph, environment));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "runtime/environment.h"
@@ -10,6 +11,9 @@
 #include "runtime/step_graph.h"
 
 namespace tensormill {
+
+// A loop, and a variable that it reads but does not write.
+using LoopRead = std::pair<const Node*, Variable*>;
 
 struct PlanRequest {
   Signature signature;
@@ -23,9 +27,12 @@ struct PlanRequest {
   const Signature* then = nullptr;
   std::vector<int> changing;
   const LoopVariables* needed = nullptr;  // Those of the whole step.
+
+  // The loops that must take a copy of a variable, because no order lets them read it in time.
+  std::set<LoopRead> copied;
 };
 
-std::shared_ptr<const Plan> make_plan(const PlanRequest& request, Environment& environment);
+std::shared_ptr<const Plan> make_plan(PlanRequest request, Environment& environment);
 
 std::shared_ptr<const LoopPlan> make_loop_plan(const PlanRequest& test, PlanRequest body, Environment& environment);
 
@@ -35,7 +42,8 @@ std::shared_ptr<const LoopPlan> make_loop_plan(const PlanRequest& test, PlanRequ
 StepGraph prune(const PlanRequest& request, Environment& environment);
 
 // Adds the edges and snapshots that give each variable one order of writes, and each read its place in that order.
-void order_variables(StepGraph& graph);
+// A loop's plan holds the variable itself, so it gives back the loops that need a copy, to be planned again.
+std::set<LoopRead> order_variables(StepGraph& graph);
 
 // Passes each value that crosses between devices through one Send and Recv.
 void add_transfers(StepGraph& graph);

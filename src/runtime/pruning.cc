@@ -230,6 +230,11 @@ class Pruner {
     PlanRequest step{.signature = {{}, {}, body.targets}, .is_function = true, .needed = &needed()};
     std::vector<Output> kept = node.outputs();
     std::erase_if(kept, [&](const Output& output) { return !needed().contains(output); });
+    std::vector<int> before = vertex.controls;  // What a copy of a variable must wait for.
+    for (const Output& output : kept) {
+      const Resolved input = input_of(node, output.index);
+      before.insert(before.end(), {input.source.vertex, input.gate});
+    }
     for (const Output& output : kept) {
       const int i = output.index;
       Resolved input = input_of(node, i);
@@ -237,6 +242,8 @@ class Pruner {
         step.changing.push_back(static_cast<int>(vertex.inputs.size()));
         step.signature.fetches.push_back(body.results[i]);
         input = by_value(node, input, vertex.controls);
+      } else if (request_.copied.contains({&node, input.source.variable})) {
+        input = by_value(node, input, before);
       }
       test.signature.feeds.push_back(cond.arguments[i]);
       step.signature.feeds.push_back(body.arguments[i]);

@@ -54,7 +54,7 @@ class VariableOrderer {
   explicit VariableOrderer(StepGraph& graph)
       : graph_(graph), conditions_(graph), leads_to_blocking_(ancestors_of(graph, std::mem_fn(&Vertex::may_block))) {}
 
-  void run() && {
+  std::set<LoopRead> run() && {
     const std::vector<int> order = order_with_writes_last();
     std::vector<int> seen(graph_.size());  // For each vertex, how many writes of each variable it follows.
     std::vector<Read> reads;
@@ -66,6 +66,7 @@ class VariableOrderer {
       seen[id] = versions_.join({&seen[id], 1}, append_writes(id));
     }
     hold_back_writes(reads);
+    return std::move(late_);
   }
 
  private:
@@ -195,6 +196,8 @@ class VariableOrderer {
           const int snapshot = add_snapshot(read);
           graph_[read.vertex].inputs[read.input].source = {snapshot};
           graph_[id].after.push_back(snapshot);
+        } else if (graph_[read.vertex].kind == Kind::kLoop) {
+          late_.emplace(graph_[read.vertex].node, variable_of(read));
         }
       }
       has_run[id] = true;
@@ -211,15 +214,16 @@ class VariableOrderer {
   Conditions conditions_;
   std::vector<bool> leads_to_blocking_;
   FactSets versions_;
+  std::set<LoopRead> late_;
   std::map<Variable*, History> histories_;
   absl::flat_hash_map<std::tuple<Variable*, int, int, int>, int> remote_reads_;
 };
 
 }  // namespace
 
-void order_variables(StepGraph& graph) {
+std::set<LoopRead> order_variables(StepGraph& graph) {
   follow_initializers(graph);
-  VariableOrderer(graph).run();
+  return VariableOrderer(graph).run();
 }
 
 }  // namespace tensormill

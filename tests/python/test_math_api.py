@@ -74,5 +74,6 @@ def test_arguments(path, tensorflow):
         list(inspect.signature(functools.reduce(getattr, path.split("."), tf)).parameters)
         for tf in (tensormill, tensorflow)
     )
-    assert [name for name in ours if name != "_sentinel"] == [name for name in theirs if name in ours]
-    assert set(theirs) - set(ours) <= {"output_type", "grad_a", "grad_b", "perturb_singular"}
+    older = {"nn.swish": "name", "nn.sigmoid_cross_entropy_with_logits": "targets"}.get(path)  # TensorFlow 1's own.
+    assert [name for name in ours if name not in ("_sentinel", older)] == [name for name in theirs if name in ours]
+    assert set(theirs) - set(ours) <= {"output_type", "grad_a", "grad_b", "perturb_singular", "beta"}

@@ -281,3 +281,18 @@ def test_a_scatter_with_a_bad_index_changes_nothing():
     with pytest.raises(tf.errors.InvalidArgumentError):
         tf.scatter_add(v, indices, [10.0, 10.0]).eval({indices: [0, 2]})
     assert v.eval().tolist() == [1, 2]
+
+
+def test_variables_swap_through_loops_that_write_them():
+    a, b = initialized(1.0), initialized(10.0)
+
+    def add_twice(target, source):
+        def body(i):
+            with tf.control_dependencies([tf.assign_add(target, source)]):
+                return i + 1
+
+        return tf.while_loop(lambda i: i < 2, body, [0])
+
+    session = tf.get_default_session()
+    session.run([add_twice(a, b), add_twice(b, a)])
+    assert session.run([a, b]) == [21, 12]

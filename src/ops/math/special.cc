@@ -14,6 +14,31 @@ namespace eigen = Eigen::numext;
 using Arguments = std::array<double, 3>;
 using Function = double (*)(const Arguments&);
 
+// Beyond this, Eigen's series for the incomplete gamma function runs out of iterations near x = a.
+constexpr double kLargeShape = 2e4;
+
+// The lower or upper regularised incomplete gamma function. For a large `a` it is Temme's uniform expansion.
+double incomplete_gamma(double a, double x, bool is_upper) {
+  const double mu = (x - a) / a;
+  if (!(a > kLargeShape && std::abs(mu) < 0.3)) return is_upper ? eigen::igammac(a, x) : eigen::igamma(a, x);
+  double half_square = 0;  // mu - log1p(mu), without the cancellation.
+  for (int power = 32; power >= 2; --power) half_square = 1.0 / power - mu * half_square;
+  const double eta = mu * std::sqrt(2 * half_square);
+  const double c0 = -1.0 / 3 + eta * (1.0 / 12 + eta * (-2.0 / 135 + eta * (1.0 / 864 + eta / 2835)));
+  const double c1 = -1.0 / 540 - eta / 288;
+  const double rest = std::exp(-a * eta * eta / 2) / std::sqrt(2 * std::numbers::pi * a) * (c0 + c1 / a);
+  const double sign = is_upper ? 1 : -1;
+  return std::erfc(sign * eta * std::sqrt(a / 2)) / 2 + sign * rest;
+}
+
+double incomplete_gamma_by_a(double a, double x) {
+  if (!(a > kLargeShape)) return eigen::igamma_der_a(a, x);
+  const double step = std::max(1e-4 * std::sqrt(a), 1e-15 * a);
+  const bool is_upper = x > a;  // The smaller of the two keeps its digits.
+  const double rise = incomplete_gamma(a + step, x, is_upper) - incomplete_gamma(a - step, x, is_upper);
+  return (is_upper ? -rise : rise) / ((a + step) - (a - step));
+}
+
 Tensor evaluate(KernelContext& op, Function function) {
   constexpr int64_t kTask = 1024;
   const Tensor result(DType::kFloat64, op.output_shape(0).dims());
@@ -105,14 +130,14 @@ void define_ops(OpRegistry& registry) {
   };
 
   special("Igamma", {"a", "x"}, "z", [](const Arguments& v) {
-    return eigen::igamma(v[0], v[1]);
+    return incomplete_gamma(v[0], v[1], false);
   }).gradient(broadcast_partials({igamma_by_a, igamma_by_x}));
-  special("Igammac", {"a", "x"}, "z", [](const Arguments& v) { return eigen::igammac(v[0], v[1]); })
+  special("Igammac", {"a", "x"}, "z", [](const Arguments& v) { return incomplete_gamma(v[0], v[1], true); })
       .gradient(broadcast_partials({
           [](Backprop& op) { return -igamma_by_a(op); },
           [](Backprop& op) { return -igamma_by_x(op); },
       }));
-  special("IgammaGradA", {"a", "x"}, "z", [](const Arguments& v) { return eigen::igamma_der_a(v[0], v[1]); });
+  special("IgammaGradA", {"a", "x"}, "z", [](const Arguments& v) { return incomplete_gamma_by_a(v[0], v[1]); });
   special("RandomGammaGrad", {"alpha", "sample"}, "output",
           [](const Arguments& v) { return eigen::gamma_sample_der_alpha(v[0], v[1]); });
 

@@ -19,6 +19,7 @@ TESTED_ELSEWHERE: dict[str, list[str]] = {
         "SampleDistortedBoundingBoxV2",
         "TensorSummaryV2",
     ],
+    "test_sampling.py": ["FixedUnigramCandidateSampler", "LearnedUnigramCandidateSampler"],
     "test_cond.py": ["Assert", "Merge", "RefSwitch", "Switch"],
     "test_files.py": ["MatchingFiles", "ReadFile", "WriteFile"],
     "test_internal_paths.py": ["BytesInUse", "BytesLimit", "MaxBytesInUse"],
