@@ -5,9 +5,10 @@ JOBS ?= $(shell nproc)
 PYTHON := .venv/bin/python
 CXX_FILES = $(shell find src tests/cpp $(wildcard benchmarks) -name '*.cc' -o -name '*.h')
 
-BUILD_PACKAGES := ccache clang-19 cmake libabsl-dev libfarmhash-dev libfmt-dev libgif-dev libgmock-dev libjpeg-dev libpng-dev libgtest-dev libleveldb-dev \
-  libprotobuf-dev libre2-dev libsleef-dev libsnappy-dev libzstd-dev lld-19 llvm-19-dev ninja-build protobuf-compiler \
-  libeigen3-dev liblapacke-dev python3-dev python3-venv zlib1g-dev
+BUILD_PACKAGES := ccache clang-19 cmake libabsl-dev libeigen3-dev libfarmhash-dev libfmt-dev libgif-dev \
+  libgmock-dev libgtest-dev libjpeg-dev liblapacke-dev libleveldb-dev libpng-dev libprotobuf-dev libre2-dev \
+  libsleef-dev libsnappy-dev libzstd-dev lld-19 llvm-19-dev ninja-build protobuf-compiler python3-dev python3-venv \
+  zlib1g-dev
 
 .PHONY: setup demo test lint format bench clean
 .DELETE_ON_ERROR:
@@ -43,6 +44,8 @@ format: .venv/installed-lint
 
 bench: setup .venv/installed-test
 	$(PYTHON) benchmarks/startup.py
+	$(PYTHON) benchmarks/input_pipelines.py tensorflow
+	$(PYTHON) benchmarks/input_pipelines.py tensormill
 	$(PYTHON) benchmarks/compare.py --ours $(PYTHON) $(WORKLOADS)
 
 clean:

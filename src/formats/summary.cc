@@ -135,12 +135,15 @@ std::string image_summary(const std::string& tag, const Tensor& images, int64_t 
 }
 
 std::string audio_summary(const std::string& tag, const Tensor& clips, int64_t most, float sample_rate) {
-  if (clips.rank() != 2 && clips.rank() != 3) throw invalid_argument("Sound must be 2-D or 3-D, not of shape {}", to_string(clips.dims()));
-  if (!(sample_rate > 0 && sample_rate < 1e9)) throw invalid_argument("The sample rate {} is out of range", sample_rate);
+  if (clips.rank() != 2 && clips.rank() != 3)
+    throw invalid_argument("Sound must be 2-D or 3-D, not of shape {}", to_string(clips.dims()));
+  if (!(sample_rate > 0 && sample_rate < 1e9))
+    throw invalid_argument("The sample rate {} is out of range", sample_rate);
   const Dims dims{clips.dims()[1], clips.rank() == 3 ? clips.dims()[2] : 1};
   return summarize_batch(tag + "/audio", clips, most, [&](tensorflow::Summary::Value& value, const Tensor& clip) {
     tensorflow::Summary::Audio& entry = *value.mutable_audio();
-    entry.set_encoded_audio_string(encode_wav({clip.reshaped(dims), std::max(1, static_cast<int32_t>(std::lrint(sample_rate)))}));
+    entry.set_encoded_audio_string(
+        encode_wav({clip.reshaped(dims), std::max(1, static_cast<int32_t>(std::lrint(sample_rate)))}));
     entry.set_content_type("audio/wav");
     entry.set_sample_rate(sample_rate);
     entry.set_length_frames(dims[0]);

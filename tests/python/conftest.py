@@ -5,7 +5,6 @@ import pytest
 
 import tensormill
 
-
 # A shell starts a background job with SIGINT ignored, and the tests of Ctrl-C would then wait for ever.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -14,7 +14,15 @@ from tensormill.ops import array
 from tensormill.ops.control_flow import cond
 from tensormill.ops.random import random_uniform
 
-for _name in "decode_jpeg decode_and_crop_jpeg decode_png decode_gif decode_bmp encode_jpeg extract_jpeg_shape".split():
+for _name in [
+    "decode_jpeg",
+    "decode_and_crop_jpeg",
+    "decode_png",
+    "decode_gif",
+    "decode_bmp",
+    "encode_jpeg",
+    "extract_jpeg_shape",
+]:
     export(f"image.{_name}", f"io.{_name}")(getattr(raw_ops, _name.title().replace("_", "")))
 export("image.encode_png")(raw_ops.EncodePng)
 export("audio.decode_wav")(raw_ops.DecodeWav)

@@ -76,7 +76,9 @@ def _with_size(result: Tensor, batch: Tensor, *size: Any) -> Tensor:
 
 
 @export("image.crop_to_bounding_box")
-def crop_to_bounding_box(image: Any, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any) -> Tensor:
+def crop_to_bounding_box(
+    image: Any, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any
+) -> Tensor:
     def crop(batch: Tensor) -> Tensor:
         height, width = _size_of(batch)
         fits = height >= offset_height + target_height, width >= offset_width + target_width
@@ -89,7 +91,9 @@ def crop_to_bounding_box(image: Any, offset_height: Any, offset_width: Any, targ
 
 
 @export("image.pad_to_bounding_box")
-def pad_to_bounding_box(image: Any, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any) -> Tensor:
+def pad_to_bounding_box(
+    image: Any, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any
+) -> Tensor:
     def pad(batch: Tensor) -> Tensor:
         height, width = _size_of(batch)
         rows = [offset_height, target_height - offset_height - height]

@@ -80,7 +80,13 @@ def _similarities(a: Tensor, b: Tensor, peak: Tensor, size: int, sigma: float, k
 
 @export("image.ssim")
 def ssim(
-    img1: Any, img2: Any, max_val: Any, filter_size: int = 11, filter_sigma: float = 1.5, k1: float = 0.01, k2: float = 0.03
+    img1: Any,
+    img2: Any,
+    max_val: Any,
+    filter_size: int = 11,
+    filter_sigma: float = 1.5,
+    k1: float = 0.01,
+    k2: float = 0.03,
 ) -> Tensor:
     with name_scope("SSIM", values=[img1, img2]):
         a, b, peak = _as_floats(img1, img2, max_val)

@@ -33,7 +33,8 @@ void paint_frame(GifFileType& gif, int index, uint8_t* canvas) {
     for (int64_t x = 0; x < std::min(place.Width, gif.SWidth - place.Left); ++x) {
       const int color = frame.RasterBits[y * place.Width + x];
       if (color == control.TransparentColor) continue;
-      if (colors == nullptr || color >= colors->ColorCount) throw invalid_argument("Invalid GIF data: no color {}", color);
+      if (colors == nullptr || color >= colors->ColorCount)
+        throw invalid_argument("Invalid GIF data: no color {}", color);
       std::memcpy(canvas + ((place.Top + y) * gif.SWidth + place.Left + x) * 3, &colors->Colors[color], 3);
     }
   }
@@ -87,7 +88,8 @@ Tensor decode_bmp(std::string_view file, int channels) {
   if (!is_raw || (bits != 8 && bits != 24 && bits != 32)) {
     throw invalid_argument("Only uncompressed BMP images of 8, 24 or 32 bits are supported");
   }
-  if (channels != 0 && channels != stored) throw invalid_argument("The BMP image has {} channels, not {}", stored, channels);
+  if (channels != 0 && channels != stored)
+    throw invalid_argument("The BMP image has {} channels, not {}", stored, channels);
   const Tensor image = blank_image(DType::kUInt8, {height, width, stored});
   const int64_t pitch = (width * stored + 3) / 4 * 4;
   if (image.size() == 0 || start < 0 || start + pitch * (height - 1) + width * stored > std::ssize(file)) {

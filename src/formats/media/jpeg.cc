@@ -105,7 +105,8 @@ Tensor decode_jpeg(std::string_view file, const JpegDecoding& options) {
   decoder.do_fancy_upsampling = options.fancy_upscaling ? TRUE : FALSE;
   decoder.dct_method = options.accurate_dct ? JDCT_ISLOW : JDCT_IFAST;
   jpeg_calc_output_dimensions(&decoder);
-  const Tensor image = blank_image(DType::kUInt8, {decoder.output_height, decoder.output_width, decoder.output_components});
+  const Tensor image =
+      blank_image(DType::kUInt8, {decoder.output_height, decoder.output_width, decoder.output_components});
 
   const size_t pitch = size_t{decoder.output_width} * decoder.output_components;
   const auto next_row = [&] { return image.data<uint8_t>() + decoder.output_scanline * pitch; };
@@ -128,7 +129,8 @@ std::string encode_jpeg(const Tensor& image, const JpegEncoding& options) {
   if ((channels != 1 && channels != 3) || std::max(height, width) > JPEG_MAX_DIMENSION) {
     throw invalid_argument("A JPEG file cannot hold an image of shape {}", to_string(image.dims()));
   }
-  if (options.quality < 0 || options.quality > 100) throw invalid_argument("The quality must be in [0, 100], not {}", options.quality);
+  if (options.quality < 0 || options.quality > 100)
+    throw invalid_argument("The quality must be in [0, 100], not {}", options.quality);
 
   Encoder encoder;
   jpeg_mem_dest(&encoder, &encoder.bytes, &encoder.size);

@@ -10,7 +10,9 @@
 namespace tensormill {
 namespace {
 
-[[noreturn]] void throw_error(png_structp /*png*/, const char* text) { throw invalid_argument("Invalid PNG data: {}", text); }
+[[noreturn]] void throw_error(png_structp /*png*/, const char* text) {
+  throw invalid_argument("Invalid PNG data: {}", text);
+}
 void ignore_warning(png_structp /*png*/, const char* /*text*/) {}
 
 void read_bytes(png_structp png, png_bytep bytes, size_t count) {
@@ -63,12 +65,14 @@ Tensor decode_png(std::string_view file, int channels, DType dtype) {
 }
 
 std::string encode_png(const Tensor& image, int compression) {
-  static constexpr std::array kColorTypes{PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGB_ALPHA};
+  static constexpr std::array kColorTypes{PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB,
+                                          PNG_COLOR_TYPE_RGB_ALPHA};
   const Dims& dims = image.dims();
   if (image.size() == 0 || dims[2] > 4 || std::max(dims[0], dims[1]) > PNG_USER_WIDTH_MAX) {
     throw invalid_argument("A PNG file cannot hold an image of shape {}", to_string(dims));
   }
-  if (compression < -1 || compression > 9) throw invalid_argument("The compression must be in [-1, 9], not {}", compression);
+  if (compression < -1 || compression > 9)
+    throw invalid_argument("The compression must be in [-1, 9], not {}", compression);
   png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, throw_error, ignore_warning);
   png_infop info = png_create_info_struct(png);
   const absl::Cleanup destroy = [&] { png_destroy_write_struct(&png, &info); };

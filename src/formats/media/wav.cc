@@ -27,13 +27,15 @@ std::string_view find_chunk(std::string_view file, std::string_view name) {
 }  // namespace
 
 Sound decode_wav(std::string_view file) {
-  if (file.size() < 12 || !file.starts_with("RIFF") || file.substr(8, 4) != "WAVE") throw invalid_argument("Invalid WAV data: it has no RIFF header");
+  if (file.size() < 12 || !file.starts_with("RIFF") || file.substr(8, 4) != "WAVE")
+    throw invalid_argument("Invalid WAV data: it has no RIFF header");
   const std::string_view format = find_chunk(file, "fmt ");
   const auto field = [&](size_t at) { return at + 2 <= format.size() ? number_at<uint16_t>(format.data() + at) : 0; };
   const int encoding = field(0) == kExtensible ? field(24) : field(0);
   const int64_t channels = field(2);
   if (encoding != kPcm || field(14) != 16 || channels == 0) {
-    throw invalid_argument("Can only read 16-bit PCM WAV files, but this has format {} and {} bits", encoding, field(14));
+    throw invalid_argument("Can only read 16-bit PCM WAV files, but this has format {} and {} bits", encoding,
+                           field(14));
   }
   const std::string_view data = find_chunk(file, "data");
   const Tensor samples(DType::kFloat32, {std::ssize(data) / 2 / channels, channels});
@@ -62,7 +64,8 @@ std::string encode_wav(const Sound& sound) {
   file += "data";
   file += bytes_of<uint32_t>(2 * samples.size());
   for (const float sample : samples.elements<float>()) {
-    const float level = std::isnan(sample) ? 0 : std::clamp(std::round(sample * kFullScale), -kFullScale, kFullScale - 1);
+    const float level =
+        std::isnan(sample) ? 0 : std::clamp(std::round(sample * kFullScale), -kFullScale, kFullScale - 1);
     file += bytes_of<uint16_t>(static_cast<int16_t>(level));
   }
   return file;

@@ -31,7 +31,9 @@ Channels to_hsv(const Channels& rgb) {
 
 Channels to_rgb(const Channels& hsv) {
   const auto& [hue, saturation, value] = hsv;
-  const auto channel = [&](const Value& purity) { return (1 - saturation + saturation * minimum(maximum(purity, 0), 1)) * value; };
+  const auto channel = [&](const Value& purity) {
+    return (1 - saturation + saturation * minimum(maximum(purity, 0), 1)) * value;
+  };
   return {channel(abs(hue * 6 - 3) - 1), channel(2 - abs(hue * 6 - 2)), channel(2 - abs(hue * 6 - 4))};
 }
 
@@ -61,11 +63,15 @@ void define_ops(OpRegistry& registry) {
         .output("output: T")
         .attr("T", kFloatTypes, DType::kFloat32)
         .shape(color_shape)
-        .lower([change = std::move(change)](Lowering& op) { return images_like(op.input(0), change(channels_of(op.input(0)), op)); });
+        .lower([change = std::move(change)](Lowering& op) {
+          return images_like(op.input(0), change(channels_of(op.input(0)), op));
+        });
   };
   color_op("RGBToHSV", [](const Channels& rgb, Lowering&) { return to_hsv(rgb); });
   color_op("HSVToRGB", [](const Channels& hsv, Lowering&) { return to_rgb(hsv); });
-  color_op("AdjustHue", [](const Channels& rgb, Lowering& op) { return turn_hue(rgb, cast(op.input(1), rgb[0].dtype())); }).input("delta: float");
+  color_op("AdjustHue", [](const Channels& rgb, Lowering& op) {
+    return turn_hue(rgb, cast(op.input(1), rgb[0].dtype()));
+  }).input("delta: float");
   color_op("AdjustSaturation", [](const Channels& rgb, Lowering& op) {
     const auto [hue, saturation, value] = to_hsv(rgb);
     return to_rgb({hue, minimum(maximum(saturation * cast(op.input(1), hue.dtype()), 0), 1), value});

@@ -98,7 +98,8 @@ class Resampler {
     const int64_t inner = row_major_strides(input)[axis];
     const Taps taps = taps_of(method, Axis(op, input[axis], outputs));
     count_ = taps.sources.dims()[0];
-    layout_ = {{count_, element_count(Dims(input.begin(), input.begin() + axis)), outputs, inner}, {0, input[axis] * inner, 0, 1}};
+    layout_ = {{count_, element_count(Dims(input.begin(), input.begin() + axis)), outputs, inner},
+               {0, input[axis] * inner, 0, 1}};
     offsets_ = reshape(constant(op.builder(), taps.sources), {count_, 1, outputs, 1}) * inner;
     weights_ = reshape(constant(op.builder(), taps.weights), {count_, 1, outputs, 1});
   }
@@ -124,7 +125,9 @@ class Resampler {
   }
 
  private:
-  Value weighted(const Value& x, const Value& weights) const { return is_weighted_ ? cast(x, DType::kFloat32) * weights : x; }
+  Value weighted(const Value& x, const Value& weights) const {
+    return is_weighted_ ? cast(x, DType::kFloat32) * weights : x;
+  }
 
   Dims input_;
   Dims output_;
@@ -142,7 +145,8 @@ std::array<Resampler, 2> resamplers(Lowering& op, Method method, const Dims& inp
 
 Shape resized(const Inference& op, const Shape& size) {
   const Shape images = op.input(0).with_rank(4);
-  if (images[1] == 0 || images[2] == 0 || size[0] == 0 || size[1] == 0) throw invalid_argument("An image's height and width must be positive");
+  if (images[1] == 0 || images[2] == 0 || size[0] == 0 || size[1] == 0)
+    throw invalid_argument("An image's height and width must be positive");
   if (op.attr<bool>("align_corners") && Axis(op, 1, 1).has_half_pixels) {
     throw invalid_argument("If half_pixel_centers is True, align_corners must be False");
   }
@@ -167,13 +171,15 @@ Value resize_gradient(Lowering& op, Method method) {
 }
 
 Attrs alignment_of(const Backprop& op) {
-  return {{"align_corners", op.attr<bool>("align_corners")}, {"half_pixel_centers", op.attr<bool>("half_pixel_centers")}};
+  return {{"align_corners", op.attr<bool>("align_corners")},
+          {"half_pixel_centers", op.attr<bool>("half_pixel_centers")}};
 }
 
 // The gradient that another op gives by resizing back.
 OpDef::GradientRule undone_by(const std::string& name) {
   return [name](Backprop& op) {
-    const Output size = apply("Slice", {shape_of(op.input(0)), int_vector(op.graph(), {1}), int_vector(op.graph(), {2})});
+    const Output size =
+        apply("Slice", {shape_of(op.input(0)), int_vector(op.graph(), {1}), int_vector(op.graph(), {2})});
     return apply(name, {op.grad(), size}, alignment_of(op));
   };
 }
@@ -193,9 +199,12 @@ void define_ops(OpRegistry& registry) {
 
   forward("ResizeArea", Method::kArea);
 
-  for (const auto& [name, method] : {std::pair<std::string, Method>("ResizeBilinear", Method::kBilinear), {"ResizeBicubic", Method::kBicubic}}) {
+  for (const auto& [name, method] :
+       {std::pair<std::string, Method>("ResizeBilinear", Method::kBilinear), {"ResizeBicubic", Method::kBicubic}}) {
     forward(name, method).attr("half_pixel_centers: bool", false).gradient([name](Backprop& op) {
-      return kFloatTypes.contains(op.input(0).dtype()) ? apply(name + "Grad", {op.grad(), op.input(0)}, alignment_of(op)) : Output();
+      return kFloatTypes.contains(op.input(0).dtype())
+                 ? apply(name + "Grad", {op.grad(), op.input(0)}, alignment_of(op))
+                 : Output();
     });
     aligned(name + "Grad", kFloatTypes)
         .input("grads: float")
@@ -207,8 +216,9 @@ void define_ops(OpRegistry& registry) {
         .gradient(undone_by(name));
   }
 
-  
-  forward("ResizeNearestNeighbor", Method::kNearest).attr("half_pixel_centers: bool", false).gradient(undone_by("ResizeNearestNeighborGrad"));
+  forward("ResizeNearestNeighbor", Method::kNearest)
+      .attr("half_pixel_centers: bool", false)
+      .gradient(undone_by("ResizeNearestNeighborGrad"));
   aligned("ResizeNearestNeighborGrad", kRealTypes)
       .input("grads: T")
       .known_input("size: int32")

@@ -23,7 +23,8 @@ Shape image_shape(const Inference& op) {
 
 JpegDecoding jpeg_options(const OpContext& op) {
   const int ratio = int_attr(op, "ratio");
-  if (ratio != 1 && ratio != 2 && ratio != 4 && ratio != 8) throw invalid_argument("The ratio must be 1, 2, 4 or 8, not {}", ratio);
+  if (ratio != 1 && ratio != 2 && ratio != 4 && ratio != 8)
+    throw invalid_argument("The ratio must be 1, 2, 4 or 8, not {}", ratio);
   return {.channels = int_attr(op, "channels"),
           .ratio = ratio,
           .fancy_upscaling = op.attr<bool>("fancy_upscaling"),
@@ -82,14 +83,17 @@ std::vector<Tensor> read_wav(KernelContext& op) {
   const Tensor result = Tensor::filled(DType::kFloat32, dims, 0);
   for (int64_t frame = 0; frame < std::min(frames, dims[0]); ++frame) {
     for (int64_t channel = 0; channel < dims[1]; ++channel) {
-      result.data<float>()[frame * dims[1] + channel] = samples.data<float>()[frame * channels + std::min(channel, channels - 1)];
+      result.data<float>()[frame * dims[1] + channel] =
+          samples.data<float>()[frame * channels + std::min(channel, channels - 1)];
     }
   }
   return {result, Tensor::scalar(rate)};
 }
 
 void define_ops(OpRegistry& registry) {
-  const auto decoder = [&](const std::string& name) -> OpDef& { return registry.op(name).input("contents: string").no_gradient(); };
+  const auto decoder = [&](const std::string& name) -> OpDef& {
+    return registry.op(name).input("contents: string").no_gradient();
+  };
   const auto jpeg_decoder = [&](const std::string& name) -> OpDef& {
     return decoder(name)
         .output("image: uint8")
@@ -105,7 +109,9 @@ void define_ops(OpRegistry& registry) {
     return Shape::scalar();
   };
 
-  jpeg_decoder("DecodeJpeg").shape(image_shape).kernel([](KernelContext& op) { return decode_image(contents_of(op), jpeg_options(op)); });
+  jpeg_decoder("DecodeJpeg").shape(image_shape).kernel([](KernelContext& op) {
+    return decode_image(contents_of(op), jpeg_options(op));
+  });
 
   jpeg_decoder("DecodeAndCropJpeg")
       .known_input("crop_window: int32")
@@ -114,7 +120,9 @@ void define_ops(OpRegistry& registry) {
         const Dims window = op.integers(1).value_or(Dims(4, kUnknown));
         return merge(image_shape(op), {window[2], window[3], kUnknown});
       })
-      .kernel([](KernelContext& op) { return cropped(decode_image(contents_of(op), jpeg_options(op)), op.input(1).integers()); });
+      .kernel([](KernelContext& op) {
+        return cropped(decode_image(contents_of(op), jpeg_options(op)), op.input(1).integers());
+      });
 
   decoder("ExtractJpegShape")
       .output("image_shape: output_type")
@@ -123,18 +131,24 @@ void define_ops(OpRegistry& registry) {
         op.input(0).with_rank(0);
         return Shape{3};
       })
-      .kernel([](KernelContext& op) { return Tensor::of_integers(op.attr<DType>("output_type"), jpeg_shape(contents_of(op))); });
+      .kernel([](KernelContext& op) {
+        return Tensor::of_integers(op.attr<DType>("output_type"), jpeg_shape(contents_of(op)));
+      });
 
   decoder("DecodePng")
       .output("image: dtype")
       .attr("channels: int", int64_t{0})
       .attr("dtype", {DType::kUInt8, DType::kUInt16}, DType::kUInt8)
       .shape(image_shape)
-      .kernel([](KernelContext& op) { return decode_image(contents_of(op), {int_attr(op, "channels")}, op.attr<DType>("dtype")); });
+      .kernel([](KernelContext& op) {
+        return decode_image(contents_of(op), {int_attr(op, "channels")}, op.attr<DType>("dtype"));
+      });
 
-  decoder("DecodeBmp").output("image: uint8").attr("channels: int", int64_t{0}).shape(image_shape).kernel([](KernelContext& op) {
-    return decode_image(contents_of(op), {int_attr(op, "channels")});
-  });
+  decoder("DecodeBmp")
+      .output("image: uint8")
+      .attr("channels: int", int64_t{0})
+      .shape(image_shape)
+      .kernel([](KernelContext& op) { return decode_image(contents_of(op), {int_attr(op, "channels")}); });
 
   decoder("DecodeGif")
       .output("image: uint8")
@@ -169,7 +183,8 @@ void define_ops(OpRegistry& registry) {
       .input("quality: int32")
       .output("contents: string")
       .shape([=](const Inference& op) { return merge(encoded_shape(op), op.input(1)); })
-      .kernel([](KernelContext& op) { return Tensor::scalar(encode_jpeg(op.input(0), {*op.input(1).data<int32_t>()})); })
+      .kernel(
+          [](KernelContext& op) { return Tensor::scalar(encode_jpeg(op.input(0), {*op.input(1).data<int32_t>()})); })
       .no_gradient();
 
   registry.op("EncodePng")
@@ -187,7 +202,8 @@ void define_ops(OpRegistry& registry) {
       .attr("desired_channels: int", int64_t{-1})
       .attr("desired_samples: int", int64_t{-1})
       .shape([](const Inference& op) {
-        return std::vector{Shape{op.attr<int64_t>("desired_samples"), op.attr<int64_t>("desired_channels")}, op.input(0).with_rank(0)};
+        return std::vector{Shape{op.attr<int64_t>("desired_samples"), op.attr<int64_t>("desired_channels")},
+                           op.input(0).with_rank(0)};
       })
       .kernel(read_wav);
 

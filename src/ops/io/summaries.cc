@@ -30,25 +30,37 @@ void define_ops(OpRegistry& registry) {
     return registry.op(name)
         .input("tag: string")
         .output("summary: string")
-        .shape([](const Inference& op) { return merge(op.input(0).with_rank(0), op.input_count() > 2 ? op.input(2) : Shape()); })
+        .shape([](const Inference& op) {
+          return merge(op.input(0).with_rank(0), op.input_count() > 2 ? op.input(2) : Shape());
+        })
         .kernel([=](KernelContext& op) { return Tensor::scalar(summarize(*op.input(0).data<std::string>(), op)); })
         .no_gradient();
   };
 
-  tagged("ImageSummary", [](const std::string& tag, KernelContext& op) {
-    return image_summary(tag, op.input(1), op.attr<int64_t>("max_images"), op.attr<Tensor>("bad_color"));
-  }).input("tensor: T")
+  tagged("ImageSummary",
+         [](const std::string& tag, KernelContext& op) {
+           return image_summary(tag, op.input(1), op.attr<int64_t>("max_images"), op.attr<Tensor>("bad_color"));
+         })
+      .input("tensor: T")
       .attr("max_images: int", int64_t{3})
       .attr("T", kFloatTypes | DTypeSet{DType::kUInt8}, DType::kFloat32)
       .attr("bad_color: tensor", Tensor::of_integers(DType::kUInt8, {255, 0, 0, 255}));
 
-  tagged("AudioSummaryV2", [](const std::string& tag, KernelContext& op) {
-    return audio_summary(tag, op.input(1), op.attr<int64_t>("max_outputs"), *op.input(2).data<float>());
-  }).input("tensor: float").input("sample_rate: float").attr("max_outputs: int", int64_t{3});
+  tagged("AudioSummaryV2",
+         [](const std::string& tag, KernelContext& op) {
+           return audio_summary(tag, op.input(1), op.attr<int64_t>("max_outputs"), *op.input(2).data<float>());
+         })
+      .input("tensor: float")
+      .input("sample_rate: float")
+      .attr("max_outputs: int", int64_t{3});
 
-  tagged("TensorSummaryV2", [](const std::string& tag, KernelContext& op) {
-    return tensor_summary(tag, op.input(1), *op.input(2).data<std::string>());
-  }).input("tensor: T").input("serialized_summary_metadata: string").attr("T", kAllTypes);
+  tagged("TensorSummaryV2",
+         [](const std::string& tag, KernelContext& op) {
+           return tensor_summary(tag, op.input(1), *op.input(2).data<std::string>());
+         })
+      .input("tensor: T")
+      .input("serialized_summary_metadata: string")
+      .attr("T", kAllTypes);
 
   summary_op("MergeSummary", merge_summaries).input("inputs: N * string").attr("N: int").shape(scalar_shape);
 }

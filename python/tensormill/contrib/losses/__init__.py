@@ -7,7 +7,7 @@ from typing import Any
 from tensormill.framework.tensor import Tensor, convert_to_tensor
 from tensormill.ops import array
 from tensormill.ops import weighted_losses as _losses
-from tensormill.ops.weighted_losses import add_loss, get_losses, get_regularization_losses, get_total_loss  # noqa: F401
+from tensormill.ops.weighted_losses import add_loss, get_losses, get_regularization_losses, get_total_loss
 from tensormill.ops.weighting import squeezed_to, with_rank_of
 
 
