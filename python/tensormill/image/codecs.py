@@ -47,7 +47,7 @@ def decode_image(
     name: str | None = None,
     expand_animations: bool = True,
 ) -> Tensor:
-    """Any of the four formats. A GIF gives [frames, height, width, 3], or its first frame without `expand_animations`."""
+    """Any format. A GIF gives [frames, height, width, 3], or its first frame without `expand_animations`."""
     if channels not in (None, 0, 1, 3, 4):
         raise ValueError("channels must be in (None, 0, 1, 3, 4)")
 
