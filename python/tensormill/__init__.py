@@ -16,6 +16,7 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.errors
     import tensormill.files.gfile
     import tensormill.files.records
+    import tensormill.framework.importer
     import tensormill.framework.indexed_slices
     import tensormill.framework.tensor_spec
     import tensormill.image.boxes

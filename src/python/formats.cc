@@ -1,4 +1,6 @@
 // GraphDefs, checkpoints, records and event files. Whatever touches a file releases the GIL.
+#include <nanobind/stl/map.h>
+
 #include "base/file_system.h"
 #include "formats/checkpoint/reader.h"
 #include "formats/checkpoint/writer.h"
@@ -7,6 +9,7 @@
 #include "formats/records.h"
 #include "formats/tensor_proto.h"
 #include "graph/graph_def.h"
+#include "graph/graph_import.h"
 #include "python/bindings.h"
 
 namespace tensormill::python {
@@ -27,6 +30,12 @@ void bind_graph_defs(nb::module_& module) {
   module.def("serialize_graph", [](const Graph& graph, bool add_shapes) {
     return to_bytes(while_building([&] { return export_graph_def(graph, add_shapes); }));
   });
+  module.def(
+      "import_graph",
+      [](Graph& graph, const nb::bytes& serialized, const std::map<std::string, Output>& replacements) {
+        return while_building([&] { return import_graph_def(graph, view_of(serialized), replacements); });
+      },
+      nb::rv_policy::reference);
   module.def("serialize_node",
              [](const Node& node) { return to_bytes(while_building([&] { return export_node_def(node); })); });
   module.def("serialize_tensor", [](nb::handle array) { return to_bytes(serialize_tensor(copy_array(array))); });
