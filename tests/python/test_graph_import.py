@@ -31,6 +31,12 @@ def growing_loop(tf, x):
     return tf.reduce_sum(tf.while_loop(lambda y: tf.size(y) < 20, lambda y: tf.concat([y, y * y], 0), [x], shapes))
 
 
+def branches(tf, x):
+    y = tf.sin(x)
+    inner = tf.cond(x[0] > 0, lambda: tf.cond(x[1] > 0, lambda: y * x, lambda: y * y), lambda: tf.exp(x))
+    return inner + tf.cond(x[1] > 0, lambda: tf.tanh(y), lambda: tf.ones([3]))
+
+
 def branches_in_loops_in_branches(tf, x):
     def body(i, y):
         return i + 1, tf.cond(tf.equal(i % 2, 0), lambda: y * x, lambda: y + 1.0)
@@ -54,7 +60,7 @@ def assigning_loop(tf, x):
         return tf.assign_add(total, x)
 
 
-SMOOTH = [plain, loop, nested_loops, growing_loop]
+SMOOTH = [plain, loop, nested_loops, growing_loop, branches]
 
 
 @pytest.mark.parametrize("add_shapes", [False, True])
@@ -68,7 +74,7 @@ def test_an_imported_graph_gives_tensorflows_values_and_gradients(tensorflow, se
         y = tensorflow.identity(program(tensorflow, x), "y")
         stored = graph.as_graph_def(add_shapes=add_shapes)
         expected = results(tensorflow, their_session, x, y)
-    assert program is plain or {"Enter", "NextIteration", "Exit"} <= {node.op for node in stored.node}
+    assert program in (plain, branches) or {"Enter", "NextIteration", "Exit"} <= {node.op for node in stored.node}
 
     x, y = tf.import_graph_def(tf.GraphDef.FromString(stored.SerializeToString()), return_elements=["x:0", "y:0"])
     assert y.name == "import/y:0"

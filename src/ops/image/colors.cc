@@ -48,7 +48,7 @@ Channels turn_hue(const Channels& rgb, const Value& turns) {
 }
 
 Shape color_shape(const Inference& op) {
-  const Shape images = op.input(0).with_rank_at_least(op.input_count() > 1 ? 3 : 1);
+  Shape images = op.input(0).with_rank_at_least(op.input_count() > 1 ? 3 : 1);
   if (op.input_count() > 1) op.input(1).with_rank(0);
   if (!images.has_rank()) return images;
   Dims dims = images.dims();
