@@ -28,7 +28,8 @@ test: setup .venv/installed-test
 	$(PYTHON) -m pytest -q
 
 lint: setup .venv/installed-lint
-	@tools/install_packages.sh clang-format-19 clang-tidy-19 libdnnl-dev  # A benchmark includes oneDNN.
+	@tools/install_packages.sh clang-format-19 clang-tidy-19 libdnnl-dev
+	@cmake build > /dev/null  # A benchmark includes oneDNN, and has a compile command only once that is found.
 	$(PYTHON) tools/check_layers.py
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
