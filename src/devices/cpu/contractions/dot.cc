@@ -189,13 +189,16 @@ class MatrixProduct final : public TypedContraction<T> {
         const int64_t n = std::min(block_.n, size.n - j);
         for (int64_t k = 0; k < size.k; k += block_.k) {
           const int64_t depth = std::min(block_.k, size.k - k);
-          const PanelProduct<T> product = {
-              .a = {a.from(i, k).data, a_rows_.data(), a_columns_.data()},
-              .b = b_in_place_ ? Panels<const T>{b.from(k, j).data, b.row_stride, kernels_.panel_width}
-                               : pack_panels(kernels_, b.from(k, j), depth, n, packed_b),
-              .c = {stages_c_ ? staged_c : c.from(i, j).data, c_rows_.data()},
-              .size = {m, n, depth},
-              .accumulate = k > 0};
+          PanelProduct<T> product = {.a = {a.from(i, k).data, a_rows_.data(), a_columns_.data()},
+                                     .b = b_in_place_
+                                              ? Panels<const T>{b.from(k, j).data, b.row_stride, kernels_.panel_width}
+                                              : pack_panels(kernels_, b.from(k, j), depth, n, packed_b),
+                                     .c = {stages_c_ ? staged_c : c.from(i, j).data, c_rows_.data()},
+                                     .size = {m, n, depth},
+                                     .accumulate = k > 0};
+          if (!b_in_place_ && !transposes_a_ && b.column_stride == 1) {
+            k + depth < size.k ? announce(product, operands, k + depth, j) : announce(product, operands, 0, j + n);
+          }
           transposes_a_ ? multiply_strips(product, a.from(i, k), packed_a) : kernels_.multiply_panels(product);
         }
         if (plan_.transposes_result()) {
@@ -205,6 +208,14 @@ class MatrixProduct final : public TypedContraction<T> {
         }
       }
     }
+  }
+
+  // Tells a product that the block of b at (k, j) comes next.
+  void announce(PanelProduct<T>& product, const Operands& operands, int64_t k, int64_t j) const {
+    if (j == operands.size.n) return;
+    product.upcoming = {operands.b.from(k, j).data, operands.b.row_stride};
+    product.upcoming_rows = std::min(block_.k, operands.size.k - k);
+    product.upcoming_length = std::min(block_.n, operands.size.n - j);
   }
 
   void multiply_strips(const PanelProduct<T>& product, Matrix<const T> a, T* packed_a) const {

@@ -61,6 +61,11 @@ struct PanelProduct {
   Scattered<T> c;
   Extents size;
   bool accumulate = false;  // Adds to c.
+
+  // Rows that will be packed next. A few are prefetched after each tile, while the memory is otherwise idle.
+  Strided<const T> upcoming = {};
+  int64_t upcoming_rows = 0;
+  int64_t upcoming_length = 0;
 };
 
 // c[m, n] = a[m, k] b[n, k]', with vectors along k. It fills the lanes when n cannot.

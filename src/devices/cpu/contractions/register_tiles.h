@@ -13,6 +13,9 @@ namespace {
 // Three quarters of the registers hold sums, and the rest operands.
 constexpr int kSums = kRegisters * 3 / 4;
 
+constexpr int64_t kCacheLine = 64;
+constexpr int64_t kRowsPrefetchedByTile = 2;
+
 // Each row of a tile also takes a general register, and x86-64 can spare ten.
 constexpr int tile_rows(int vectors) { return std::min(kSums / vectors, 10); }
 
@@ -63,10 +66,17 @@ template <typename T, int kRows, int kVectors>
 template <typename T, int kRows, int kVectors>
 void multiply_tiles(const PanelProduct<T>& product, int64_t first, int64_t last) {
   const int64_t last_lanes = std::min(product.size.n - (kVectors - 1) * kLanes<T>, kLanes<T>);
+  int64_t prefetched = product.upcoming_rows * first / product.size.m;
+  const int64_t to_prefetch = product.upcoming_rows * last / product.size.m;
   for (int64_t row = first; row < last; row += kRows) {
     const T* b = product.b.data;
     for (int64_t column = 0; column < product.size.n; column += kPanelWidth<T>, b += product.b.panel_stride) {
       multiply_tile<T, kRows, kVectors>(product, row, b, product.c.data + column, last_lanes);
+      for (const int64_t end = std::min(prefetched + kRowsPrefetchedByTile, to_prefetch); prefetched < end;
+           ++prefetched) {
+        for (int64_t i = 0; i < product.upcoming_length; i += kCacheLine / sizeof(T))
+          __builtin_prefetch(product.upcoming.row(prefetched) + i, 0, 2);
+      }
     }
   }
 }
