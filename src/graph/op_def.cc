@@ -136,11 +136,18 @@ OpDef& OpRegistry::op(const std::string& name) {
   return entry->second;
 }
 
-const OpDef& OpRegistry::find(std::string_view name) const {
+const OpDef* OpRegistry::find_or_null(std::string_view name) const {
   const auto found = ops_.find(name);
-  if (found == ops_.end()) throw not_found("Op type not registered '{}'", name);
-  return found->second;
+  return found == ops_.end() ? nullptr : &found->second;
 }
+
+const OpDef& OpRegistry::find(std::string_view name) const {
+  const OpDef* op = find_or_null(name);
+  if (op == nullptr) throw not_found("Op type not registered '{}'", name);
+  return *op;
+}
+
+OpFamily::OpFamily(void (*define)(OpRegistry&), const char* /*built_for*/) noexcept { define(OpRegistry::global()); }
 
 std::vector<const OpDef*> OpRegistry::all() const {
   std::vector<const OpDef*> result;

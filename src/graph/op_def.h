@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/version.h"
 #include "graph/op_contexts.h"
 
 namespace tensormill {
@@ -135,22 +136,39 @@ class OpDef {
   GradientRule gradient_rule_;
 };
 
-// Every op, by name. Ops are defined before main() or as a library loads; after that any thread may look them up.
+// Ops by name. A family defines its ops in a registry of its own, which the global one then takes in whole. So any
+// thread may look ops up at any time, and those that it finds last as long as the process.
 class OpRegistry {
  public:
   static OpRegistry& global();
 
   OpDef& op(const std::string& name);
+
+  // A kernel for an op that is defined elsewhere, and has none for that type of device.
+  void kernel(const std::string& op, OpDef::Kernel kernel, const std::string& device_type = "CPU");
+
   const OpDef& find(std::string_view name) const;  // Throws kNotFound.
+  const OpDef* find_or_null(std::string_view name) const;
   std::vector<const OpDef*> all() const;
 
+  // Takes the other's ops and kernels. If one is malformed or is here already, it throws and takes none.
+  void absorb(OpRegistry other);
+
  private:
+  struct AddedKernel {
+    std::string op;
+    std::string device_type;
+    OpDef::Kernel kernel;
+  };
+
   std::map<std::string, OpDef, std::less<>> ops_;
+  std::vector<AddedKernel> added_kernels_;
 };
 
-// A family's file ends with `const OpFamily kFamily(define_ops);`.
+// A family's file, ours or a user's, ends with `const OpFamily kFamily(define_ops);`. See graph/op_library.h.
 struct OpFamily {
-  explicit OpFamily(void (*define)(OpRegistry&)) noexcept { define(OpRegistry::global()); }
+  // Every version keeps this signature, so that a library built for another can be told so.
+  explicit OpFamily(void (*define)(OpRegistry&), const char* built_for = kVersion) noexcept;
 };
 
 }  // namespace tensormill
