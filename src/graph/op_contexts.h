@@ -109,7 +109,7 @@ class Lowering : public OpContext {
 
   ir::Builder& builder() const { return builder_; }
 
-  // For Role::kAssign and kProbe, the Ref input is empty if the variable is uninitialised.
+  // For Role::kAssign and kProbe, the input is empty if its variable is uninitialised.
   const ir::Value& input(int index) const { return inputs_[index]; }
   std::span<const ir::Value> inputs() const { return inputs_; }
 

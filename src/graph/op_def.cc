@@ -19,6 +19,9 @@ ArgDef parse_arg(std::string_view spec) {
   const auto [name, whole_type] = split_spec(spec);
   ArgDef arg{.name = name};
   Text type = whole_type;
+  if (absl::ConsumePrefix(&type, "Handle(") && absl::ConsumeSuffix(&type, ")")) {
+    return {.name = name, .dtype = DType::kResource, .is_handle = true, .held_type_attr = std::string(type)};
+  }
   arg.is_ref = absl::ConsumePrefix(&type, "Ref(") && absl::ConsumeSuffix(&type, ")");
   const std::vector<std::string> factors = absl::StrSplit(type, " * ");
   if (factors.size() == 2) arg.number_attr = factors.front();

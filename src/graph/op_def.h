@@ -18,7 +18,8 @@
 namespace tensormill {
 
 // An input or output, written as TensorFlow writes them: "x: T", "axis: int32", "values: N * T", "ref: Ref(T)", or
-// "components: Tcomponents" where that attribute is a list of types.
+// "components: Tcomponents" where that attribute is a list of types. "var: Handle(T)" is a `resource`
+// that names a variable of T. The op's rules see that variable, exactly as they see a Ref(T).
 struct ArgDef {
   // What a lowering needs of an input.
   enum class Use : uint8_t {
@@ -32,7 +33,11 @@ struct ArgDef {
   std::string type_attr;          // A type, or a list of types.
   std::string number_attr;
   bool is_ref = false;
+  bool is_handle = false;
+  std::string held_type_attr;  // The dtype of a handle's variable. Empty if any will do.
   Use use = Use::kElements;
+
+  bool is_variable() const { return is_ref || is_handle; }
 };
 
 struct AttrDef {
@@ -48,11 +53,13 @@ enum class Role : uint8_t {
   kCompute,      // It has a lowering or a kernel.
   kPlaceholder,  // It must be fed.
   kNoOp,
-  kAlias,     // Its output is its first input.
-  kVariable,  // Its output is a variable.
-  kAssign,    // Its lowering gives its Ref input a new value, and does not need the old one.
-  kUpdate,    // Its lowering gives each Ref input a new value, and then any plain outputs. A Ref output is input 0.
-  kProbe,     // Its lowering asks whether its Ref input is initialised.
+  kAlias,     // Each output is the input at the same place.
+  kVariable,  // Its output is a variable, or the handle of one.
+  kRead,      // Its output is the value that its variable has where the node stands.
+  kAssign,    // Its lowering gives its variable a new value, and does not need the old one.
+  kUpdate,    // Its lowering gives each variable a new value, and then any plain outputs. A Ref output is input 0.
+  kProbe,     // Its lowering asks whether its variable is initialised.
+  kDestroy,   // It leaves a variable uninitialised. On any other resource its kernel runs.
   kSwitch,
   kMerge,
   kLoop,  // While.
