@@ -7,7 +7,7 @@ set(proto_output_dir ${PROJECT_BINARY_DIR}/proto)
 file(MAKE_DIRECTORY ${proto_output_dir})
 file(GLOB all_protos CONFIGURE_DEPENDS ${proto_dir}/tensormill/*.proto)
 
-# The lite runtime has no process-wide descriptor pool, so these classes cannot clash with TensorFlow's own.
+# Lite classes stay out of the process-wide descriptor pool, so they cannot clash with TensorFlow's own.
 foreach(name tensor graph checkpoint summary)
   set(stem ${proto_output_dir}/tensormill/${name})
   add_custom_command(
@@ -20,7 +20,7 @@ endforeach()
 add_library(tensormill_proto STATIC ${proto_sources})
 target_include_directories(tensormill_proto SYSTEM PUBLIC ${proto_output_dir})
 target_compile_options(tensormill_proto PRIVATE -O1 -w)
-target_link_libraries(tensormill_proto PUBLIC protobuf::libprotobuf-lite)
+target_link_libraries(tensormill_proto PUBLIC protobuf::libprotobuf)
 
 foreach(layer formats graph)
   if(TARGET tensormill_${layer})
@@ -33,10 +33,14 @@ endif()
 
 # Written into the package, so that it also works from the source tree.
 set(proto_descriptors ${PROJECT_SOURCE_DIR}/python/tensormill/protos.binpb)
+set(embedded_descriptors ${proto_output_dir}/tensormill/descriptors.inc)  # For the text form in C++.
 add_custom_command(
-  OUTPUT ${proto_descriptors}
+  OUTPUT ${proto_descriptors} ${embedded_descriptors}
   COMMAND protobuf::protoc -I${proto_dir} --include_imports --descriptor_set_out=${proto_descriptors} ${all_protos}
+  COMMAND ${CMAKE_COMMAND} -Dinput=${proto_descriptors} -Doutput=${embedded_descriptors}
+          -P ${CMAKE_CURRENT_LIST_DIR}/embed.cmake
   DEPENDS ${all_protos}
   VERBATIM)
 add_custom_target(tensormill_descriptors ALL DEPENDS ${proto_descriptors})
+add_dependencies(tensormill_formats tensormill_descriptors)
 install(FILES ${proto_descriptors} DESTINATION tensormill)
