@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 #include <map>
+#include <typeindex>
 
 #include "graph/arguments.h"
 #include "graph/scope.h"
@@ -17,7 +18,9 @@ namespace {
 constexpr size_t kMostShapesShown = 8;
 
 bool is_valid_name(const std::string& name) {
-  const auto is_allowed = [](char c) { return absl::ascii_isalnum(c) || c == '_' || c == '.' || c == '-' || c == '/'; };
+  const auto is_allowed = [](char c) {
+    return absl::ascii_isalnum(c) || c == '_' || c == '.' || c == '-' || c == '/' || c == '>';
+  };
   return !name.empty() && (absl::ascii_isalnum(name[0]) || name[0] == '.') && std::ranges::all_of(name, is_allowed);
 }
 
@@ -99,6 +102,7 @@ struct Graph::State {
   absl::flat_hash_map<std::string, int> name_uses;  // By the name in lower case.
   std::map<uint64_t, Scope> scopes;                 // By thread.
   std::vector<std::shared_ptr<void>> owned;
+  std::map<std::type_index, std::shared_ptr<void>> attachments;
   std::shared_ptr<const std::function<void(Node&)>> observer;
   bool is_finalized = false;
 };
@@ -169,6 +173,13 @@ Scope& Graph::scope() {
 void Graph::keep(std::shared_ptr<void> object) {
   const auto held = lock();
   state_->owned.push_back(std::move(object));
+}
+
+void* Graph::attach(const std::type_info& type, std::shared_ptr<void> (*make)()) const {
+  const auto held = lock();
+  std::shared_ptr<void>& attachment = state_->attachments[type];
+  if (!attachment) attachment = make();
+  return attachment.get();
 }
 
 void Graph::set_observer(std::function<void(Node&)> observer) {

@@ -11,6 +11,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <typeinfo>
 #include <vector>
 
 #include "base/error.h"
@@ -154,6 +155,12 @@ class Graph {
     return *object;
   }
 
+  // The graph's one T, such as its FunctionLibrary, which is made on first use.
+  template <typename T>
+  T& attachment() const {
+    return *static_cast<T*>(attach(typeid(T), []() -> std::shared_ptr<void> { return std::make_shared<T>(); }));
+  }
+
   // Called for each new node, under no lock. A client records the user's line and applies device functions in it.
   void set_observer(std::function<void(Node&)> observer);
 
@@ -167,6 +174,7 @@ class Graph {
   struct State;
 
   void keep(std::shared_ptr<void> object);
+  void* attach(const std::type_info& type, std::shared_ptr<void> (*make)()) const;
 
   std::unique_ptr<State> state_;
 };

@@ -21,8 +21,6 @@ using tensorflow::AttrValue;
 using tensorflow::FunctionDef;
 using tensorflow::NodeDef;
 
-// That of TensorFlow 1.15. Importers give some ops an older meaning if it is low.
-constexpr int kProducerVersion = 134;
 constexpr int kFirstVersionWithFunctions = 12;
 
 tensorflow::DataType data_type(DType dtype) { return static_cast<tensorflow::DataType>(dtype); }
@@ -90,7 +88,7 @@ class Exporter {
       const Node& node = graph.node(id);
       if (enclosing_function(node.context()) == nullptr) write_node(node, graph_spelling, *proto.add_node());
     }
-    proto.mutable_versions()->set_producer(kProducerVersion);
+    proto.mutable_versions()->set_producer(kGraphDefVersion);
     if (library_.function_size() > 0) {
       proto.mutable_versions()->set_min_consumer(kFirstVersionWithFunctions);
       *proto.mutable_library() = std::move(library_);
@@ -200,12 +198,15 @@ class Exporter {
 
 }  // namespace
 
+void export_graph_def(const Graph& graph, tensorflow::GraphDef& def, bool add_shapes) {
+  const auto lock = graph.lock();
+  def.Clear();
+  Exporter(add_shapes).write_graph(graph, def);
+}
+
 std::string export_graph_def(const Graph& graph, bool add_shapes) {
   tensorflow::GraphDef proto;
-  {
-    const auto lock = graph.lock();
-    Exporter(add_shapes).write_graph(graph, proto);
-  }
+  export_graph_def(graph, proto, add_shapes);
   return serialize(proto);
 }
 

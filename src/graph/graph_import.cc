@@ -1,6 +1,7 @@
 #include "graph/graph_import.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
 
 #include <set>
@@ -189,13 +190,35 @@ class Importer {
 
 }  // namespace
 
-std::map<std::string, Node*> import_graph_def(Graph& graph, std::string_view serialized,
-                                              const std::map<std::string, Output>& replacements) {
+ImportedGraph import_graph_def(Graph& graph, const tensorflow::GraphDef& def, const ImportOptions& options) {
+  const SavedScope scope(graph);
+  if (!options.prefix.empty()) scope->prefix = nested_prefix(graph, options.prefix);
+  ImportedGraph imported;
+  imported.nodes = Importer(graph, def, options.input_map).run();
+  return imported;
+}
+
+ImportedGraph import_graph_def(Graph& graph, std::string_view serialized, const ImportOptions& options) {
   tensorflow::GraphDef def;
   if (serialized.size() > INT32_MAX || !def.ParseFromArray(serialized.data(), static_cast<int>(serialized.size()))) {
     throw invalid_argument("The bytes are not a GraphDef");
   }
-  return Importer(graph, def, replacements).run();
+  return import_graph_def(graph, def, options);
+}
+
+Node& ImportedGraph::node(const std::string& name) const {
+  const auto found = nodes.find(name);
+  if (found == nodes.end()) throw invalid_argument("'{}' is not in the GraphDef, or is inside a loop", name);
+  return *found->second;
+}
+
+Output ImportedGraph::output(const std::string& name) const {
+  const size_t colon = name.find(':');
+  Node& source = node(name.substr(0, colon));
+  int index = 0;
+  if (colon != std::string::npos && !absl::SimpleAtoi(name.substr(colon + 1), &index)) index = -1;
+  if (index < 0 || index >= source.output_count()) throw invalid_argument("'{}' is not in the GraphDef", name);
+  return source.output(index);
 }
 
 }  // namespace tensormill

@@ -33,7 +33,8 @@ void bind_graph_defs(nb::module_& module) {
   module.def(
       "import_graph",
       [](Graph& graph, const nb::bytes& serialized, const std::map<std::string, Output>& replacements) {
-        return while_building([&] { return import_graph_def(graph, view_of(serialized), replacements); });
+        return while_building(
+            [&] { return import_graph_def(graph, view_of(serialized), {.input_map = replacements}).nodes; });
       },
       nb::rv_policy::reference);
   module.def("serialize_node",
