@@ -9,33 +9,44 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
-set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -ffunction-sections -fdata-sections)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -ffunction-sections -fdata-sections
+                    -fno-semantic-interposition)
 add_link_options(-Wl,--gc-sections)
 
 find_package(Threads REQUIRED)
 find_package(absl REQUIRED)
 find_package(fmt REQUIRED)
 
-# One library for each folder of src/. `tensormill` is all of them.
-add_library(tensormill INTERFACE)
+# The engine. It exports its own namespace alone: TensorFlow, PyTorch and Numba bring an LLVM and a protobuf of their
+# own, which must never meet ours.
+add_library(tensormill SHARED)
+set(engine_symbols ${PROJECT_SOURCE_DIR}/cmake/engine.map)
+target_link_options(tensormill PRIVATE LINKER:--version-script=${engine_symbols} LINKER:-Bsymbolic-functions)
+set_target_properties(tensormill PROPERTIES LINK_DEPENDS ${engine_symbols} LINKER_LANGUAGE CXX)
+set(header_libraries fmt::fmt absl::inlined_vector absl::flat_hash_map absl::strings Threads::Threads)
+target_include_directories(tensormill PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
+target_link_libraries(tensormill PUBLIC ${header_libraries})
+
+# One set of objects for each folder of src/.
 function(tensormill_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cc)
   add_library(tensormill_${name} OBJECT ${sources})
   target_include_directories(tensormill_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
-  target_link_libraries(tensormill_${name} PUBLIC fmt::fmt absl::inlined_vector absl::flat_hash_map absl::strings
-                                                  Threads::Threads)
-  target_link_libraries(tensormill INTERFACE tensormill_${name} $<TARGET_OBJECTS:tensormill_${name}>)
+  target_link_libraries(tensormill_${name} PUBLIC ${header_libraries})
+  target_link_libraries(tensormill PRIVATE tensormill_${name})
 endfunction()
 
-foreach(layer base formats compiler graph devices runtime ops)
-  tensormill_layer(${layer})
+foreach(layer base formats compiler graph devices runtime ops models client)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${layer}/*.cc)
+  if(sources)
+    tensormill_layer(${layer})
+  endif()
 endforeach()
 
 # Each of these gives a layer the libraries that only it may use.
@@ -57,5 +68,5 @@ if(TENSORMILL_TESTS)
   add_executable(tensormill_tests ${test_sources})
   target_include_directories(tensormill_tests PRIVATE tests/cpp)
   target_compile_options(tensormill_tests PRIVATE -O0)
-  target_link_libraries(tensormill_tests PRIVATE tensormill GTest::gmock GTest::gtest_main)
+  target_link_libraries(tensormill_tests PRIVATE tensormill tensormill_proto GTest::gmock GTest::gtest_main)
 endif()

@@ -55,7 +55,8 @@ clean:
 build/build.ninja: Makefile .venv/installed-build
 	cmake -S . -B build -G Ninja -DTENSORMILL_TESTS=ON -DPython_EXECUTABLE=$(abspath $(PYTHON)) \
 	  -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
-	  -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld-19 -DCMAKE_MODULE_LINKER_FLAGS=-fuse-ld=lld-19
+	  -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld-19 -DCMAKE_MODULE_LINKER_FLAGS=-fuse-ld=lld-19 \
+	  -DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld-19
 
 # The package is used where it lies, so a change to it needs no reinstalling.
 .venv/created: Makefile

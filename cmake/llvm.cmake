@@ -13,7 +13,7 @@ target_link_libraries(tensormill_llvm INTERFACE -Wl,--push-state,--no-as-needed,
 
 target_link_libraries(tensormill_compiler PRIVATE tensormill_llvm)
 target_link_libraries(tensormill_devices PRIVATE tensormill_llvm)
-target_link_libraries(tensormill INTERFACE tensormill_llvm)
+target_link_libraries(tensormill PRIVATE tensormill_llvm)
 
 # Kernels cached on disk are valid only for the generator that wrote them.
 set(generator_dir ${PROJECT_SOURCE_DIR}/src/compiler/codegen)

@@ -4,4 +4,4 @@ find_path(LAPACKE_INCLUDE_DIR lapacke.h REQUIRED)
 get_target_property(eigen_includes Eigen3::Eigen INTERFACE_INCLUDE_DIRECTORIES)
 set_source_files_properties(src/ops/math/special.cc src/ops/signal/fourier.cc PROPERTIES COMPILE_OPTIONS
                             "-isystem;${eigen_includes};-DEIGEN_MPL2_ONLY")
-target_link_libraries(tensormill INTERFACE ${CMAKE_DL_LIBS})
+target_link_libraries(tensormill PRIVATE ${CMAKE_DL_LIBS})

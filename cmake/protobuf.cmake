@@ -22,7 +22,7 @@ target_include_directories(tensormill_proto SYSTEM PUBLIC ${proto_output_dir})
 target_compile_options(tensormill_proto PRIVATE -O1 -w)
 target_link_libraries(tensormill_proto PUBLIC protobuf::libprotobuf)
 
-foreach(layer formats graph)
+foreach(layer formats graph models)
   if(TARGET tensormill_${layer})
     target_link_libraries(tensormill_${layer} PUBLIC tensormill_proto)
   endif()

@@ -9,14 +9,15 @@ nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN tenso
 target_link_libraries(_core PRIVATE tensormill Python::NumPy)
 add_dependencies(_core tensormill_descriptors)
 
-# TensorFlow, PyTorch and Numba bring their own LLVM and protobuf, which must never meet ours.
 set(exported_symbols ${PROJECT_SOURCE_DIR}/src/python/exports.map)
 target_link_options(_core PRIVATE LINKER:--version-script=${exported_symbols})
 set_property(TARGET _core APPEND PROPERTY LINK_DEPENDS ${exported_symbols})
 
 if(SKBUILD)
   target_link_options(_core PRIVATE LINKER:--strip-all)
-  install(TARGETS _core LIBRARY DESTINATION tensormill)
+  target_link_options(tensormill PRIVATE LINKER:--strip-all)
+  set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN)
+  install(TARGETS _core tensormill LIBRARY DESTINATION tensormill)
 else()
   set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/tensormill)
   nanobind_add_stub(_core_stub MODULE _core PYTHON_PATH ${PROJECT_SOURCE_DIR}/python/tensormill DEPENDS _core

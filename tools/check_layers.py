@@ -5,7 +5,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = ["base", "formats", "compiler", "graph", "devices", "runtime", "ops", "python"]  # Lowest first.
+# Lowest first.
+LAYERS = ["base", "formats", "compiler", "graph", "devices", "runtime", "ops", "models", "client", "c_api", "python"]
 SOURCE = Path(__file__).parents[1] / "src"
 
 

@@ -17,9 +17,6 @@ struct Counters {
   std::atomic<int64_t> peak_bytes;
 };
 
-inline Counters& counters() {
-  static Counters instance;
-  return instance;
-}
+Counters& counters();
 
 }  // namespace tensormill

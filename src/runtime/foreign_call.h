@@ -2,8 +2,6 @@
 // closing. So the owner of a thread may give up on it while it is in such code, and the thread then never comes back.
 #pragma once
 
-#include <unistd.h>
-
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -17,23 +15,17 @@ class ForeignCall {
   using Tracker = std::shared_ptr<std::atomic<Place>>;
 
   // Lets the calling thread be abandoned.
-  static void track(Tracker tracker) { tracker_ = std::move(tracker); }
+  static void track(Tracker tracker);
 
   // If this succeeds, the thread will touch nothing of the engine's again, not even to unwind.
-  static bool try_abandon(const Tracker& tracker) { return move(tracker, Place::kForeignCode, Place::kAbandoned); }
+  static bool try_abandon(const Tracker& tracker);
 
-  ForeignCall() : is_outermost_(tracker_ && move(tracker_, Place::kEngine, Place::kForeignCode)) {}
-  ~ForeignCall() {
-    if (!is_outermost_ || move(tracker_, Place::kForeignCode, Place::kEngine)) return;
-    while (true) pause();
-  }
+  ForeignCall();
+  ~ForeignCall();
   ForeignCall(const ForeignCall&) = delete;
   ForeignCall& operator=(const ForeignCall&) = delete;
 
  private:
-  static bool move(const Tracker& tracker, Place from, Place to) { return tracker->compare_exchange_strong(from, to); }
-
-  static inline thread_local Tracker tracker_;
   bool is_outermost_;
 };
 

@@ -1,0 +1,10 @@
+#include "base/counters.h"
+
+namespace tensormill {
+
+Counters& counters() {
+  static Counters instance;
+  return instance;
+}
+
+}  // namespace tensormill
