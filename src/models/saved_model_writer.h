@@ -1,0 +1,32 @@
+// Writes a SavedModel that TensorFlow loads too. The model's own file comes last and appears whole, so the folder is no
+// model until all of it is on disk.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "models/meta_graph.h"
+#include "runtime/session.h"
+
+namespace tensormill {
+
+// A signature of dense tensors.
+SignatureDef make_signature(const std::map<std::string, Output>& inputs, const std::map<std::string, Output>& outputs,
+                            std::string method_name = kPredictMethod);
+
+struct ModelExport {
+  Signatures signatures;
+  Tags tags = {kServeTag};
+  Node* init_op = nullptr;        // Run after the variables are restored.
+  std::vector<Output> assets;     // Constant paths, of files to copy into the model.
+  std::optional<SaverDef> saver;  // If there is none, one for all variables is added to the graph.
+};
+
+// Writes `graph`, with the values that its variables have in `session`. The folder must be new or empty. A failure
+// removes what was written. Any thread may call it.
+void write_saved_model(const std::string& directory, Session& session, Graph& graph, const ModelExport& model);
+
+}  // namespace tensormill

@@ -1,0 +1,54 @@
+// Calls one signature of a model by the names of its inputs and outputs. It is planned once, and keeps its session
+// alive. Any thread may call it, and calls may overlap.
+//
+// A sparse tensor `x` goes by three names: `x/indices`, `x/values` and `x/dense_shape`. The parts of a composite one
+// are `x/0`, `x/1` and so on.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "models/meta_graph.h"
+#include "runtime/session.h"
+
+namespace tensormill {
+
+using NamedTensors = std::map<std::string, Tensor>;
+
+class SignatureRunner {
+ public:
+  // A dense input or output.
+  struct Port {
+    std::string name;
+    Output tensor;  // Which has the dtype and the static shape.
+    Tensor default_value;
+  };
+
+  // `session` runs `graph`. It gives the named outputs, or else all of them.
+  SignatureRunner(std::shared_ptr<Session> session, Graph& graph, const SignatureDef& signature,
+                  const std::vector<std::string>& outputs = {});
+
+  const std::vector<Port>& inputs() const { return inputs_; }
+  const std::vector<Port>& outputs() const { return outputs_; }
+
+  // An input that is missing, unknown, or of the wrong dtype or shape is kInvalidArgument, which names it.
+  NamedTensors operator()(const NamedTensors& inputs, const RunOptions& options = {}) const;
+
+  // The same, in the order of inputs() and outputs().
+  std::vector<Tensor> run(std::span<const Tensor> inputs, const RunOptions& options = {}) const;
+
+ private:
+  std::shared_ptr<Session> session_;
+  std::vector<Port> inputs_;
+  std::vector<Port> outputs_;
+  std::shared_ptr<const Plan> plan_;
+};
+
+// The tensor "node:1", or the first output of "node". Throws kNotFound if the graph has none.
+Output tensor_named(Graph& graph, const std::string& name);
+
+}  // namespace tensormill
