@@ -15,6 +15,7 @@ struct Counters {
   std::atomic<int64_t> compiled_kernels;  // Those that missed on disk too.
   std::atomic<int64_t> bytes_in_use;      // Of the allocations that are alive.
   std::atomic<int64_t> peak_bytes;
+  std::atomic<int64_t> sync_nanoseconds;  // Spent waiting for the disk.
 };
 
 Counters& counters();

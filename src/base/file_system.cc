@@ -1,16 +1,10 @@
 #include "base/file_system.h"
 
-#include <dirent.h>
 #include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <fnmatch.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <memory>
 #include <random>
-#include <system_error>
 #include <utility>
 
 #include "base/error.h"
@@ -24,123 +18,44 @@ constexpr size_t kBufferBytes = size_t{256} << 10;
 constexpr std::string_view kDraftSuffix = ".tensormill-draft";
 constexpr size_t kDraftTailBytes = std::string_view(".0123abcd").size() + kDraftSuffix.size();
 
-Code code_of(int error_number) {
-  switch (error_number) {
-    case ENOENT: return Code::kNotFound;
-    case EEXIST: return Code::kAlreadyExists;
-    case EACCES:
-    case EPERM:
-    case EROFS: return Code::kPermissionDenied;
-    case EDQUOT:
-    case EFBIG:
-    case EMFILE:
-    case ENFILE:
-    case ENOMEM:
-    case ENOSPC: return Code::kResourceExhausted;
-    case EISDIR:
-    case ENOTDIR:
-    case ENOTEMPTY: return Code::kFailedPrecondition;
-    case EINVAL:
-    case ENAMETOOLONG: return Code::kInvalidArgument;
-    default: return Code::kUnknown;
+bool has_kind(const std::string& path, FileStatus::Kind kind) {
+  const std::optional<FileStatus> status = find_file(path);
+  return status && status->kind == kind;
+}
+
+// Adds the paths that start with `found` and go on as `rest` says.
+void add_matches(const std::string& found, std::string_view rest, std::vector<std::string>& paths) {
+  const size_t wildcard = rest.find_first_of("*?[\\");
+  if (wildcard == std::string_view::npos) {
+    if (std::string path = found + std::string(rest); rest.empty() || exists(path)) paths.push_back(std::move(path));
+    return;
   }
-}
-
-Error file_error(std::string_view verb, const std::string& path, int error_number = errno) {
-  return {code_of(error_number),
-          fmt::format("Cannot {} {}: {}", verb, path, std::generic_category().message(error_number))};
-}
-
-// The kernel would stop at a zero byte, and so act on another file.
-const char* c_path(const std::string& path) {
-  if (path.find('\0') != std::string::npos) throw invalid_argument("The path {}... holds a zero byte", path.c_str());
-  return path.c_str();
-}
-
-template <typename Call>
-auto uninterrupted(Call call) {
-  auto result = call();
-  while (result < 0 && errno == EINTR) result = call();
-  return result;
-}
-
-struct stat status_of(const FileDescriptor& file) {
-  struct stat status{};
-  if (fstat(file.get(), &status) != 0) throw file_error("inspect", file.path());
-  return status;
-}
-
-void sync_descriptor(const FileDescriptor& file) {
-  // EINVAL is the answer of a file system that has nothing to sync.
-  if (uninterrupted([&] { return fsync(file.get()); }) != 0 && errno != EINVAL) throw file_error("sync", file.path());
-}
-
-// Makes a change to the name `path` durable.
-void sync_name(const std::string& path) { sync_descriptor({directory_of(path), O_RDONLY | O_DIRECTORY}); }
-
-bool lock(const FileDescriptor& file, int operation) {
-  return uninterrupted([&] { return flock(file.get(), operation); }) == 0;
-}
-
-// A draft is locked for as long as its writer lives.
-OutputFile create_draft(const std::string& path) {
-  std::random_device random;
-  while (true) {
-    OutputFile file(fmt::format("{}/.{}.{:08x}{}", directory_of(path), name_of(path), random(), kDraftSuffix),
-                    OutputFile::IfExists::kFail);
-    lock(file.descriptor(), LOCK_EX);
-    if (file.descriptor().is_in_place()) return file;  // Otherwise it was swept just before it was locked.
+  const size_t start = rest.rfind('/', wildcard) + 1;
+  const size_t end = std::min(rest.find('/', wildcard), rest.size());
+  const std::string directory = found + std::string(rest.substr(0, start));
+  const std::string pattern(rest.substr(start, end - start));
+  std::vector<std::string> names;
+  try {
+    names = list_directory_if_any(directory.empty() ? "." : directory);
+  } catch (const Error& error) {
+    // A wildcard may have matched a file, or a folder such as lost+found.
+    if (error.code() != Code::kFailedPrecondition && (error.code() != Code::kPermissionDenied || found.empty())) throw;
+  }
+  for (const std::string& name : names) {
+    if (fnmatch(c_path(pattern), name.c_str(), FNM_PERIOD) == 0) add_matches(directory + name, rest.substr(end), paths);
   }
 }
 
 }  // namespace
 
-FileDescriptor::FileDescriptor(const std::string& path, int flags)
-    : path_(path), number_(uninterrupted([&] { return open(c_path(path), flags | O_CLOEXEC, 0666); })) {
-  if (number_ < 0) throw file_error((flags & O_CREAT) != 0 ? "create" : "open", path);
-}
-
-FileDescriptor::FileDescriptor(FileDescriptor&& other) noexcept
-    : path_(std::move(other.path_)), number_(std::exchange(other.number_, -1)) {}
-
-FileDescriptor& FileDescriptor::operator=(FileDescriptor&& other) noexcept {
-  std::swap(path_, other.path_);
-  std::swap(number_, other.number_);
-  return *this;
-}
-
-FileDescriptor::~FileDescriptor() {
-  if (number_ >= 0) close(number_);
-}
-
-bool FileDescriptor::is_in_place() const {
-  const struct stat held = status_of(*this);
-  struct stat named{};
-  return stat(path_.c_str(), &named) == 0 && named.st_dev == held.st_dev && named.st_ino == held.st_ino;
-}
-
-InputFile::InputFile(const std::string& path) : file_(path, O_RDONLY) {
-  if (S_ISDIR(status_of(file_).st_mode)) throw file_error("read", path, EISDIR);
-}
-
-uint64_t InputFile::size() const { return status_of(file_).st_size; }
-
-size_t InputFile::read_up_to(uint64_t offset, std::span<char> into) const {
-  size_t done = 0;
-  while (done < into.size()) {
-    const ssize_t count = uninterrupted(
-        [&] { return pread(file_.get(), into.data() + done, into.size() - done, static_cast<off_t>(offset + done)); });
-    if (count < 0) throw file_error("read", path());
-    if (count == 0) break;
-    done += count;
-  }
-  return done;
-}
-
 void InputFile::read(uint64_t offset, std::span<char> into) const {
   if (read_up_to(offset, into) < into.size()) {
-    throw data_loss("{} is cut short: it has {} bytes, but needs at least {}", path(), size(), offset + into.size());
+    throw data_loss("{} is cut short: it has {} bytes, but needs at least {}", path_, size(), offset + into.size());
   }
+}
+
+void InputFile::check_size(uint64_t least) const {
+  if (size() < least) throw data_loss("{} is cut short: it has {} bytes, but needs at least {}", path_, size(), least);
 }
 
 std::string InputFile::read_all() const {
@@ -149,18 +64,22 @@ std::string InputFile::read_all() const {
   return contents;
 }
 
+OutputFile::OutputFile(std::string path, std::unique_ptr<FileStore::Writer> writer)
+    : path_(std::move(path)), writer_(std::move(writer)) {}
+
 OutputFile::OutputFile(const std::string& path, IfExists if_exists)
-    : file_(path, O_WRONLY | O_CREAT | (if_exists == IfExists::kFail ? O_EXCL : O_TRUNC)) {}
+    : OutputFile(path,
+                 store_of(path).edit(path, O_WRONLY | O_CREAT | (if_exists == IfExists::kFail ? O_EXCL : O_TRUNC))) {}
 
 OutputFile::~OutputFile() {
   try {
-    if (file_.get() >= 0) flush();
+    if (writer_) flush();
   } catch (const Error&) {  // A caller who cares has flushed already.
   }
 }
 
 void OutputFile::append(std::string_view bytes) {
-  if (failure_ != 0 || buffer_.size() + bytes.size() > kBufferBytes) flush();
+  if (failure_ || buffer_.size() + bytes.size() >= kBufferBytes) drain();
   if (bytes.size() >= kBufferBytes) {
     write(bytes);
   } else {
@@ -170,97 +89,134 @@ void OutputFile::append(std::string_view bytes) {
 }
 
 void OutputFile::flush() {
-  write(buffer_);
-  buffer_.clear();
+  drain();
+  if (flushed_size_ != size_) writer_->flush();
+  flushed_size_ = size_;
 }
 
 void OutputFile::sync() {
   flush();
-  sync_descriptor(file_);
+  writer_->sync();
+}
+
+void OutputFile::drain() {
+  write(buffer_);
+  buffer_.clear();
 }
 
 void OutputFile::write(std::string_view bytes) {
-  while (failure_ == 0 && !bytes.empty()) {
-    const ssize_t count = uninterrupted([&] { return ::write(file_.get(), bytes.data(), bytes.size()); });
-    if (count < 0) {
-      failure_ = errno;
-    } else {
-      bytes.remove_prefix(count);
-    }
+  if (failure_) std::rethrow_exception(failure_);
+  try {
+    if (!bytes.empty()) writer_->write(bytes);
+  } catch (const Error& error) {
+    failure_ = std::make_exception_ptr(error);
+    throw;
   }
-  if (failure_ != 0) throw file_error("write", path(), failure_);
 }
 
-Draft::Draft(const std::string& path) : file_(create_draft(path)) {}
+OutputFile Draft::create(const std::string& draft) { return {draft, store_of(draft).create_draft(draft)}; }
+
+Draft::Draft(const std::string& path) : file_(create(draft_path(path))) {}
 
 Draft::~Draft() {
-  if (!committed_) unlink(file_.path().c_str());
+  file_.writer_.reset();  // Some stores make the file only now.
+  try {
+    if (!is_committed_) remove_file(file_.path());
+  } catch (const Error&) {  // It will be swept.
+  }
+}
+
+void Draft::close() {
+  file_.drain();
+  if (is_closed_) return;
+  try {
+    file_.writer_->close();
+  } catch (const Error& error) {
+    file_.failure_ = std::make_exception_ptr(error);
+    throw;
+  }
+  is_closed_ = true;
 }
 
 void Draft::commit(const std::string& path) {
+  close();
   file_.sync();
-  if (rename(file_.path().c_str(), c_path(path)) != 0) throw file_error("replace", path);
-  committed_ = true;
-  sync_name(path);
+  rename_file(file_.path(), path);
+  is_committed_ = true;
+  store_of(path).sync_name(path);
+}
+
+std::string draft_path(const std::string& path) {
+  return join_path(directory_of(path),
+                   fmt::format(".{}.{:08x}{}", name_of(path), std::random_device()(), kDraftSuffix));
 }
 
 void sweep_drafts(const std::string& directory, absl::FunctionRef<void(const std::string& path)> recover) {
-  for (const std::string& name : list_directory(directory)) {
+  for (const std::string& name : list_directory_if_any(directory)) {
     if (!name.starts_with('.') || !name.ends_with(kDraftSuffix) || name.size() <= kDraftTailBytes) continue;
+    const std::string draft = join_path(directory, name);
     try {
-      const FileDescriptor draft(fmt::format("{}/{}", directory, name), O_WRONLY);
-      if (!lock(draft, LOCK_EX | LOCK_NB) || !draft.is_in_place()) continue;
-      recover(fmt::format("{}/{}", directory, name.substr(1, name.size() - kDraftTailBytes - 1)));
-      remove_file(draft.path());
-    } catch (const Error&) {  // It has just been committed, or it is another user's.
+      const FileStore::Lock claim = store_of(draft).claim_abandoned(draft);
+      if (!claim) continue;
+      recover(join_path(directory, name.substr(1, name.size() - kDraftTailBytes - 1)));
+      remove_file(draft);
+    } catch (const Error& error) {  // It has just been committed, or it is another user's.
+      if (error.code() == Code::kCancelled) throw;
     }
   }
 }
 
-DirectoryLock::DirectoryLock(const std::string& directory) : directory_(directory, O_RDONLY | O_DIRECTORY) {
-  lock(directory_, LOCK_EX);
+std::optional<FileStatus> find_file(const std::string& path) {
+  c_path(path);  // A zero byte is the caller's mistake.
+  try {
+    return store_of(path).status(path);
+  } catch (const Error& error) {
+    if (error.code() != Code::kNotFound && !is_local(path)) throw;
+    return std::nullopt;
+  }
 }
 
-// Closing is not enough: a child forked meanwhile shares the descriptor.
-DirectoryLock::~DirectoryLock() { lock(directory_, LOCK_UN); }
-
-std::string directory_of(const std::string& path) {
-  const size_t slash = path.rfind('/');
-  return slash == std::string::npos ? "." : path.substr(0, std::max<size_t>(slash, 1));
-}
-
-std::string name_of(const std::string& path) { return path.substr(path.rfind('/') + 1); }
-
-bool is_file(const std::string& path) {
-  struct stat status{};
-  return stat(c_path(path), &status) == 0 && S_ISREG(status.st_mode);
-}
+bool exists(const std::string& path) { return find_file(path).has_value(); }
+bool is_file(const std::string& path) { return has_kind(path, FileStatus::Kind::kFile); }
+bool is_directory(const std::string& path) { return has_kind(path, FileStatus::Kind::kDirectory); }
 
 std::vector<std::string> list_directory(const std::string& directory) {
-  const std::unique_ptr<DIR, int (*)(DIR*)> stream(opendir(c_path(directory)), closedir);
-  if (!stream) throw file_error("list", directory);
-  std::vector<std::string> names;
-  while (const dirent* entry = readdir(stream.get())) {
-    const std::string_view name = entry->d_name;
-    if (name != "." && name != "..") names.emplace_back(name);
-  }
+  std::vector<std::string> names = store_of(directory).list(directory);
   std::ranges::sort(names);
   return names;
 }
 
-void make_directories(const std::string& directory) {
-  struct stat status{};
-  if (stat(c_path(directory), &status) == 0) {
-    if (!S_ISDIR(status.st_mode)) throw file_error("use", directory, ENOTDIR);
-    return;
+std::vector<std::string> list_directory_if_any(const std::string& directory) {
+  try {
+    return list_directory(directory);
+  } catch (const Error& error) {
+    if (error.code() != Code::kNotFound) throw;
+    return {};
   }
-  if (const std::string parent = directory_of(directory); parent != directory) make_directories(parent);
-  if (mkdir(directory.c_str(), 0777) != 0 && errno != EEXIST) throw file_error("create", directory);
-  sync_name(directory);
 }
 
+std::vector<std::string> matching_paths(const std::string& pattern) {
+  std::vector<std::string> paths;
+  if (!pattern.empty()) add_matches("", pattern, paths);
+  std::ranges::sort(paths);
+  return paths;
+}
+
+void make_directories(const std::string& directory) { store_of(directory).make_directories(directory); }
+
 void remove_file(const std::string& path) {
-  if (unlink(c_path(path)) != 0 && errno != ENOENT) throw file_error("remove", path);
+  try {
+    store_of(path).remove(path);
+  } catch (const Error& error) {
+    if (error.code() != Code::kNotFound) throw;
+  }
+}
+
+void remove_tree(const std::string& path) { store_of(path).remove_tree(path); }
+
+void rename_file(const std::string& from, const std::string& to) {
+  if (&store_of(from) != &store_of(to)) throw unimplemented("Cannot rename {} to {}, in another store", from, to);
+  store_of(from).rename(from, to);
 }
 
 void replace_file(const std::string& path, std::string_view contents) {
@@ -269,16 +225,34 @@ void replace_file(const std::string& path, std::string_view contents) {
   draft.commit(path);
 }
 
-void duplicate_file(const std::string& from, const std::string& to) {
-  remove_file(to);
-  if (link(c_path(from), to.c_str()) == 0) {
-    sync_name(to);
+void copy_file(const std::string& from, const std::string& to) {
+  const InputFile source(from);
+  const auto copy_to = [&](OutputFile& copy) {
+    for_each_chunk(source, [&](std::string_view chunk) { copy.append(chunk); });
+    copy.flush();
+  };
+  if (!is_local(to)) {
+    Draft copy(to);
+    copy_to(copy.file());
+    copy.commit(to);
     return;
   }
-  const InputFile source(from);
+  // Truncating the copy would empty the original.
+  if (is_local(from) && find_file(from) == find_file(to)) {
+    throw Error(Code::kUnknown, fmt::format("Cannot copy {} to {}, which is the same file", from, to));
+  }
+  OutputFile copy(to, OutputFile::IfExists::kTruncate);
+  copy_to(copy);
+}
+
+void duplicate_file(const std::string& from, const std::string& to) {
+  remove_file(to);
+  if (FileStore& store = store_of(to); &store == &store_of(from) && store.link(from, to)) {
+    store.sync_name(to);
+    return;
+  }
   Draft copy(to);
-  std::string chunk(kBufferBytes, '\0');
-  while (const size_t count = source.read_up_to(copy.file().size(), chunk)) copy.file().append({chunk.data(), count});
+  for_each_chunk(InputFile(from), [&](std::string_view chunk) { copy.file().append(chunk); });
   copy.commit(to);
 }
 

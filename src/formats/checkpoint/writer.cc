@@ -87,7 +87,8 @@ void install(const std::string& prefix, Draft& data, CheckpointIndex index) {
 // Makes a change to a prefix's files. However that ends, only the shards that the index names remain.
 void change_files(const std::string& prefix, absl::FunctionRef<void()> change) {
   const DirectoryLock lock(directory_of(prefix));
-  const Draft marker(prefix + std::string(kMarkerSuffix));
+  Draft marker(prefix + std::string(kMarkerSuffix));
+  marker.close();
   try {
     change();
   } catch (const Error&) {
@@ -109,7 +110,8 @@ void write_checkpoint(const std::string& prefix, std::span<const SavedTensor> te
     CheckpointEntry& entry = add_entry(index, tensor);
     entry.bytes = append_to_shard(data.file(), tensor.value);
   }
-  data.file().sync();  // The slow part, before the lock is taken.
+  data.close();  // The slow parts, before the lock is taken.
+  data.file().sync();
   change_files(prefix, [&] { install(prefix, data, std::move(index)); });
 }
 

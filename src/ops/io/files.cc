@@ -1,7 +1,6 @@
 // Whole files, and tensors as bytes.
-#include <glob.h>
-
 #include <algorithm>
+#include <iterator>
 
 #include "base/file_system.h"
 #include "formats/tensor_proto.h"
@@ -22,11 +21,7 @@ Results<Tensor> write_file(KernelContext& op) {
 Tensor matching_files(KernelContext& op) {
   std::vector<std::string> paths;
   for (const std::string& pattern : strings_of(op.input(0))) {
-    glob_t matches{};
-    const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&matches, globfree);
-    const int status = glob(pattern.c_str(), GLOB_NOSORT, nullptr, &matches);  // NOLINT(concurrency-mt-unsafe)
-    if (status == GLOB_NOSPACE) throw resource_exhausted("Too many files match {}", excerpt(pattern));
-    paths.insert(paths.end(), matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
+    std::ranges::move(matching_paths(pattern), std::back_inserter(paths));
   }
   std::ranges::sort(paths);
   const Tensor result(DType::kString, {std::ssize(paths)});
