@@ -52,6 +52,7 @@ endforeach()
 # Each of these gives a layer the libraries that only it may use.
 include(cmake/protobuf.cmake)
 include(cmake/images.cmake)
+include(cmake/json.cmake)
 include(cmake/llvm.cmake)
 include(cmake/contractions.cmake)
 include(cmake/input.cmake)

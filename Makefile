@@ -7,8 +7,8 @@ CXX_FILES = $(shell find src tests/cpp $(wildcard benchmarks) -name '*.cc' -o -n
 
 BUILD_PACKAGES := ccache clang-19 cmake libabsl-dev libeigen3-dev libfarmhash-dev libfmt-dev libgif-dev \
   libgmock-dev libgtest-dev libjpeg-dev liblapacke-dev libleveldb-dev libpng-dev libprotobuf-dev libre2-dev \
-  libsleef-dev libsnappy-dev libzstd-dev lld-19 llvm-19-dev ninja-build protobuf-compiler python3-dev python3-venv \
-  zlib1g-dev
+  libsimdjson-dev libsleef-dev libsnappy-dev libzstd-dev lld-19 llvm-19-dev ninja-build protobuf-compiler python3-dev \
+  python3-venv zlib1g-dev
 
 .PHONY: setup demo test lint format bench clean
 .DELETE_ON_ERROR:

@@ -20,6 +20,7 @@ void bind_errors();
 void bind_formats(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_graph(nb::module_& module);
+void bind_json(nb::module_& module);
 void bind_py_func(nb::module_& module);
 void bind_registry(nb::module_& module);
 void bind_session(nb::module_& module);

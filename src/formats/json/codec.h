@@ -1,0 +1,61 @@
+// Named tensors as JSON, in the forms of TensorFlow Serving's REST API:
+//
+//   rows      {"instances": [{"a": 1, "b": [2, 3]}, ...]}     {"predictions": [...]}
+//   columns   {"inputs": {"a": [1, ...], "b": [[2, 3], ...]}}  {"outputs": {...}}
+//
+// A lone tensor needs no name. Bytes are {"b64": "..."}, and NaN, Infinity and -Infinity are bare words. Integers are
+// exact, and a float is written as the shortest decimal that reads back the same. Bad input is kInvalidArgument, which
+// names the tensor and the element, or the line and column. One thread at a time may use a JsonRequest.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/tensor.h"
+
+namespace tensormill {
+
+inline constexpr uint64_t kMaxJsonBytes = INT32_MAX;  // Read or written.
+inline constexpr int kMaxJsonRank = 32;               // Read.
+
+inline constexpr DTypeSet kJsonTypes = kRealTypes | DTypeSet{DType::kBool, DType::kString};
+
+enum class JsonForm : uint8_t { kRows, kColumns };
+
+class JsonDocument;
+
+// It is read in two steps, since the request itself says which signature gives the types.
+class JsonRequest {
+ public:
+  explicit JsonRequest(std::string_view text);  // Copies the text.
+  JsonRequest(JsonRequest&&) noexcept;
+  ~JsonRequest();
+
+  JsonForm form() const { return form_; }
+  const std::string& signature_name() const { return signature_name_; }  // Empty if there is none.
+
+  // The names of its columns, or of its first row. Empty if it gives one tensor without a name.
+  const std::vector<std::string>& names() const { return names_; }
+
+  // A tensor for each of these names. A row may have no other names; other columns are ignored. Call it once.
+  std::map<std::string, Tensor> tensors(const std::map<std::string, DType>& dtypes);
+
+ private:
+  std::unique_ptr<JsonDocument> document_;
+  JsonForm form_ = JsonForm::kColumns;
+  std::string signature_name_;
+  std::vector<std::string> names_;
+};
+
+// A text that is one tensor and nothing else, such as "[[1, 2]]". Errors call it `name`.
+Tensor parse_json_tensor(std::string_view text, const std::string& name, DType dtype);
+
+// Rows need one extent on the first axis of every tensor. A string is written as bytes if it is not UTF-8, or if its
+// tensor's name ends in "_bytes". No control character is written unescaped.
+std::string json_reply(const std::map<std::string, Tensor>& tensors, JsonForm form);
+
+}  // namespace tensormill

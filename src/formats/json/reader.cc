@@ -1,0 +1,428 @@
+// simdjson finds the tokens. The numbers are converted here, each straight to its tensor's type, since simdjson knows
+// no NaN and would round a float32 twice.
+#include <absl/strings/ascii.h>
+#include <absl/strings/charconv.h>
+#include <absl/strings/escaping.h>
+#include <simdjson.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "base/dtype_dispatch.h"
+#include "formats/json/codec.h"
+
+namespace tensormill {
+namespace {
+
+using Value = simdjson::ondemand::value;
+
+// Text from the document, as an error may show it.
+std::string excerpt(std::string_view text) {
+  constexpr size_t kLongest = 100;
+  return text.size() <= kLongest ? absl::Utf8SafeCHexEscape({text.data(), text.size()})
+                                 : absl::CHexEscape({text.data(), kLongest}) + "...";
+}
+
+// A whole scalar, or the bracket that opens a list or an object.
+std::string_view token_of(Value& value) {
+  std::string_view token = value.raw_json_token();
+  while (!token.empty() && absl::ascii_isspace(token.back())) token.remove_suffix(1);
+  return token;
+}
+
+}  // namespace
+
+// The text is kept inside a list of its own, since simdjson treats a scalar at the top as a case apart.
+class JsonDocument {
+ public:
+  explicit JsonDocument(std::string_view text) {
+    if (text.size() > kMaxJsonBytes) throw invalid_argument("The JSON is larger than {} bytes", kMaxJsonBytes);
+    if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+    if (std::ranges::all_of(text, absl::ascii_isspace)) throw invalid_argument("The JSON is empty");
+    buffer_.reserve(text.size() + 2 + simdjson::SIMDJSON_PADDING);
+    buffer_.append("[").append(text).append("]").append(simdjson::SIMDJSON_PADDING, '\0');
+    text_ = std::string_view(buffer_).substr(1, text.size());
+
+    const simdjson::error_code error = parser_.iterate(buffer_.data(), text.size() + 2, buffer_.size()).get(document_);
+    if (error == simdjson::MEMALLOC) throw std::bad_alloc();
+    if (error == simdjson::UTF8_ERROR || (error != simdjson::SUCCESS && text.find('\0') != text.npos)) {
+      throw invalid_argument("The JSON is not UTF-8 text");
+    }
+    if (error != simdjson::SUCCESS) throw invalid_argument("Invalid JSON: {}", simdjson::error_message(error));
+  }
+
+  template <typename Visit>
+  void visit_root(Visit visit) {
+    document_.rewind();
+    bool has_root = false;
+    for (auto element : must(document_.get_array())) {
+      Value value = must(element);
+      if (std::exchange(has_root, true)) throw invalid_at(value.raw_json_token().data());
+      visit(value);
+    }
+    if (!is_at_end()) throw invalid_here();
+  }
+
+  template <typename Visit>
+  void visit_list(Value& list, Visit visit) {
+    for (auto element : must(list.get_array())) {
+      Value value = must(element);
+      visit(value);
+    }
+    if (is_at_end()) throw invalid_here();  // The list took the outermost bracket for its own.
+  }
+
+  // What `visit` leaves unread is skipped, however deep it is.
+  template <typename Visit>
+  void visit_object(Value& object, Visit visit) {
+    for (auto member : must(object.get_object())) {
+      simdjson::ondemand::field field = must(member);
+      visit(must(field.unescaped_key()), field.value());
+    }
+  }
+
+  std::string_view string(Value& value) { return must(value.get_string()); }
+
+  // What an error calls a value. Throws if the token starts none.
+  std::string describe(std::string_view token) const {
+    if (token.data() >= text_.data() + text_.size() || token.find_first_of("]},:") == 0) throw invalid_at(token.data());
+    if (token.starts_with('"')) return "a string";
+    if (token.starts_with('[')) return "a list";
+    return token.starts_with('{') ? "an object" : excerpt(token);
+  }
+
+ private:
+  template <typename T>
+  T must(simdjson::simdjson_result<T> result) {
+    if (result.error() != simdjson::SUCCESS) throw invalid_here();
+    return std::move(result).value_unsafe();
+  }
+
+  bool is_at_end() { return document_.current_location().error() != simdjson::SUCCESS; }
+
+  Error invalid_here() {
+    const char* place = nullptr;
+    return invalid_at(document_.current_location().get(place) == simdjson::SUCCESS ? place : &buffer_.back());
+  }
+
+  Error invalid_at(const char* place) const {
+    const std::string_view before = text_.substr(0, std::max(place, text_.data()) - text_.data());
+    if (before.size() == text_.size()) return invalid_argument("Invalid JSON at its end: is it cut short?");
+    const size_t column = before.size() - before.rfind('\n');  // npos counts as -1.
+    return invalid_argument("Invalid JSON near line {}, column {}", std::ranges::count(before, '\n') + 1, column);
+  }
+
+  std::string buffer_;
+  std::string_view text_;
+  simdjson::ondemand::parser parser_;
+  simdjson::ondemand::document document_;
+};
+
+namespace {
+
+enum class Conversion : uint8_t { kDone, kWrongKind, kOutOfRange };
+
+// std::from_chars also takes what JSON forbids, such as "01", ".5", "1." and "inf".
+bool may_be_number(std::string_view token) {
+  if (token.starts_with('-')) token.remove_prefix(1);
+  if (token.empty() || !absl::ascii_isdigit(token.front()) || !absl::ascii_isdigit(token.back())) return false;
+  if (token.size() > 1 && token[0] == '0' && absl::ascii_isdigit(token[1])) return false;
+  const auto point = std::ranges::find(token, '.');
+  return point == token.end() || absl::ascii_isdigit(point[1]);
+}
+
+Conversion convert(std::string_view token, bool& value) {
+  value = token == "true";
+  return value || token == "false" ? Conversion::kDone : Conversion::kWrongKind;
+}
+
+template <typename T>
+  requires std::is_arithmetic_v<T>
+Conversion convert(std::string_view token, T& value) {
+  if (!may_be_number(token)) {
+    const bool is_word = token == "NaN" || token == "Infinity" || token == "-Infinity";
+    if (!is_word || std::is_integral_v<T>) return Conversion::kWrongKind;
+  }
+  const bool must_be_zero = std::is_unsigned_v<T> && token.starts_with('-');
+  const char* end = token.data() + token.size();
+  const auto [stop, error] = std::from_chars(token.data() + must_be_zero, end, value);
+  if (stop != end) return Conversion::kWrongKind;
+  if (error == std::errc()) return must_be_zero && value != 0 ? Conversion::kOutOfRange : Conversion::kDone;
+  if constexpr (std::is_floating_point_v<T>) {
+    absl::from_chars(token.data(), end, value);  // Unlike the standard's, it tells too small from too large.
+    if (value == 0) return Conversion::kDone;
+  }
+  return Conversion::kOutOfRange;
+}
+
+template <HalfPrecision T>
+Conversion convert(std::string_view token, T& value) {
+  float wide = 0;
+  const Conversion outcome = convert(token, wide);
+  value = T(wide);
+  return std::isfinite(wide) && std::isinf(static_cast<float>(value)) ? Conversion::kOutOfRange : outcome;
+}
+
+// Appends an element's bytes.
+using Converter = Conversion (*)(std::string_view token, std::string& elements);
+
+Converter converter_for(DType dtype) {
+  return dispatch(dtype, []<typename T>(std::type_identity<T>) -> Converter {
+    if constexpr (std::is_arithmetic_v<T> || HalfPrecision<T>) {
+      return [](std::string_view token, std::string& elements) {
+        T value{};
+        const Conversion outcome = convert(token, value);
+        elements.append(reinterpret_cast<const char*>(&value), sizeof value);
+        return outcome;
+      };
+    }
+    return nullptr;
+  });
+}
+
+// Gathers one tensor, either whole or row by row. The first element decides the rank, and the first list at each depth
+// the extent.
+class TensorReader {
+ public:
+  TensorReader(JsonDocument& document, std::string name, DType dtype)
+      : document_(document), name_(std::move(name)), dtype_(dtype), converter_(converter_for(dtype)) {
+    if (!kJsonTypes.contains(dtype)) throw invalid_argument("JSON cannot hold {} input '{}'", to_string(dtype), name_);
+  }
+
+  int64_t reads() const { return reads_; }
+
+  // Reads the whole tensor, or its next row. In place of a value, `value` may be the text of a {"b64": ...}.
+  template <typename Source>
+  void read(Source& value, JsonForm form) {
+    const int depth = form == JsonForm::kRows ? 1 : 0;
+    if (depth == 1) {
+      if (dims_.empty()) dims_.push_back(0);
+      index_[0] = dims_[0]++;
+    }
+    ++reads_;
+    read_at(value, depth);
+  }
+
+  Tensor finish() && {
+    Tensor tensor(dtype_, dims_);
+    if (dtype_ == DType::kString) std::ranges::move(strings_, tensor.data<std::string>());
+    if (!plain_.empty()) std::memcpy(tensor.data(), plain_.data(), plain_.size());
+    return tensor;
+  }
+
+ private:
+  void read_at(Value& value, int depth) {
+    const std::string_view token = token_of(value);
+    if (token.starts_with('[')) return read_list(value, depth);
+    if (dtype_ == DType::kString && token.starts_with('{')) return read_at(encoded_bytes(value, depth), depth);
+    if (dtype_ == DType::kString) {
+      if (!token.starts_with('"')) throw wrong_kind(token, depth);
+      strings_.emplace_back(document_.string(value));
+    } else if (const Conversion outcome = converter_(token, plain_); outcome != Conversion::kDone) {
+      if (outcome == Conversion::kWrongKind) throw wrong_kind(token, depth);
+      throw invalid_argument("{} does not fit in {}, at {}", excerpt(token), to_string(dtype_), place(depth));
+    }
+    note_element(depth);
+  }
+
+  void read_at(std::string_view base64, int depth) {
+    if (dtype_ != DType::kString) throw invalid_argument("Expected {}, not bytes, at {}", expected(), place(depth));
+    if (!absl::Base64Unescape({base64.data(), base64.size()}, &strings_.emplace_back())) {
+      throw invalid_argument("Invalid base64 at {}", place(depth));
+    }
+    note_element(depth);
+  }
+
+  void read_list(Value& list, int depth) {
+    if (depth == rank_)
+      throw invalid_argument("Ragged lists: expected {}, not a list, at {}", expected(), place(depth));
+    if (depth == kMaxJsonRank) throw invalid_argument("Lists nest more than {} deep in input '{}'", depth, name_);
+    if (dims_.size() == depth) dims_.push_back(kUnknown);
+    int64_t& count = index_[depth] = 0;
+    document_.visit_list(list, [&](Value& item) {
+      read_at(item, depth + 1);
+      ++count;
+    });
+    if (rank_ == kUnknown) rank_ = depth + 1;
+    if (dims_[depth] == kUnknown) dims_[depth] = count;
+    if (dims_[depth] != count) {
+      throw invalid_argument("Ragged lists: expected {} items, not {}, at {}", dims_[depth], count, place(depth));
+    }
+  }
+
+  std::string_view encoded_bytes(Value& object, int depth) {
+    std::optional<std::string_view> base64;
+    document_.visit_object(object, [&](std::string_view key, Value& value) {
+      if (key != "b64" || base64 || !token_of(value).starts_with('"')) throw wrong_kind(token_of(object), depth);
+      base64 = document_.string(value);
+    });
+    if (!base64) throw wrong_kind(token_of(object), depth);
+    return *base64;
+  }
+
+  void note_element(int depth) {
+    if (rank_ == kUnknown) rank_ = depth;
+    if (depth != rank_) throw invalid_argument("Ragged lists: expected a list at {}", place(depth));
+  }
+
+  std::string expected() const {
+    if (dtype_ == DType::kString) return R"(a string or {"b64": "..."})";
+    if (dtype_ == DType::kBool) return "true or false";
+    return kIntegerTypes.contains(dtype_) ? "an integer" : "a number";
+  }
+
+  Error wrong_kind(std::string_view token, int depth) const {
+    return invalid_argument("Expected {}, not {}, at {}", expected(), document_.describe(token), place(depth));
+  }
+
+  std::string place(int depth) const {
+    std::string text = fmt::format("input '{}'", name_);
+    for (int axis = 0; axis < depth; ++axis) text += fmt::format("[{}]", index_[axis]);
+    return text;
+  }
+
+  JsonDocument& document_;
+  std::string name_;
+  DType dtype_;
+  Converter converter_;
+  Dims dims_;
+  int rank_ = kUnknown;
+  int64_t index_[kMaxJsonRank] = {};  // Of the element being read.
+  int64_t reads_ = 0;
+  std::string plain_;
+  std::vector<std::string> strings_;
+};
+
+// Hands each value of a request to the reader of its tensor.
+class InputsReader {
+ public:
+  InputsReader(JsonDocument& document, const std::map<std::string, DType>& dtypes, JsonForm form)
+      : document_(document), form_(form) {
+    for (const auto& [name, dtype] : dtypes) readers_.try_emplace(name, document, name, dtype);
+  }
+
+  std::map<std::string, Tensor> read(Value& body) && {
+    if (form_ == JsonForm::kColumns) {
+      read_group(body);
+    } else {
+      if (token_of(body).starts_with('[')) document_.visit_list(body, [&](Value& row) { read_group(row); });
+      if (groups_ == 0) throw invalid_argument(R"("instances" must be a list that is not empty)");
+    }
+    std::map<std::string, Tensor> tensors;
+    for (auto& [name, reader] : readers_) tensors.emplace(name, std::move(reader).finish());
+    return tensors;
+  }
+
+ private:
+  // One row of every tensor, or every column.
+  void read_group(Value& group) {
+    if (const std::string_view token = token_of(group); token.starts_with('{')) {
+      document_.visit_object(group, [&](std::string_view key, Value& value) { read_member(key, value); });
+    } else if (readers_.size() == 1) {
+      readers_.begin()->second.read(group, form_);
+    } else {
+      throw invalid_argument("Expected an object of the inputs {}, not {}, in {}", names(), document_.describe(token),
+                             place());
+    }
+    for (const auto& [name, reader] : readers_) {
+      if (reader.reads() == groups_) throw invalid_argument("Input '{}' is missing from {}", name, place());
+      if (reader.reads() > groups_ + 1) throw invalid_argument("Input '{}' is given twice in {}", name, place());
+    }
+    ++groups_;
+  }
+
+  void read_member(std::string_view key, Value& value) {
+    if (const auto found = readers_.find(key); found != readers_.end()) {
+      found->second.read(value, form_);
+    } else if (key == "b64" && readers_.size() == 1 && token_of(value).starts_with('"')) {
+      const std::string_view base64 = document_.string(value);
+      readers_.begin()->second.read(base64, form_);
+    } else if (form_ == JsonForm::kRows) {
+      throw invalid_argument("Unknown input '{}' in {}: the inputs are {}", excerpt(key), place(), names());
+    }
+  }
+
+  std::string place() const { return form_ == JsonForm::kRows ? fmt::format("instance {}", groups_) : R"("inputs")"; }
+
+  std::string names() const {
+    std::string text;
+    for (const auto& [name, reader] : readers_) text += fmt::format("{}'{}'", text.empty() ? "" : ", ", name);
+    return "[" + text + "]";
+  }
+
+  JsonDocument& document_;
+  JsonForm form_;
+  std::map<std::string, TensorReader, std::less<>> readers_;
+  int64_t groups_ = 0;
+};
+
+bool is_body(std::string_view key) { return key == "instances" || key == "inputs"; }
+
+std::vector<std::string> names_in(JsonDocument& document, Value& body, JsonForm form) {
+  std::vector<std::string> names;
+  const auto read_group = [&](Value& group) {
+    if (!token_of(group).starts_with('{')) return;
+    document.visit_object(group, [&](std::string_view key, Value& value) {
+      if (key != "b64" || !token_of(value).starts_with('"')) names.emplace_back(key);
+    });
+  };
+  if (form == JsonForm::kColumns) {
+    read_group(body);
+  } else if (token_of(body).starts_with('[')) {
+    int64_t rows = 0;
+    document.visit_list(body, [&](Value& row) {
+      if (rows++ == 0) read_group(row);
+    });
+  }
+  return names;
+}
+
+}  // namespace
+
+JsonRequest::JsonRequest(std::string_view text) : document_(std::make_unique<JsonDocument>(text)) {
+  int bodies = 0;
+  const auto read_member = [&](std::string_view key, Value& value) {
+    if (is_body(key)) {
+      form_ = key == "inputs" ? JsonForm::kColumns : JsonForm::kRows;
+      names_ = names_in(*document_, value, form_);
+      ++bodies;
+    } else if (key == "signature_name") {
+      if (!token_of(value).starts_with('"')) throw invalid_argument(R"("signature_name" must be a string)");
+      signature_name_ = document_->string(value);
+    }
+  };
+  document_->visit_root([&](Value& root) {
+    if (token_of(root).starts_with('{')) document_->visit_object(root, read_member);
+  });
+  if (bodies != 1) throw invalid_argument(R"(The JSON must be an object with either "instances" or "inputs")");
+}
+
+JsonRequest::JsonRequest(JsonRequest&&) noexcept = default;
+JsonRequest::~JsonRequest() = default;
+
+std::map<std::string, Tensor> JsonRequest::tensors(const std::map<std::string, DType>& dtypes) {
+  const std::unique_ptr<JsonDocument> document = std::move(document_);  // simdjson cannot rewind after an error.
+  if (!document) throw failed_precondition("The tensors of this JSON request have already been read");
+  std::map<std::string, Tensor> tensors;
+  document->visit_root([&](Value& root) {
+    document->visit_object(root, [&](std::string_view key, Value& value) {
+      if (is_body(key)) tensors = InputsReader(*document, dtypes, form_).read(value);
+    });
+  });
+  return tensors;
+}
+
+Tensor parse_json_tensor(std::string_view text, const std::string& name, DType dtype) {
+  JsonDocument document(text);
+  TensorReader reader(document, name, dtype);
+  document.visit_root([&](Value& root) { reader.read(root, JsonForm::kColumns); });
+  return std::move(reader).finish();
+}
+
+}  // namespace tensormill
