@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "graph/variables.h"
+
 namespace tensormill {
 namespace {
 
@@ -72,6 +74,12 @@ void check_inputs(const NodeSpec& spec) {
     if (def->is_ref && !input.is_ref()) {
       throw DTypeError(fmt::format("'{}' Op requires that input '{}' be a mutable tensor (e.g.: a tf.Variable)",
                                    spec.op->name(), def->name));
+    }
+    if (def->held_type_attr.empty()) continue;
+    const DType held = value_dtype(input);
+    if (const auto wanted = spec.attrs.at(def->held_type_attr).as<DType>(); held != DType::kInvalid && held != wanted) {
+      throw DTypeError(fmt::format("Input '{}' of '{}' Op is a variable of {}, not {}", def->name, spec.op->name(),
+                                   to_string(held), to_string(wanted)));
     }
   }
 }

@@ -6,6 +6,7 @@
 #include "graph/expression.h"
 #include "graph/op_def.h"
 #include "graph/tensor_lists.h"
+#include "graph/variables.h"
 
 namespace tensormill {
 namespace {
@@ -16,20 +17,6 @@ Node& add_entrance(Graph& graph, FlowContext* context, const std::string& op, co
   spec.name = graph.unique_name(name);
   spec.context = context;
   return graph.add_node(std::move(spec));
-}
-
-// The variable that a tensor is an alias of, or null.
-const Node* variable_behind(Output value) {
-  while (value.node->op().role() != Role::kVariable) {
-    if (const Output outer = outer_value(value)) {
-      value = outer;
-    } else if ((value.is_ref() || value.node->op().role() == Role::kAlias) && !value.node->inputs().empty()) {
-      value = value.node->input(0);
-    } else {
-      return nullptr;
-    }
-  }
-  return value.node;
 }
 
 // The smallest tensor of the same dtype and static shape.
@@ -144,6 +131,7 @@ Output Branch::approach(Output value) {
   }
   // The way here may lead into a loop, which a dead input would stop altogether.
   if (const Output outer = original->outer_value(value)) return outer;
+  if (const Output handle = handle_outside(*original, value)) return handle;
   const ContextScope scope(graph(), &original->sibling());
   return original->merge(value, filler_like(value));
 }
@@ -198,6 +186,7 @@ int WhileLoop::add_arguments(Output initial, const Shape& shape, const std::stri
   };
   Variable variable{initial, argument(test_, "cond_arg_"), argument(body_, "arg_")};
   variable.next = variable.argument;
+  const auto lock = graph_.lock();  // Sessions follow handles through the variables.
   variables_.push_back(variable);
   return size() - 1;
 }

@@ -1,21 +1,41 @@
 #include "graph/control_flow_gradients.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <array>
 
 #include "graph/expression.h"
 #include "graph/gradient_sums.h"
 #include "graph/tensor_lists.h"
+#include "graph/variables.h"
 
 namespace tensormill {
 namespace {
 
 Branch* branch_of(Output value) { return dynamic_cast<Branch*>(value.node->context()); }
 
+// The variables that a loop may write. Null stands for one that the graph does not tell.
+absl::flat_hash_set<const Node*> written_variables(WhileLoop& loop) {
+  absl::flat_hash_set<const Node*> written;
+  for (int id = loop.variable(0).test_argument.node->id(); id < loop.node()->id(); ++id) {
+    const Node& node = loop.body().graph().node(id);
+    if (!writes_variables(node)) continue;
+    for (const Output& input : node.inputs()) {
+      if (input.dtype() == DType::kResource) written.insert(variable_behind(input));
+    }
+  }
+  return written;
+}
+
 // Builds the gradient of one loop. Each of its iterations pops what the matching forward iteration pushed.
 class BackwardLoop {
  public:
   BackwardLoop(WhileLoop& forward, const GradientSweep& outer)
-      : forward_(forward), graph_(forward.body().graph()), backward_(graph_.own<WhileLoop>(graph_)), outer_(outer) {}
+      : forward_(forward),
+        graph_(forward.body().graph()),
+        backward_(graph_.own<WhileLoop>(graph_)),
+        outer_(outer),
+        written_(written_variables(forward)) {}
 
   std::vector<Gradient> build(std::span<const Gradient> gradients);
 
@@ -29,6 +49,7 @@ class BackwardLoop {
   };
 
   Output recall(Output value, const GradientSweep& sweep);
+  Output read_before_loop(const Node& read);
   Output add_countdown();
   void accumulate(Carrier& carrier, const Gradient& term);
   int add_list(Output first, Output each);
@@ -38,12 +59,16 @@ class BackwardLoop {
   Graph& graph_;
   WhileLoop& backward_;
   const GradientSweep& outer_;
+  absl::flat_hash_set<const Node*> written_;
+  Node* start_ = nullptr;  // It waits for whatever the forward loop waits for.
 };
 
 // What stands in the backward body for a tensor of the forward body.
 Output BackwardLoop::recall(Output value, const GradientSweep& sweep) {
   const Node& node = *value.node;
   if (!encloses(&forward_.body(), node.context())) return {};
+  if (const Output handle = handle_outside(forward_.body(), value)) return handle;
+  if (const Output read = node.op().role() == Role::kRead ? read_before_loop(node) : Output{}) return read;
   if (!is_assigned_in_loop(value)) {
     if (const Output outer = outer_value(value)) return outer;
     if (node.type() == "Identity" && node.control_inputs().empty()) return node.input(0);
@@ -58,6 +83,19 @@ Output BackwardLoop::recall(Output value, const GradientSweep& sweep) {
   const auto [rest, element] = pop(list, value.dtype(), element_shape(graph_, value.shape()));
   backward_.set_next(index, merge_out_of_branches(rest, list));
   return element;
+}
+
+// Every iteration reads the same value of a variable that the loop does not write, so none needs to keep it.
+Output BackwardLoop::read_before_loop(const Node& read) {
+  const Output handle = handle_outside(forward_.body(), read.input(0));
+  if (!handle || written_.contains(handle.node) || written_.contains(nullptr)) return {};
+  const ContextScope scope(graph_, forward_.body().parent());
+  if (start_ == nullptr) {
+    scope->control_inputs = forward_.node()->control_inputs();
+    start_ = tensormill::apply("IdentityN", forward_.node()->inputs()).node;
+  }
+  scope->control_inputs = {start_};
+  return apply("ReadVariableOp", {handle}, {{"dtype", read.attr("dtype")}});
 }
 
 // Gives the loop's test.
@@ -88,7 +126,7 @@ void BackwardLoop::accumulate(Carrier& carrier, const Gradient& term) {
     carrier.indices = add_list(carrier.no_rows.indices, term.indices);
     return;
   }
-  carrier.values = backward_.add_variable(zero_gradient(invariant), invariant.shape());
+  carrier.values = backward_.add_variable(zero_gradient(invariant), value_shape(invariant));
   scope->context = &backward_.body();
   const std::array<Gradient, 2> terms{backward_.variable(carrier.values).argument, term};
   backward_.set_next(carrier.values, sum(terms).values);
@@ -111,7 +149,7 @@ std::vector<Gradient> BackwardLoop::build(std::span<const Gradient> gradients) {
   for (int i = 0; i < static_cast<int>(gradients.size()); ++i) {
     const WhileLoop::Variable variable = forward_.variable(i);
     if (!outer_.paths().contains(variable.argument)) continue;
-    if (variable.is_invariant()) {
+    if (variable.is_invariant() || variable.initial.dtype() == DType::kResource) {
       invariants.push_back({i});
     } else {
       const Output last = gradients[i] ? dense(gradients[i]) : zero_gradient(forward_.node()->output(i));
@@ -173,7 +211,8 @@ Gradient entrance_gradient(Node& entrance, std::span<const Gradient> gradients, 
   if (!gradient.is_sparse()) return branch.merge(gradient.values, zero_gradient(input));
   const Gradient none = sparse_zero_gradient(input, gradient.indices.dtype());
   scope->context = branch.parent();
-  return {branch.merge(gradient.values, none.values), branch.merge(gradient.indices, none.indices), shape_of(input)};
+  return {branch.merge(gradient.values, none.values), branch.merge(gradient.indices, none.indices),
+          value_shape_of(input)};
 }
 
 std::vector<Gradient> exit_gradient(const Node& exit, const Gradient& gradient, const GradientSweep& sweep) {

@@ -4,6 +4,7 @@
 
 #include "graph/control_flow_blocks.h"
 #include "graph/op_def.h"
+#include "graph/variables.h"
 
 namespace tensormill {
 namespace {
@@ -38,7 +39,7 @@ class FunctionBlock final : public Block {
   Output enter(Output outer) override {
     Output origin = outer;
     while (const Output further = tensormill::outer_value(origin)) origin = further;
-    if (origin.node->op().role() == Role::kVariable) return share_variable(*origin.node);
+    if (origin.is_ref() && origin.node->op().role() == Role::kVariable) return share_variable(*origin.node);
     captured.push_back(outer);
     return add_argument(outer.dtype(), outer.shape());
   }
@@ -80,8 +81,7 @@ Closure build_function(Graph& graph, const std::string& name, std::span<const DT
   for (const Output& result : body(arguments)) block.function.results.push_back(block.capture(result));
   for (int id = first; id < graph.size(); ++id) {
     Node& node = graph.node(id);
-    const bool has_effect =
-        node.op().is_stateful() || node.op().role() == Role::kAssign || node.op().role() == Role::kUpdate;
+    const bool has_effect = node.op().is_stateful() || writes_variables(node);
     if (has_effect && enclosing_function(node.context()) == &block) block.function.targets.push_back(&node);
   }
   return {&block.function, block.captured};

@@ -6,6 +6,7 @@
 
 #include "graph/expression.h"
 #include "graph/scope.h"
+#include "graph/variables.h"
 
 namespace tensormill {
 namespace {
@@ -13,6 +14,12 @@ namespace {
 Output concatenate(std::vector<Output> parts) {
   parts.push_back(int_scalar(parts.front().graph(), 0));
   return tensormill::apply("ConcatV2", std::move(parts));
+}
+
+DType held_dtype(Output handle) {
+  const DType dtype = value_dtype(handle);
+  if (kPlainTypes.contains(dtype)) return dtype;
+  throw invalid_argument("'{}' has no gradient, since it is not the handle of one variable of numbers", handle.name());
 }
 
 Gradient sparse_sum(std::span<const Gradient> terms) {
@@ -28,11 +35,16 @@ Gradient sparse_sum(std::span<const Gradient> terms) {
 
 }  // namespace
 
-bool carries_gradient(DType dtype) { return (kFloatTypes | kComplexTypes | DTypeSet{DType::kVariant}).contains(dtype); }
+bool carries_gradient(DType dtype) {
+  return (kFloatTypes | kComplexTypes | DTypeSet{DType::kVariant, DType::kResource}).contains(dtype);
+}
 
 Output zero_gradient(Output x) {
   if (x.dtype() == DType::kVariant)
     return create_node(x.graph(), "_TensorListZerosLike", {x}, {}, "zeros_like").output(0);
+  if (x.dtype() == DType::kResource) {
+    return apply("Fill", {value_shape_of(x, DType::kInt64), constant(x.graph(), Tensor::filled(held_dtype(x), {}, 0))});
+  }
   // Where the shape is known, a loop need not keep x for the sake of this.
   if (x.shape().is_known() && kPlainTypes.contains(x.dtype())) {
     return apply("Fill", {int_vector(x.graph(), x.shape().dims(), DType::kInt64), scalar_like(x, 0)});
@@ -42,7 +54,9 @@ Output zero_gradient(Output x) {
 
 Gradient sparse_zero_gradient(Output x, DType index_dtype) {
   const Output indices = int_vector(x.graph(), {}, index_dtype);
-  return {zeros_like(apply("GatherV2", {x, indices, int_scalar(x.graph(), 0)})), indices, shape_of(x)};
+  const Output rows = x.dtype() == DType::kResource ? apply("ResourceGather", {x, indices}, {{"dtype", held_dtype(x)}})
+                                                    : apply("GatherV2", {x, indices, int_scalar(x.graph(), 0)});
+  return {zeros_like(rows), indices, value_shape_of(x)};
 }
 
 Output dense(const Gradient& gradient) {

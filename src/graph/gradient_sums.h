@@ -7,7 +7,7 @@
 
 namespace tensormill {
 
-// Floats and complex numbers do, and lists.
+// Floats and complex numbers do, and lists. The gradient of a handle is that of its variable's value.
 bool carries_gradient(DType dtype);
 
 Output zero_gradient(Output x);

@@ -7,6 +7,7 @@
 #include "graph/control_flow_gradients.h"
 #include "graph/expression.h"
 #include "graph/gradient_sums.h"
+#include "graph/variables.h"
 
 namespace tensormill {
 namespace {
@@ -50,16 +51,18 @@ class RuleContext final : public Backprop {
 // Checks what a rule gave for an input, and tells it the input's shape.
 void conform(const Gradient& gradient, Output input) {
   const Output values = gradient.values;
-  if (values.dtype() != input.dtype()) {
+  const DType dtype = value_dtype(input);
+  if (dtype != DType::kInvalid && values.dtype() != dtype) {
     throw invalid_argument("The gradient for '{}' is {}, but must be {}", input.name(), to_string(values.dtype()),
-                           to_string(input.dtype()));
+                           to_string(dtype));
   }
   if (gradient.is_sparse()) return;
-  if (!values.shape().is_compatible_with(input.shape())) {
+  const Shape shape = value_shape(input);
+  if (!values.shape().is_compatible_with(shape)) {
     throw invalid_argument("The gradient for '{}' has shape {}, but must have {}", input.name(),
-                           to_string(values.shape()), to_string(input.shape()));
+                           to_string(values.shape()), to_string(shape));
   }
-  values.node->refine_shape(values.index, input.shape());
+  values.node->refine_shape(values.index, shape);
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "graph/arguments.h"
 #include "graph/scope.h"
 #include "graph/static_value.h"
+#include "graph/variables.h"
 
 namespace tensormill {
 namespace {
@@ -73,7 +74,10 @@ void Node::infer_outputs() {
     }
     complete_attrs(spec_);
     for (const auto& [def, dtype] : flatten(op().outputs(), spec_.attrs)) outputs_.push_back({dtype, def->is_ref});
-    for (const Output& input : spec_.inputs) input_shapes.push_back(input.shape());
+    for (const Argument& argument : flatten(op().inputs(), spec_.attrs)) {
+      const Output& input = spec_.inputs[input_shapes.size()];
+      input_shapes.push_back(argument.def->is_handle ? value_shape(input) : input.shape());
+    }
     Results<Shape> shapes =
         Inference(
             *this, input_shapes, [&](int i) { return partial_value(input(i)); }, Inference::Values::kPartial)

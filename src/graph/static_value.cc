@@ -50,7 +50,7 @@ class Folder {
   Tensor fold(Output output) {
     if (const Output outer = outer_value(output)) return value_of(outer);
     const OpDef& op = output.node->op();
-    if (op.role() == Role::kAlias && op.only_moves_elements()) return value_of(output.node->input(0));
+    if (op.role() == Role::kAlias && op.only_moves_elements()) return value_of(output.node->input(output.index));
     if (op.role() != Role::kCompute || op.is_stateful() || !op.lowering() || !is_small(output.shape())) return {};
     if (Tensor measured = measure_partly(output)) return measured;
 
@@ -59,6 +59,7 @@ class Folder {
     std::vector<Shape> shapes;
     const auto arguments = flatten(op.inputs(), output.node->attrs());
     for (size_t i = 0; i < arguments.size(); ++i) {
+      if (arguments[i].def->is_handle) return {};
       const ir::Value input = stand_in(builder, *output.node, output.node->input(i), arguments[i].def->use);
       if (!input) return {};
       inputs.push_back(input);

@@ -20,6 +20,7 @@ std::pair<const Function*, std::vector<Output>> add_function(Graph& graph, const
 // The copy of a placeholder could not be fed, and that of a variable, table or queue would be another, empty one.
 const Function* add_dataset_factory(Output dataset, const std::string& name) {
   const auto may_copy = [](const Node& node) {
+    if (node.type() == "VarHandleOp") return !node.attr<std::string>("shared_name").empty();
     const bool is_resource = node.output_count() > 0 && node.output_dtype(0) == DType::kResource;
     return !is_resource && node.op().role() != Role::kPlaceholder && node.op().role() != Role::kVariable;
   };

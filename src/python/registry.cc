@@ -39,7 +39,9 @@ void bind_registry(nb::module_& module) {
       .def_prop_ro("dtype", [](const ArgDef& arg) { return unless_invalid(arg.dtype); })
       .def_ro("type_attr", &ArgDef::type_attr)
       .def_ro("number_attr", &ArgDef::number_attr)
-      .def_ro("is_ref", &ArgDef::is_ref);
+      .def_ro("is_ref", &ArgDef::is_ref)
+      .def_ro("is_handle", &ArgDef::is_handle)
+      .def_ro("held_type_attr", &ArgDef::held_type_attr);
 
   nb::class_<AttrDef>(module, "AttrDef")
       .def_ro("name", &AttrDef::name)

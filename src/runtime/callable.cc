@@ -12,17 +12,31 @@ struct PlannedFunction final : Object {
   std::shared_ptr<const Plan> plan;
 };
 
+Variable* variable_in(const Tensor& tensor) {
+  if (tensor.dtype() != DType::kResource || tensor.size() != 1) return nullptr;
+  const auto* handle = dynamic_cast<VariableHandle*>(tensor.data<Handle>()->get());
+  return handle != nullptr ? &handle->variable : nullptr;
+}
+
 }  // namespace
 
 Callable::Callable(KernelContext& op, std::string_view attr, std::span<const Tensor> captured) {
   const Function& function = *op.attr<const Function*>(attr);
-  const Handle entry = op.resource("function:" + function.name, [] { return std::make_shared<PlannedFunction>(); });
+  if (captured.size() > function.arguments.size()) {
+    throw invalid_argument("A function of {} arguments was given {}", function.arguments.size(), captured.size());
+  }
+  // The variables whose handles it captures are planned into it.
+  std::vector<Variable*> variables(function.arguments.size() - captured.size());
+  std::string key = "function:" + function.name;
+  for (const Tensor& tensor : captured)
+    key += fmt::format(":{}", static_cast<void*>(variables.emplace_back(variable_in(tensor))));
+  const Handle entry = op.resource(key, [] { return std::make_shared<PlannedFunction>(); });
   {
     const auto lock = op.node().graph().lock();
     std::shared_ptr<const Plan>& plan = static_cast<PlannedFunction&>(*entry).plan;
     if (!plan) {
       const PlanRequest request{.signature = {function.arguments, function.results, function.targets},
-                                .captured = std::vector<Variable*>(function.arguments.size()),
+                                .captured = std::move(variables),
                                 .is_function = true};
       plan = make_plan(request, dynamic_cast<KernelCall&>(op).environment());
     }

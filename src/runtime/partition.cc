@@ -59,7 +59,9 @@ class Partitioner {
     }
     if (vertex.kind != Kind::kLowered) return false;
     for (size_t i = 0; i < vertex.inputs.size(); ++i) {
-      if (vertex.inputs[i].use != ArgDef::Use::kMeasured && !is_compilable(vertex.node->inputs()[i].dtype()))
+      const DType dtype = vertex.node->inputs()[i].dtype();
+      // The op's other inputs or its outputs have the dtype of a handle's variable.
+      if (vertex.inputs[i].use != ArgDef::Use::kMeasured && dtype != DType::kResource && !is_compilable(dtype))
         return true;
     }
     return !std::ranges::all_of(vertex.node->outputs(),
@@ -137,7 +139,7 @@ class Partitioner {
   Operand operand_for(const Source& source) {
     if (source.variable != nullptr) return {.variable = source.variable};
     const Vertex& producer = graph_[source.vertex];
-    if (producer.kind == Kind::kConstant) return {.constant = producer.node->attr<Tensor>("value")};
+    if (producer.kind == Kind::kConstant) return {.constant = producer.constant};
     const int slot = slot_of(source);
     ++plan_.use_counts[slot];
     return {.slot = slot};

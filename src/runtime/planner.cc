@@ -1,5 +1,7 @@
 #include "runtime/planner.h"
 
+#include <algorithm>
+
 #include "base/counters.h"
 #include "base/dump.h"
 
@@ -31,7 +33,9 @@ std::unique_ptr<const Region> in_place_region(const LoopPlan& loop, Environment&
 
 std::shared_ptr<const Plan> make_plan(PlanRequest request, Environment& environment) {
   StepGraph graph = prune(request, environment);
-  for (std::set<LoopRead> late = order_variables(graph); !late.empty(); late = order_variables(graph)) {
+  // A loop that reads through a handle takes no copy, so it may be named again.
+  for (std::set<LoopRead> late = order_variables(graph); !std::ranges::includes(request.copied, late);
+       late = order_variables(graph)) {
     request.copied.merge(late);
     graph = prune(request, environment);
   }

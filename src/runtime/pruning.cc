@@ -2,6 +2,7 @@
 
 #include "graph/arguments.h"
 #include "graph/scope.h"
+#include "graph/variables.h"
 #include "runtime/planner.h"
 
 namespace tensormill {
@@ -11,16 +12,40 @@ using Kind = Vertex::Kind;
 
 // What an output of the user's graph has become.
 struct Resolved {
-  Resolved(Source source, int gate = kNoVertex) : source(source), gate(gate) {}
+  Resolved(Source source, int gate = kNoVertex, bool is_handle = false)
+      : source(source), gate(gate), is_handle(is_handle) {}
 
   Source source;
-  int gate;  // Its consumers also depend on this.
+  int gate;        // Its consumers also depend on this.
+  bool is_handle;  // It names the source, which is a variable, and does not stand for its value.
 };
 
 void require_outside_loops(const Node& node, const char* action) {
   if (enclosing_function(node.context()) != nullptr) {
     throw node.blame(invalid_argument("Cannot {} '{}', which is inside a while loop", action, node.name()));
   }
+}
+
+// An output that is a reference to a variable, or its handle.
+Resolved standing_for(const Output& output, Variable& variable) {
+  return {{.variable = &variable}, kNoVertex, output.dtype() == DType::kResource && !output.is_ref()};
+}
+
+// The variable that an op is given for a Ref or Handle input.
+Variable& variable_for(const Node& node, const ArgDef& def, const Resolved& input) {
+  if (def.is_handle && !input.is_handle) {
+    throw unimplemented(
+        "Input '{}' must be the handle of one variable, known before the step runs: not fed, and not chosen by a "
+        "branch or a loop",
+        def.name);
+  }
+  if (input.source.variable == nullptr) throw invalid_argument("Input '{}' must be a variable, and not fed", def.name);
+  Variable& variable = *input.source.variable;
+  if (!def.held_type_attr.empty() && variable.dtype() != node.attr<DType>(def.held_type_attr)) {
+    throw invalid_argument("The variable {} holds {}, not {}", variable.name(), to_string(variable.dtype()),
+                           to_string(node.attr<DType>(def.held_type_attr)));
+  }
+  return variable;
 }
 
 class Pruner {
@@ -56,14 +81,16 @@ class Pruner {
     for (const Output& fetch : signature.fetches) {
       if (!outputs_.contains(fetch)) add_with_ancestors(*fetch.node);
       // A session's fetch shows a variable as the step leaves it, but a function's result is a consumer like any other.
-      const Resolved value = request_.is_function ? by_value(*fetch.node, outputs_.at(fetch)) : outputs_.at(fetch);
+      Resolved value = outputs_.at(fetch);
+      if (request_.is_function || value.is_handle || value.source.read_at != kNoVertex)
+        value = by_value(*fetch.node, value);
       graph_.fetches.push_back({value.source, gate(*fetch.node, {value.source.vertex, value.gate}), fetch});
     }
   }
 
   void add_next_test(const Signature& test) {
-    std::vector<Source> arguments;
-    for (const Output& feed : request_.signature.feeds) arguments.push_back(outputs_.at(feed).source);
+    std::vector<Resolved> arguments;
+    for (const Output& feed : request_.signature.feeds) arguments.push_back(outputs_.at(feed));
     std::vector<int> finishes;
     for (Node* target : request_.signature.targets) finishes.push_back(finishes_.at(target));
     for (size_t i = 0; i < graph_.fetches.size(); ++i) {
@@ -71,7 +98,8 @@ class Pruner {
       finishes.push_back(graph_.fetches[i].gate);
     }
     const int body_done = gate(*test.fetches.front().node, finishes);
-    for (size_t i = 0; i < arguments.size(); ++i) outputs_.try_emplace(test.feeds[i], arguments[i], body_done);
+    for (size_t i = 0; i < arguments.size(); ++i)
+      outputs_.try_emplace(test.feeds[i], arguments[i].source, body_done, arguments[i].is_handle);
     add_wanted(test);
   }
 
@@ -79,7 +107,7 @@ class Pruner {
     if (!request_.is_function) require_outside_loops(*feed.node, "feed");
     const int id = graph_.add({Kind::kFeed, feed.node});
     Variable* const captured = request_.is_function ? request_.captured[id] : nullptr;
-    if (!outputs_.try_emplace(feed, captured != nullptr ? Source{.variable = captured} : Source{id}).second) {
+    if (!outputs_.try_emplace(feed, captured != nullptr ? standing_for(feed, *captured) : Source{id}).second) {
       throw invalid_argument("Tensor {} is fed more than once", feed.name());
     }
   }
@@ -128,18 +156,50 @@ class Pruner {
         if (outputs_.contains(node.output(0))) return kNoVertex;
         throw invalid_argument("You must feed a value for placeholder tensor '{}' with dtype {} and shape {}",
                                node.name(), to_string(node.output(0).dtype()), to_string(node.output(0).shape()));
-      case Role::kNoOp: return gate(node, vertex.controls);
-      case Role::kAlias: return alias(node.output(0), input_of(node, 0), vertex.controls);
+      case Role::kNoOp: return gate(node, with_inputs(vertex));
+      case Role::kAlias:
+        return node.type() == "IdentityN" ? add_identities(vertex)
+                                          : alias(node.output(0), input_of(node, 0), vertex.controls);
       case Role::kVariable:
-        return alias(node.output(0), {Source{.variable = &environment_.resources.variable(node, *vertex.device)}},
+        return alias(node.output(0),
+                     standing_for(node.output(0), environment_.resources.variable(node, *vertex.device)),
                      vertex.controls);
+      case Role::kRead: return add_read(std::move(vertex));
       case Role::kSwitch: return add_switch(vertex);
       case Role::kMerge: return add_merge(std::move(vertex));
       case Role::kLoop: return add_loop(std::move(vertex));
       default:
         if (node.type() != "Const") return add_computation(std::move(vertex));
-        return alias(node.output(0), {Source{graph_.add({Kind::kConstant, &node})}}, vertex.controls);
+        return alias(node.output(0), add_constant(node, node.attr<Tensor>("value")), vertex.controls);
     }
+  }
+
+  Source add_constant(Node& node, Tensor value) {
+    return {graph_.add({.kind = Kind::kConstant, .node = &node, .constant = std::move(value)})};
+  }
+
+  // Each output waits for all the inputs. Unlike Identity, it takes the value of a reference.
+  int add_identities(const Vertex& vertex) {
+    Node& node = *vertex.node;
+    const int all = gate(node, with_inputs(vertex));
+    for (const Output& output : node.outputs()) {
+      Resolved input = input_of(node, output.index);
+      if (!input.is_handle && input.source.read_at == kNoVertex) input = by_value(node, input, {all});
+      alias(output, input, {all});
+    }
+    return all;
+  }
+
+  // A read is only a place in the step. Ordering the variables makes it a copy where it must.
+  int add_read(Vertex vertex) {
+    Node& node = *vertex.node;
+    const Resolved handle = input_of(node, 0);
+    Variable& variable = variable_for(node, node.op().inputs().front(), handle);
+    vertex.device = &variable.device();
+    vertex.controls.push_back(handle.gate);
+    const int id = append(std::move(vertex));
+    outputs_.try_emplace(node.output(0), Source{.variable = &variable, .read_at = id}, id);
+    return id;
   }
 
   int add_computation(Vertex vertex) {
@@ -150,14 +210,16 @@ class Pruner {
     for (size_t i = 0; i < arguments.size(); ++i) {
       const ArgDef& def = *arguments[i].def;
       Resolved input = input_of(node, i);
-      if (def.use == ArgDef::Use::kKnown) input = by_value(node, input, vertex.controls);
-      vertex.inputs.push_back({input.source, def.use, def.is_ref});
+      if (def.is_variable() || (input.is_handle && op.role() == Role::kDestroy)) {
+        Variable& variable = variable_for(node, def, input);
+        vertex.device = &variable.device();
+        if (writes_variables(node)) vertex.writes.push_back(&variable);
+      }
+      if (def.use == ArgDef::Use::kKnown || (input.is_handle && !def.is_handle)) {
+        input = by_value(node, input, vertex.controls);
+      }
+      vertex.inputs.push_back({input.source, def.use, def.is_variable() && op.role() != Role::kCompute});
       vertex.controls.push_back(input.gate);
-      if (!def.is_ref) continue;
-      if (input.source.variable == nullptr)
-        throw invalid_argument("Input '{}' must be a variable, and not fed", def.name);
-      vertex.device = &input.source.variable->device();
-      if (op.role() != Role::kProbe) vertex.writes.push_back(input.source.variable);
     }
     const int id = append(std::move(vertex));
     for (const Output& output : node.outputs()) {
@@ -202,7 +264,7 @@ class Pruner {
     Resolved input = input_of(*vertex.node, 1);
     input.gate = gate(*vertex.node, with(vertex.controls, {input.gate}));
     if (input.source.variable == nullptr) return input;
-    const auto [read, is_new] = predicates_.try_emplace({input.source.variable, input.gate});
+    const auto [read, is_new] = predicates_.try_emplace({input.source, input.gate});
     if (is_new) read->second = by_value(*vertex.node, input).source;
     return read->second;
   }
@@ -218,6 +280,12 @@ class Pruner {
       if (vertex.controls.back() == kNoVertex) vertex.controls.back() = graph_.add({Kind::kGate, &node, vertex.device});
     }
     const int id = graph_.add(std::move(vertex));
+    const Source first = input_of(node, 0).source;
+    if (std::ranges::all_of(node.inputs(), [&](const Output& input) {
+          return outputs_.at(input).is_handle && outputs_.at(input).source == first;
+        })) {
+      outputs_.try_emplace(node.output(0), first, id, true);
+    }
     for (const Output& output : node.outputs()) outputs_.try_emplace(output, Source{id, output.index});
     return id;
   }
@@ -238,7 +306,9 @@ class Pruner {
     for (const Output& output : kept) {
       const int i = output.index;
       Resolved input = input_of(node, i);
-      if (body.results[i] != body.arguments[i]) {
+      if (input.is_handle && keeps_handle(body, i)) {
+        if (body.results[i] != body.arguments[i]) step.signature.targets.push_back(body.results[i].node);
+      } else if (body.results[i] != body.arguments[i]) {
         step.changing.push_back(static_cast<int>(vertex.inputs.size()));
         step.signature.fetches.push_back(body.results[i]);
         input = by_value(node, input, vertex.controls);
@@ -258,24 +328,45 @@ class Pruner {
 
     const int id = append(std::move(vertex));
     for (int i = 0; i < std::ssize(kept); ++i) {
-      Variable* const variable = step.captured[i];
-      outputs_.try_emplace(kept[i],
-                           variable != nullptr ? Resolved{{.variable = variable}, id} : Resolved(Source{id, i}));
+      const bool is_captured = step.captured[i] != nullptr;
+      outputs_.try_emplace(
+          kept[i], is_captured ? Resolved(graph_[id].inputs[i].source, id, input_of(node, kept[i].index).is_handle)
+                               : Source{id, i});
     }
     return id;
+  }
+
+  static bool keeps_handle(const Function& body, int index) {
+    const Node* variable = variable_behind(body.arguments[index]);
+    return body.results[index] == body.arguments[index] ||
+           (variable != nullptr && variable == variable_behind(body.results[index]));
+  }
+
+  // A vertex's controls, and all that its node's inputs wait for.
+  std::vector<int> with_inputs(const Vertex& vertex) const {
+    std::vector<int> ids = vertex.controls;
+    for (const Output& input : vertex.node->inputs()) {
+      ids.insert(ids.end(), {outputs_.at(input).source.vertex, outputs_.at(input).gate});
+    }
+    return ids;
   }
 
   Resolved input_of(const Node& node, size_t index) const { return outputs_.at(node.inputs()[index]); }
 
   int alias(const Output& output, const Resolved& input, const std::vector<int>& controls) {
     const int entrance = gate(*output.node, with(controls, {input.gate}));
-    outputs_.try_emplace(output, input.source, entrance);
+    outputs_.try_emplace(output, input.source, entrance, input.is_handle);
     return gate(*output.node, {input.source.vertex, entrance});
   }
 
   // The same value, as a tensor and not a variable.
   Resolved by_value(Node& consumer, const Resolved& input, const std::vector<int>& controls = {}) {
     if (input.source.variable == nullptr) return input;
+    if (input.is_handle) {
+      const Tensor handle(DType::kResource, {});
+      *handle.data<Handle>() = std::make_shared<VariableHandle>(*input.source.variable);
+      return {add_constant(consumer, handle), input.gate};
+    }
     return {Source{append({Kind::kSnapshot,
                            &consumer,
                            &input.source.variable->device(),
@@ -315,7 +406,7 @@ class Pruner {
   absl::flat_hash_map<Output, Resolved> outputs_;
   absl::flat_hash_map<const Node*, int> finishes_;
   absl::flat_hash_map<std::tuple<Source, int, bool>, int> branches_;
-  absl::flat_hash_map<std::pair<Variable*, int>, Source> predicates_;
+  absl::flat_hash_map<std::pair<Source, int>, Source> predicates_;
   absl::flat_hash_map<std::pair<Device*, std::vector<int>>, int> gates_;
 };
 

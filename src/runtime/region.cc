@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "graph/variables.h"
+
 namespace tensormill {
 namespace {
 
@@ -35,7 +37,9 @@ void Region::find_known_inputs() {
 void Region::find_locked_variables() {
   std::vector<bool> is_locked(recipe_.register_count);
   for (const Recipe::Op& op : recipe_.ops) {
-    if (op.node->op().find_attr("use_locking") == nullptr || !op.node->attr<bool>("use_locking")) continue;
+    // A write that cannot be told otherwise, such as AssignAddVariableOp, is atomic.
+    const bool may_choose = op.node->op().find_attr("use_locking") != nullptr;
+    if (may_choose ? !op.node->attr<bool>("use_locking") : !writes_variables(*op.node)) continue;
     for (const Recipe::Argument& argument : op.inputs) {
       if (argument.is_reference) is_locked[argument.reg] = true;
     }

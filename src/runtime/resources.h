@@ -31,6 +31,7 @@ class Resources {
   Variable& variable(const Node& node, Device& device);
   RandomStream& random_stream(const Node& node);
   Handle object(const std::string& name, const std::function<Handle()>& create);
+  bool forget(const Handle& object);  // Says whether it was kept.
 
  private:
   std::recursive_mutex mutex_;

@@ -29,11 +29,12 @@ struct Source {
   int vertex = kNoVertex;
   int index = 0;
   Variable* variable = nullptr;
+  int read_at = kNoVertex;  // Until variables are ordered: the gate, if any, where the variable's value is taken.
 
   bool operator==(const Source&) const = default;
   template <typename Hash>
   friend Hash AbslHashValue(Hash hash, const Source& source) {
-    return Hash::combine(std::move(hash), source.vertex, source.index, source.variable);
+    return Hash::combine(std::move(hash), source.vertex, source.index, source.variable, source.read_at);
   }
 };
 
@@ -71,6 +72,7 @@ struct Vertex {
   std::vector<Variable*> writes;
   bool taken_if = false;
   std::shared_ptr<const LoopPlan> loop;
+  Tensor constant;
 
   bool is_given() const { return kind <= Kind::kConstant; }
   bool is_compiled() const { return !is_given() && kind <= Kind::kSnapshot; }

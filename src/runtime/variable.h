@@ -21,6 +21,7 @@ class Variable {
   Variable(std::string name, DType dtype, Shape declared_shape, Device& device)
       : name_(std::move(name)), dtype_(dtype), declared_shape_(std::move(declared_shape)), device_(device) {}
 
+  const std::string& name() const { return name_; }
   DType dtype() const { return dtype_; }
   const Shape& declared_shape() const { return declared_shape_; }
   Device& device() const { return device_; }
@@ -36,6 +37,12 @@ class Variable {
     auto storage = std::make_shared<const Tensor>(std::move(tensor));
     const std::lock_guard lock(storage_mutex_);
     storage_.swap(storage);
+  }
+
+  // Makes it uninitialised, and says whether it had a value.
+  bool clear() {
+    const std::lock_guard lock(storage_mutex_);
+    return std::exchange(storage_, nullptr) != nullptr;
   }
 
   // A view of the current elements, which counts as borrowed.
@@ -58,6 +65,13 @@ class Variable {
   mutable std::mutex storage_mutex_;
   std::shared_ptr<const Tensor> storage_;
   std::recursive_mutex update_mutex_;
+};
+
+// What a `resource` tensor holds, where a handle is passed as data. The session owns the variable.
+struct VariableHandle final : Object {
+  explicit VariableHandle(Variable& variable) : variable(variable) {}
+
+  Variable& variable;
 };
 
 }  // namespace tensormill

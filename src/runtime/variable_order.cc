@@ -1,5 +1,6 @@
 // The rules are in docs/architecture.md. A vertex reads whatever its variable holds when it runs, so order is all that
-// is needed: write k, then the readers that depend on no later write, then write k + 1.
+// is needed: write k, then the readers that depend on no later write, then write k + 1. The consumers of a
+// ReadVariableOp are such readers too, of the version at its gate, which becomes a snapshot if they cannot be in time.
 #include <algorithm>
 #include <map>
 #include <set>
@@ -42,8 +43,10 @@ void follow_initializers(StepGraph& graph) {
   for (int id = 0; id < graph.size(); ++id) {
     for (const Vertex::Input& input : graph[id].inputs) {
       const auto found = initializers.find(input.source.variable);
-      if (initializes[id] && found != initializers.end() && graph[found->second].node->id() < graph[id].node->id()) {
-        graph[id].controls.push_back(found->second);
+      const int reader = input.source.read_at != kNoVertex ? input.source.read_at : id;
+      if (initializes[id] && found != initializers.end() &&
+          graph[found->second].node->id() < graph[reader].node->id()) {
+        graph[reader].controls.push_back(found->second);
       }
     }
   }
@@ -62,8 +65,11 @@ class VariableOrderer {
       StepGraph::Ids inherited = graph_.dependencies(id);
       for (int& dependency : inherited) dependency = seen[dependency];
       seen[id] = versions_.join(inherited);
-      collect_reads(id, versions_[seen[id]], reads);
+      collect_reads(id, seen, reads);
       seen[id] = versions_.join({&seen[id], 1}, append_writes(id));
+    }
+    for (Read& read : reads) {
+      if (read.gate != kNoVertex && may_miss_version(read)) copy_at_gate(read);
     }
     hold_back_writes(reads);
     return std::move(late_);
@@ -80,6 +86,7 @@ class VariableOrderer {
     int vertex;
     size_t input;
     int version;
+    int gate = kNoVertex;  // That of its ReadVariableOp.
   };
 
   Variable* variable_of(const Read& read) const { return graph_[read.vertex].inputs[read.input].source.variable; }
@@ -111,20 +118,55 @@ class VariableOrderer {
     return made;
   }
 
-  void collect_reads(int id, const FactSets::Facts& versions, std::vector<Read>& reads) {
+  void collect_reads(int id, const std::vector<int>& seen, std::vector<Read>& reads) {
     for (size_t i = 0; i < graph_[id].inputs.size(); ++i) {
+      const int gate = std::exchange(graph_[id].inputs[i].source.read_at, kNoVertex);
       const auto [source, use, is_reference] = graph_[id].inputs[i];
       if (source.variable == nullptr) continue;
-      if (is_reference && std::ranges::count(graph_[id].writes, source.variable) > 0) continue;
+      if (is_reference && std::ranges::count(graph_[id].writes, source.variable) > 0) {
+        if (gate != kNoVertex) late_.emplace(graph_[id].node, source.variable);
+        continue;
+      }
+      const FactSets::Facts& versions = versions_[seen[gate != kNoVertex ? gate : id]];
       const int number = history_of(source.variable).number;
       const auto fact = std::ranges::lower_bound(versions, number, {}, [](const auto& pair) { return pair.first; });
-      const Read read{id, i, fact != versions.end() && fact->first == number ? fact->second : 0};
+      Read read{id, i, fact != versions.end() && fact->first == number ? fact->second : 0, gate};
       if (is_reference || &source.variable->device() == graph_[id].device) {
         reads.push_back(read);
+      } else if (gate != kNoVertex) {
+        copy_at_gate(reads.emplace_back(read));
       } else {
         read_remotely(read, reads);
       }
     }
+  }
+
+  // Whether the variable may change before the consumer runs, in a way that holding back a write cannot prevent: the
+  // write must not wait, or the step lets another thread act between the read and its consumer.
+  bool may_miss_version(const Read& read) {
+    const std::vector<int>& writes = history_of(variable_of(read)).writes;
+    if (read.version < std::ssize(writes) && !may_wait_for(writes[read.version], read.vertex)) return true;
+    const int blockers = conditions_.blockers[read.vertex];
+    if (!leads_to_blocking_[read.gate] || blockers == conditions_.blockers[read.gate]) return false;
+    const auto [ancestors, is_new] = before_blockers_.try_emplace(blockers);
+    if (is_new) {
+      ancestors->second = ancestors_of(graph_, [&](const Vertex& vertex) {
+        return std::ranges::binary_search(conditions_.sets[blockers], std::pair<int, int>(&vertex - &graph_[0], 0));
+      });
+    }
+    return ancestors->second[read.gate];
+  }
+
+  // Has the consumer take a copy that is made where its ReadVariableOp stands. That becomes the read.
+  void copy_at_gate(Read& read) {
+    Vertex::Input& input = graph_[read.vertex].inputs[read.input];
+    if (input.is_reference) {
+      late_.emplace(graph_[read.vertex].node, input.source.variable);
+      return;
+    }
+    graph_[read.gate].kind = Kind::kSnapshot;
+    graph_[read.gate].inputs = {{std::exchange(input.source, {read.gate})}};
+    read = {read.gate, 0, read.version};
   }
 
   // Consumers on other devices share a snapshot that runs under their conditions, so never above a blocking op of
@@ -189,7 +231,8 @@ class VariableOrderer {
     std::vector<bool> has_run(count);
     while (!ready.empty()) {
       const int id = ready.extract(ready.begin()).value().second;
-      for (const Read& read : holders[id]) {
+      for (Read& read : holders[id]) {
+        if (!has_run[read.vertex] && read.gate != kNoVertex && has_run[read.gate]) copy_at_gate(read);
         if (has_run[read.vertex]) {
           graph_[id].after.push_back(read.vertex);
         } else if (!graph_[read.vertex].inputs[read.input].is_reference) {
@@ -215,6 +258,7 @@ class VariableOrderer {
   std::vector<bool> leads_to_blocking_;
   FactSets versions_;
   std::set<LoopRead> late_;
+  absl::flat_hash_map<int, std::vector<bool>> before_blockers_;  // For each set of blockers, their ancestors.
   std::map<Variable*, History> histories_;
   absl::flat_hash_map<std::tuple<Variable*, int, int, int>, int> remote_reads_;
 };

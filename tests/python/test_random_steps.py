@@ -73,9 +73,17 @@ class Builder:
 
     def __init__(self, rng, size, variables, values, depth=0):
         self.rng, self.size, self.variables, self.depth = rng, size, variables, depth
-        self.values = values + [Value(v.value(), frozenset(), variable=i) for i, v in variables.items()]
+        self.values = values + [self.value_of(i, v.value(), frozenset()) for i, v in variables.items()]
         self.writes, self.effects = [], []
         self.controls, self.is_live = frozenset(), lambda run: True
+
+    def is_resource(self, index):
+        return hasattr(self.variables[index], "handle")
+
+    def value_of(self, index, tensor, after):
+        if self.is_resource(index):
+            return Value(tf.convert_to_tensor(tensor), after, lambda run: run.holds(index, after))
+        return Value(tensor, after, variable=index)
 
     def pick(self):
         return self.rng.choice(self.values)
@@ -91,7 +99,7 @@ class Builder:
         self.controls = outer
 
     def grow(self, count):
-        makers = [self.arithmetic, self.alias] + [self.write] * 2 * bool(self.variables)
+        makers = [self.arithmetic, self.alias] + [self.write, self.write, self.read] * bool(self.variables)
         makers += [self.rng.choice([self.cond, self.loop])] * (self.depth < 2)
         for _ in range(count):
             controls = [self.pick() for _ in range(self.rng.choice([0, 0, 1, 2]))]
@@ -121,6 +129,10 @@ class Builder:
         a = self.pick()
         return [Value(tf.identity(a.tensor), self.after(a), lambda run: run.read(a), a.variable)]
 
+    def read(self):
+        index = self.rng.choice(list(self.variables))
+        return [self.value_of(index, self.variables[index].read_value(), self.controls)]
+
     def add_write(self, variable, after, apply, is_assign=False):
         is_live = self.is_live
         self.writes.append(Write(variable, after, lambda run, old: apply(run, old) if is_live(run) else old, is_assign))
@@ -142,7 +154,7 @@ class Builder:
             np.add.at(new, rows if kind == "scatter" else slice(None), run.read(a, after))
             return new
 
-        self.effects.append(Value(tensor, self.add_write(index, after, apply, kind == "assign"), variable=index))
+        self.effects.append(self.value_of(index, tensor, self.add_write(index, after, apply, kind == "assign")))
         return self.effects[-1:]
 
     def cond(self):
@@ -176,6 +188,8 @@ class Builder:
             arguments.extend(Value(tensor, frozenset()) for tensor in tensors)
             inner = Builder(self.rng, self.size, {i: self.variables[i] for i in touched}, arguments, self.depth + 1)
             inner.grow(self.rng.randrange(4))
+            if touched and self.is_resource(touched[0]):  # A loop that only reads by handle never takes a copy.
+                inner.write()
             results.extend(inner.pick() for _ in tensors)
             with inner.following(inner.effects + results + arguments):
                 return i + 1, *(result.tensor for result in results)
@@ -201,7 +215,7 @@ class Builder:
         return [Value(t, done, lambda run, i=i: run.once(iterate, iterate)[0][i]) for i, t in enumerate(tensors)]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TENSORMILL_TEST_SEEDS", "80"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TENSORMILL_TEST_SEEDS", "120"))))
 def test_a_random_step_follows_the_rules(seed):
     rng, numbers = random.Random(seed), np.random.default_rng(seed)
     size = rng.choice([5, 5, 5, 20_000])
@@ -209,7 +223,7 @@ def test_a_random_step_follows_the_rules(seed):
     state, variables = dict(enumerate(starts)), {}
     for index, start in state.items():
         with tf.device(rng.choice(["/cpu:0", "/cpu:0", "/cpu:1"])):
-            variables[index] = tf.Variable(start)
+            variables[index] = tf.Variable(start, use_resource=rng.random() < 0.5)
     given = {Value(tf.placeholder(tf.int32, [size]), frozenset()): fed}
     feeds = {value.tensor: fed.copy() for value in given}
     given[Value(tf.constant(constant), frozenset())] = constant

@@ -21,7 +21,8 @@ def _python_name(name: str) -> str:
 class OpFunction:
     """Takes the op's inputs, then the attributes that they do not imply, then `name`.
 
-    Gives a Tensor, a list for a list output, a named tuple for several outputs, or the Operation if it has none.
+    Gives a Tensor, a list for a list output, a named tuple for several outputs, or the Operation if it has none. An op
+    on references that is given a resource variable becomes the op that does the same by handle.
     """
 
     def __init__(self, definition: _core.OpDef) -> None:
@@ -56,6 +57,8 @@ class OpFunction:
         given = self._bind(args, kwargs)
         name = given.pop("name", None)
         values = [given.pop(arg.name) for arg in self._inputs]
+        if values and self._inputs[0].is_ref and hasattr(values[0], "_apply_by_handle"):
+            return values[0]._apply_by_handle(self.__name__, values[1:], given, name)
         attrs = {
             key: attr_values.to_engine(key, self._attrs[key].kind, value)
             for key, value in given.items()
@@ -66,6 +69,8 @@ class OpFunction:
         for arg, tensor in zip(self._inputs, tensors, strict=True):
             if tensor is not None and arg.type_attr and not self._is_type_list(arg):
                 attrs.setdefault(arg.type_attr, tensor.dtype.base_dtype.as_datatype_enum)
+            elif arg.held_type_attr and hasattr(tensor, "handle"):
+                attrs.setdefault(arg.held_type_attr, tensor.dtype.as_datatype_enum)
         with name_scope(name or self.__name__, values=tensors) as scope:
             inputs = [
                 t for arg, value in zip(self._inputs, values, strict=True) for t in self._input(arg, value, attrs)
@@ -106,6 +111,7 @@ class OpFunction:
 
     def _typed(self, arg: _core.ArgDef, value: Any, name: str, attrs: dict[str, Any]) -> Tensor:
         if not arg.type_attr:
+            value = getattr(value, "handle", value) if arg.is_handle else value
             return self._convert(arg, value, name, arg.dtype)
         tensor = self._convert(arg, value, name, attrs.get(arg.type_attr), self._attrs[arg.type_attr].default_dtype)
         attrs.setdefault(arg.type_attr, tensor.dtype.base_dtype.as_datatype_enum)

@@ -521,6 +521,8 @@ def gather(
         if batch_dims < 0:
             indices = convert_to_tensor(indices)
         axis = batch_dims if batch_dims >= 0 else batch_dims + len(indices.shape)
+    if hasattr(params, "handle") and isinstance(axis, int) and axis == batch_dims == 0:
+        return params.sparse_read(indices, name)
     return raw_ops.GatherV2(params, indices, axis, batch_dims=batch_dims, name=name)
 
 

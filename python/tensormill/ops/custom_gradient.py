@@ -11,8 +11,8 @@ from tensormill.framework import nest
 from tensormill.framework.exports import export
 from tensormill.framework.graph import GraphKeys, Operation, graph_of
 from tensormill.framework.tensor import Tensor, convert_to_tensor
+from tensormill.ops.resource_variables import ResourceVariable
 from tensormill.ops.variable_store import accepts
-from tensormill.ops.variables import ResourceVariable
 
 
 def _variables_read(results: Sequence[Tensor], first_node: int) -> list[ResourceVariable]:

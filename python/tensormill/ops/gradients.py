@@ -10,7 +10,7 @@ from tensormill import _core, raw_ops
 from tensormill.framework.exports import export
 from tensormill.framework.graph import Graph, Operation, get_default_graph, name_scope
 from tensormill.framework.indexed_slices import IndexedSlices, convert_to_tensor_or_indexed_slices
-from tensormill.framework.tensor import Tensor, convert_to_tensor
+from tensormill.framework.tensor import Tensor, convert_to_tensor, is_tensor
 from tensormill.ops.functional import map_fn
 
 Gradient = Tensor | IndexedSlices | None
@@ -110,13 +110,13 @@ def gradients(
     ys, xs = _as_list(ys), _as_list(xs)
     with name_scope(name, "gradients", ys + xs) as scope:
         ys = [convert_to_tensor(y, name="y") for y in ys]
-        xs = [convert_to_tensor(x, name="x", as_ref=True) for x in xs]
+        sources = [convert_to_tensor(x, name="x", as_ref=True) for x in xs]
         stops = [] if stop_gradients is None else [convert_to_tensor(x, as_ref=True) for x in _as_list(stop_gradients)]
         initial = [] if grad_ys is None else [_to_parts(gradient) for gradient in _as_list(grad_ys)]
         graph = get_default_graph()
         has_rules = _rules or graph._gradient_overrides
         find_rule = (lambda index: _rule_for(graph.operation_of(graph._core.node(index)))) if has_rules else None
-        parts = _core.gradients(ys, xs, initial, stops, scope, bool(colocate_gradients_with_ops), find_rule)
+        parts = _core.gradients(ys, sources, initial, stops, scope, bool(colocate_gradients_with_ops), find_rule)
         results = [_from_parts(graph, each) for each in parts]
         return [raw_ops.ZerosLike(x) if g is None and fill_with_zeros else g for x, g in zip(xs, results, strict=True)]
 
@@ -148,6 +148,6 @@ def hessians(
         "unconnected_gradients": "zero",
     }
     with name_scope(name, "hessians", _as_list(ys)):
-        xs = [convert_to_tensor(x, as_ref=True) for x in _as_list(xs)]
+        xs = [x if is_tensor(x) else convert_to_tensor(x) for x in _as_list(xs)]
         firsts = gradients(ys, xs, **options)
         return [_hessian(convert_to_tensor(first), x, options) for first, x in zip(firsts, xs, strict=True)]

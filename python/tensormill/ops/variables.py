@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
-from tensormill import raw_ops
+from tensormill import protos, raw_ops
 from tensormill.framework import defaults, dtypes
 from tensormill.framework.dtypes import DType
 from tensormill.framework.exports import export
@@ -21,6 +21,7 @@ from tensormill.framework.graph import (
     control_dependencies,
     device,
     get_collection,
+    get_default_graph,
     graph_of,
     init_scope,
     name_scope,
@@ -111,8 +112,12 @@ def resource_variables_enabled() -> bool:
 
 
 def _create(use_resource: bool | None = None, **arguments: Any) -> Variable:
-    from tensormill.ops.variable_scope import get_variable_scope  # It is built on this module.
+    # These are built on this module.
+    from tensormill.ops.resource_variables import ResourceVariable
+    from tensormill.ops.variable_scope import get_variable_scope
 
+    if arguments.get("variable_def") is not None:
+        use_resource = arguments["variable_def"].is_resource
     if use_resource is None:
         with graph_of([arguments.get("initial_value")]).as_default():
             use_resource = get_variable_scope().use_resource
@@ -163,7 +168,10 @@ class Variable(metaclass=_VariableType):
         shape: Any = None,
     ) -> None:
         if variable_def is not None:
-            raise NotImplementedError("Variables from a VariableDef are not supported")
+            if initial_value is not None:
+                raise ValueError("variable_def and initial_value are mutually exclusive.")
+            self._find_nodes(variable_def, import_scope)
+            return
         if initial_value is None:
             raise ValueError("initial_value must be specified.")
         if collections is not None and not isinstance(collections, (list, tuple, set)):
@@ -175,25 +183,80 @@ class Variable(metaclass=_VariableType):
         self.aggregation = aggregation
         self._save_slice_info: SaveSliceInfo | None = None
         self.constraint = constraint
-        self._is_cached = caching_device is not None
         self.graph = graph_of([initial_value])
         with self.graph.as_default(), init_scope(), name_scope(name or "Variable") as scope:
-            self.initial_value = _initial_tensor(initial_value, dtype)
+            self.initial_value = self._initial_tensor(initial_value, dtype)
             if self.initial_value.op._node.is_in_branch_or_loop:
                 raise ValueError(f"{self.initial_value} is inside a cond or loop. Pass a lambda as the initial value.")
             if shape is None:
                 shape = self.initial_value.shape if validate_shape else TensorShape(None)
                 if validate_shape and not shape.is_fully_defined():
                     raise ValueError(f"initial_value must have a shape specified: {self.initial_value}")
-            self._variable: Tensor = raw_ops.VariableV2(
-                shape, self.initial_value.dtype, self.graph._python_scope.container, name=scope
-            )
-            with colocate_with(self._variable):
-                self.initializer = assign(self._variable, self.initial_value, validate_shape).op
-            with colocate_with(self._variable) if caching_device is None else device(caching_device):
-                self._snapshot = self.read_value()
+            self._add_nodes(scope, shape, validate_shape, caching_device)
         keys = [GraphKeys.GLOBAL_VARIABLES] if collections is None else list(collections)
         self.graph.add_to_collections([*keys, GraphKeys.TRAINABLE_VARIABLES] if self.trainable else keys, self)
+
+    @staticmethod
+    def _initial_tensor(initial_value: Any, dtype: Any) -> Tensor:
+        if not callable(initial_value):
+            return convert_to_tensor(initial_value, dtype, "initial_value")
+        with name_scope("Initializer"):
+            return convert_to_tensor(initial_value(), dtype, "initial_value")
+
+    def _add_nodes(self, scope: str, shape: Any, validate_shape: bool, caching_device: Any) -> None:
+        container = self.graph._python_scope.container
+        self._variable: Tensor = raw_ops.VariableV2(shape, self.initial_value.dtype, container, name=scope)
+        with colocate_with(self._variable):
+            self.initializer: Operation = assign(self._variable, self.initial_value, validate_shape).op
+        with colocate_with(self._variable) if caching_device is None else device(caching_device):
+            self._snapshot = self.read_value()
+
+    def _find_nodes(self, proto: Any, import_scope: str | None) -> None:
+        def find(name: str) -> Any:
+            return self.graph.as_graph_element(f"{import_scope.rstrip('/')}/{name}" if import_scope else name)
+
+        self.graph = get_default_graph()
+        self._variable, self._snapshot = find(proto.variable_name), find(proto.snapshot_name)
+        self.initializer = find(proto.initializer_name)
+        if proto.initial_value_name:
+            self.initial_value = find(proto.initial_value_name)
+        else:  # Older files do not name it.
+            self.initial_value = self.initializer.inputs[-1]
+        self.trainable = proto.trainable
+        self.synchronization = VariableSynchronization(proto.synchronization)
+        self.aggregation = VariableAggregation(proto.aggregation)
+        self.constraint = self._save_slice_info = None
+        if proto.HasField("save_slice_info_def"):
+            block = proto.save_slice_info_def
+            name = f"{import_scope.rstrip('/')}/{block.full_name}" if import_scope else block.full_name
+            extents = map(list, (block.full_shape, block.var_offset, block.var_shape))
+            self._save_slice_info = SaveSliceInfo(name, *extents)
+
+    @staticmethod
+    def from_proto(variable_def: Any, import_scope: str | None = None) -> Variable:
+        """The variable that a VariableDef describes, whose nodes the default graph already has."""
+        return _create(variable_def=variable_def, import_scope=import_scope)
+
+    def to_proto(self, export_scope: str | None = None) -> Any:
+        """A VariableDef, with names relative to `export_scope`; or None if the variable is outside that."""
+        prefix = f"{export_scope.rstrip('/')}/" if export_scope else ""
+        if not self._variable.name.startswith(prefix):
+            return None
+        proto = protos.VariableDef(
+            variable_name=self._variable.name.removeprefix(prefix),
+            initializer_name=self.initializer.name.removeprefix(prefix),
+            snapshot_name=self._snapshot.name.removeprefix(prefix),
+            initial_value_name=self.initial_value.name.removeprefix(prefix),
+            is_resource=self._variable.op.type == "VarHandleOp",
+            trainable=self.trainable,
+            synchronization=self.synchronization.value,
+            aggregation=self.aggregation.value,
+        )
+        if block := self._save_slice_info:
+            proto.save_slice_info_def.full_name = block.full_name.removeprefix(prefix)
+            for field in "full_shape", "var_offset", "var_shape":
+                getattr(proto.save_slice_info_def, field).extend(map(int, getattr(block, field)))
+        return proto
 
     @property
     def name(self) -> str:
@@ -235,7 +298,7 @@ class Variable(metaclass=_VariableType):
             return self.read_value()
 
     def eval(self, session: Session | None = None) -> Any:
-        return self._variable.eval(session=session)
+        return self._as_graph_element().eval(session=session)
 
     def load(self, value: Any, session: Session | None = None) -> None:
         """Sets the value without adding to the graph."""
@@ -315,35 +378,6 @@ class Variable(metaclass=_VariableType):
 
 
 _DEFAULTS = dict(zip(Variable.__init__.__code__.co_varnames[1:], Variable.__init__.__defaults__ or (), strict=False))
-
-
-class ResourceVariable(Variable):
-    """A variable that each use reads where the use stands, so that no later write changes what was read."""
-
-    @property
-    def dtype(self) -> DType:
-        return self._variable.dtype.base_dtype
-
-    @property
-    def handle(self) -> Tensor:
-        return self._variable
-
-    def value(self) -> Tensor:
-        return self._snapshot if self._is_cached else self.read_value()
-
-    def read_value(self) -> Tensor:
-        with colocate_with(self._variable):
-            return raw_ops.Snapshot(self._variable, name="ReadVariableOp")
-
-    def is_initialized(self, name: str | None = None) -> Tensor:
-        return raw_ops.IsVariableInitialized(self, name=name)
-
-
-def _initial_tensor(initial_value: Any, dtype: Any) -> Tensor:
-    if not callable(initial_value):
-        return convert_to_tensor(initial_value, dtype, "initial_value")
-    with name_scope("Initializer"):
-        return convert_to_tensor(initial_value(), dtype, "initial_value")
 
 
 def _written(result: Tensor, read_value: bool) -> Tensor | Operation:
@@ -430,5 +464,5 @@ def assert_variables_initialized(var_list: Iterable[Variable] | None = None) -> 
     variables = global_variables() + local_variables() if var_list is None else list(var_list)
     if not variables:
         return None
-    with control_dependencies([raw_ops.Snapshot(variable._ref()) for variable in variables]):
+    with control_dependencies([raw_ops.Snapshot(variable._as_graph_element()) for variable in variables]):
         return constant([len(variable.shape or ()) for variable in variables])

@@ -64,8 +64,8 @@ _MIXED = {
     "ops.parsing_ops": "io tf",
     "ops.random_ops": "random tf",
     "ops.resource_variable_ops": """
-        ResourceVariable=ops.variables.ResourceVariable resource_scatter_add=scatter_add
-        resource_scatter_sub=scatter_sub resource_scatter_update=scatter_update
+        ResourceVariable=ops.resource_variables.ResourceVariable resource_scatter_add=raw_ops.ResourceScatterAdd
+        resource_scatter_sub=raw_ops.ResourceScatterSub resource_scatter_update=raw_ops.ResourceScatterUpdate
     """,
     "ops.rnn": "_transpose_batch_time=rnn.steps.swap_batch_and_time nn",
     "ops.rnn_cell_impl": """

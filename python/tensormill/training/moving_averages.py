@@ -125,4 +125,4 @@ class ExponentialMovingAverage:
 
 
 def _is_variable(value: Any) -> bool:
-    return value.op.type == "VariableV2"
+    return value.op.type in ("Variable", "VariableV2", "VarHandleOp")

@@ -12,7 +12,8 @@ from tensormill.errors import FailedPreconditionError
 from tensormill.framework import defaults, dtypes
 from tensormill.framework.graph import get_default_graph, init_scope
 from tensormill.framework.tensor import constant
-from tensormill.ops.variables import ResourceVariable, Variable
+from tensormill.ops.resource_variables import ResourceVariable
+from tensormill.ops.variables import Variable
 from tensormill.training.checkpoint_management import Path, latest_checkpoint
 from tensormill.training.checkpoint_reader import CheckpointReader
 from tensormill.training.checkpoint_rotation import NEVER_HOURS, CheckpointRotation

@@ -24,8 +24,9 @@ from tensormill.framework.tensor import Tensor, convert_to_tensor
 from tensormill.framework.tensor_shape import TensorShape
 from tensormill.ops.assign import assign, assign_add
 from tensormill.ops.gradients import gradients
+from tensormill.ops.resource_variables import ResourceVariable
 from tensormill.ops.sources import group
-from tensormill.ops.variables import ResourceVariable, Variable
+from tensormill.ops.variables import Variable
 from tensormill.training.slots import create_filled_slot, create_slot
 
 Gradient = Tensor | IndexedSlices
@@ -180,7 +181,7 @@ class Optimizer:
             return self._resource_apply_sparse(values, var, indices)
         return self._apply_sparse(IndexedSlices(values, indices, grad.dense_shape), var)
 
-    # The same ops update both kinds of variable, so these need no overriding.
+    # raw_ops picks the form of an update that suits its variable, so these need no overriding.
 
     def _resource_apply_dense(self, grad: Tensor, handle: Variable) -> Any:
         return self._apply_dense(grad, handle)
@@ -224,7 +225,8 @@ class Optimizer:
         graph = colocate_with.graph
         if (name, graph) not in self._non_slots:
             with graph.colocate_with(colocate_with):
-                self._non_slots[name, graph] = Variable(initial_value, trainable=False, name=name)
+                use_resource = isinstance(colocate_with, ResourceVariable)
+                self._non_slots[name, graph] = Variable(initial_value, False, name=name, use_resource=use_resource)
         return self._non_slots[name, graph]
 
     def _get_non_slot_variable(self, name: str, graph: Graph | None = None) -> Any:

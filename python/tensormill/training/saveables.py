@@ -38,22 +38,28 @@ class SaveableObject:
 
 class SaveableVariable(SaveableObject):
     def __init__(self, variable: Any, name: str) -> None:
+        self.variable = variable
         reference, block = _reference(variable), block_of(variable)
-        super().__init__(reference, [SaveSpec(reference, block.spec if block else "", name)], name)
+        value = variable._as_graph_element() if isinstance(variable, Variable) else variable
+        super().__init__(reference, [SaveSpec(value, block.spec if block else "", name)], name)
 
-    def restore(self, restored_tensors: Sequence[Tensor], restored_shapes: Any) -> Tensor:
+    def restore(self, restored_tensors: Sequence[Tensor], restored_shapes: Any) -> Any:
         with colocate_with(self.op):
             value = restored_tensors[0]
             if restored_shapes is not None:
                 value = raw_ops.Reshape(value, restored_shapes[0])
+            if not self.op.dtype._is_ref_dtype:
+                return raw_ops.AssignVariableOp(self.variable, value)
             return assign(self.op, value, validate_shape=self.op.shape.is_fully_defined())
 
 
 def _reference(variable: Any) -> Tensor:
-    tensor = variable._ref() if isinstance(variable, Variable) else variable
-    if not isinstance(tensor, Tensor) or not tensor.dtype._is_ref_dtype:
+    """The reference or the handle."""
+    if isinstance(variable, Variable):
+        return variable._ref()
+    if not isinstance(variable, Tensor) or not variable.dtype._is_ref_dtype:
         raise TypeError(f"Variable to save is not a Variable: {variable!r}")
-    return tensor
+    return variable
 
 
 def block_of(variable: Any) -> Any:

@@ -208,7 +208,7 @@ class Saver:
     def _check_shapes(self, prefix: str) -> None:
         """The assignments would check too, but one of them might fail after others had run."""
         variables = {
-            each.name: each.op
+            each.name: each.variable
             for each in self._saveables
             if isinstance(each, SaveableVariable) and not each.specs[0].slice_spec  # Reading a block checks its shape.
         }

@@ -9,8 +9,9 @@ from tensormill import raw_ops
 from tensormill.framework.graph import colocate_with, name_scope
 from tensormill.framework.tensor import Tensor, convert_to_tensor
 from tensormill.ops.array import fill, zeros
+from tensormill.ops.resource_variables import ResourceVariable
 from tensormill.ops.variable_scope import AUTO_REUSE, variable_scope, variable_store
-from tensormill.ops.variables import ResourceVariable, Variable
+from tensormill.ops.variables import Variable
 
 
 def create_slot(primary: Any, val: Any, name: str, colocate_with_primary: bool = True) -> Variable:

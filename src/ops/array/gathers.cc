@@ -1,5 +1,6 @@
 // Ops that pick parts of an array by index, and those that put them back.
 #include "graph/static_value.h"
+#include "graph/variables.h"
 #include "ops/array/coordinates.h"
 #include "ops/array/zeros.h"
 #include "ops/family.h"
@@ -22,6 +23,11 @@ GatherAxes gather_axes(const OpContext& op, int64_t axis, int params_rank, int i
                            normal_axis, indices_rank);
   }
   return {normal_axis, static_cast<int>(batch)};
+}
+
+GatherAxes axes_after_batch(const OpContext& op, int params_rank, int indices_rank) {
+  const int64_t batch = op.attr<int64_t>("batch_dims");
+  return gather_axes(op, batch < 0 ? batch + indices_rank : batch, params_rank, indices_rank);
 }
 
 Shape gathered_shape(const Shape& params, const Shape& indices, GatherAxes axes) {
@@ -54,7 +60,7 @@ Value lower_gather(Lowering& op, GatherAxes axes) {
 
 Gradient sparse_rows(Backprop& op) {
   Graph& graph = op.graph();
-  const Output shape = shape_of(op.input(0));
+  const Output shape = value_shape_of(op.input(0));
   const Output indices = reshape(op.input(1), int_vector(graph, {-1}));
   const Output row_shape = apply("Slice", {shape, int_vector(graph, {1}), int_vector(graph, {-1})});
   const Output values_shape = apply("ConcatV2", {shape_of(indices), row_shape, int_scalar(graph, 0)});
@@ -62,15 +68,14 @@ Gradient sparse_rows(Backprop& op) {
 }
 
 // On any other axis, gathering the numbers of the rows in the same way tells where each row of the gradient belongs.
-Gradient gather_v2_gradient(Backprop& op) {
-  const Tensor static_axis = static_value(op.input(2));
+Gradient gather_gradient(Backprop& op, Output given_axis) {
+  const Tensor static_axis = static_value(given_axis);
   if (static_axis && static_axis.number() == 0) return sparse_rows(op);
 
   Graph& graph = op.graph();
   const auto scalar = [&](int64_t value) { return int_scalar(graph, value, DType::kInt64); };
-  const Output shape = shape_of(op.input(0), DType::kInt64);
-  const Output axis =
-      apply("FloorMod", {cast(op.input(2), DType::kInt64), cast(apply("Size", {shape}), DType::kInt64)});
+  const Output shape = value_shape_of(op.input(0), DType::kInt64);
+  const Output axis = apply("FloorMod", {cast(given_axis, DType::kInt64), cast(apply("Size", {shape}), DType::kInt64)});
   const Output rows_shape = apply("Slice", {shape, int_vector(graph, {0}, DType::kInt64), apply("Pack", {axis + 1})});
   const Output row_count = apply("Prod", {rows_shape, scalar(0)});
   const Output numbers = reshape(apply("Range", {scalar(0), row_count, scalar(1)}), rows_shape);
@@ -83,6 +88,20 @@ Value lower_gather_nd(Lowering& op) {
   const Value& indices = op.input(1);
   return reshape(gather(as_rows(params, static_cast<int>(indices.dim(-1))), nd_rows(params.dims(), indices), 0),
                  op.output_dims());
+}
+
+void define_gather_nd(OpDef& def, const std::string& type) {
+  def.input("indices: Tindices")
+      .output("output: " + type)
+      .attr(type, kAllTypes)
+      .attr("Tindices", kIndexTypes)
+      .shape([](const Inference& op) { return nd_gathered_shape(op.input(0).with_rank_at_least(1), op.input(1)); })
+      .lower(lower_gather_nd)
+      .gradient([](Backprop& op) -> Gradient {
+        const Output indices = op.input(1);
+        if (indices.shape().rank() == 2 && indices.shape()[1] == 1) return sparse_rows(op);
+        return apply("ScatterNd", {indices, op.grad(), value_shape_of(op.input(0), indices.dtype())});
+      });
 }
 
 Value lower_scatter_nd(Lowering& op) {
@@ -154,21 +173,32 @@ void define_ops(OpRegistry& registry) {
         return lower_gather(op, gather_axes(op, op.integers(2)[0], op.input(0).rank(), op.input(1).rank()));
       })
       .moves_elements()
-      .gradient(gather_v2_gradient);
+      .gradient([](Backprop& op) { return gather_gradient(op, op.input(2)); });
 
-  registry.op("GatherNd")
-      .input("params: Tparams")
+  registry.op("ResourceGather")
+      .input("resource: Handle(dtype)")
       .input("indices: Tindices")
-      .output("output: Tparams")
-      .attr("Tparams", kAllTypes)
+      .output("output: dtype")
+      .attr("batch_dims: int", int64_t{0})
+      .attr("validate_indices: bool", true)
+      .attr("dtype", kAllTypes)
       .attr("Tindices", kIndexTypes)
-      .shape([](const Inference& op) { return nd_gathered_shape(op.input(0).with_rank_at_least(1), op.input(1)); })
-      .lower(lower_gather_nd)
-      .gradient([](Backprop& op) -> Gradient {
-        const Output indices = op.input(1);
-        if (indices.shape().rank() == 2 && indices.shape()[1] == 1) return sparse_rows(op);
-        return apply("ScatterNd", {indices, op.grad(), shape_of(op.input(0), indices.dtype())});
+      .shape([](const Inference& op) {
+        const Shape params = op.input(0).with_rank_at_least(1);
+        if (!params.has_rank() || !op.input(1).has_rank()) return Shape();
+        return gathered_shape(params, op.input(1), axes_after_batch(op, params.rank(), op.input(1).rank()));
+      })
+      .lower(
+          [](Lowering& op) { return lower_gather(op, axes_after_batch(op, op.input(0).rank(), op.input(1).rank())); })
+      .gradient([](Backprop& op) {
+        const int64_t batch = op.attr<int64_t>("batch_dims");
+        if (batch == 0) return sparse_rows(op);
+        const Output axis = int_scalar(op.graph(), batch);
+        return gather_gradient(op, batch > 0 ? axis : axis + apply("Rank", {op.input(1)}));
       });
+
+  define_gather_nd(registry.op("GatherNd").input("params: Tparams"), "Tparams");
+  define_gather_nd(registry.op("ResourceGatherNd").input("resource: Handle(dtype)"), "dtype");
 
   registry.op("ScatterNd")
       .input("indices: Tindices")

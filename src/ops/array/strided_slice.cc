@@ -6,6 +6,7 @@
 #include "ops/array/extents.h"
 #include "ops/array/zeros.h"
 #include "ops/family.h"
+#include "ops/state/variable_forms.h"
 
 namespace tensormill::ops {
 namespace {
@@ -134,15 +135,27 @@ Attrs masks_of(const OpContext& op) {
   return masks;
 }
 
-OpDef& with_subscript(OpDef& op, const char* output = "output: T") {
+OpDef& with_subscript(OpDef& op) {
   op.known_input("begin: Index").known_input("end: Index").known_input("strides: Index");
-  op.output(output).attr("T", kAllTypes).attr("Index", kIndexTypes);
+  op.attr("T", kAllTypes).attr("Index", kIndexTypes);
   for (const std::string mask : kMasks) op.attr(mask + ": int", int64_t{0});
   return op;
 }
 
+void define_assign(OpDef& def, VariableForm form) {
+  with_subscript(def.input(variable_arg(form, "ref"))).input("value: T").lower([](Lowering& op) {
+    const ir::Layout layout = selected_layout(op, op.input(0).dims());
+    return write(Fn::kCopy, op.input(0), reshape(op.input(4), layout.extents), layout);
+  });
+  as_update(def, form, [](const Inference& op) {
+    merge(selected_shape(op, op.input(0)), op.input(4));
+    return op.input(0);
+  });
+}
+
 void define_ops(OpRegistry& registry) {
   with_subscript(registry.op("StridedSlice").input("input: T"))
+      .output("output: T")
       .shape([](const Inference& op) { return selected_shape(op, op.input(0)); })
       .lower([](Lowering& op) {
         return reshape(read(op.input(0), selected_layout(op, op.input(0).dims())), op.output_dims());
@@ -155,6 +168,7 @@ void define_ops(OpRegistry& registry) {
 
   with_subscript(registry.op("StridedSliceGrad").known_input("shape: Index"))
       .input("dy: T")
+      .output("output: T")
       .shape([](const Inference& op) {
         const Shape whole = op.shape_value(0);
         merge(selected_shape(op, whole), op.input(4));
@@ -171,18 +185,8 @@ void define_ops(OpRegistry& registry) {
         return gradients;
       });
 
-  with_subscript(registry.op("StridedSliceAssign").input("ref: Ref(T)"), "output_ref: Ref(T)")
-      .input("value: T")
-      .shape([](const Inference& op) {
-        merge(selected_shape(op, op.input(0)), op.input(4));
-        return op.input(0);
-      })
-      .role(Role::kUpdate)
-      .lower([](Lowering& op) {
-        const ir::Layout layout = selected_layout(op, op.input(0).dims());
-        return write(Fn::kCopy, op.input(0), reshape(op.input(4), layout.extents), layout);
-      })
-      .no_gradient();
+  define_assign(registry.op("StridedSliceAssign"), VariableForm::kReference);
+  define_assign(registry.op("ResourceStridedSliceAssign"), VariableForm::kResource);
 }
 
 const OpFamily kFamily(define_ops);

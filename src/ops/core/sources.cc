@@ -62,7 +62,8 @@ void define_ops(OpRegistry& registry) {
       .output("output: T")
       .attr("T: list(type)")
       .shape([](const Inference& op) { return std::vector(op.inputs().begin(), op.inputs().end()); })
-      .lower([](Lowering& op) { return std::vector(op.inputs().begin(), op.inputs().end()); })
+      .role(Role::kAlias)
+      .moves_elements()
       .gradient([](Backprop& op) {
         std::vector<Gradient> gradients(op.input_count());
         for (int i = 0; i < op.input_count(); ++i) gradients[i] = op.raw_grad(i);

@@ -1,6 +1,7 @@
 // Updates of some rows of a variable. A row that is named twice is updated twice, in order.
 #include "ops/array/coordinates.h"
 #include "ops/family.h"
+#include "ops/state/variable_forms.h"
 
 namespace tensormill::ops {
 namespace {
@@ -33,39 +34,45 @@ Value lower_scatter_div(Lowering& op) {
   return scatter(Fn::kCopy, ref, rows, cast(cast(gather(ref, rows, 0), wide) / divisors, ref.dtype()));
 }
 
-void define_ops(OpRegistry& registry) {
-  const auto scatter_op = [&](const std::string& name, DTypeSet dtypes, Fn fn) -> OpDef& {
-    return registry.op(name)
-        .input("ref: Ref(T)")
-        .input("indices: Tindices")
-        .input("updates: T")
-        .output("output_ref: Ref(T)")
-        .attr("T", dtypes)
-        .attr("Tindices", kIndexTypes)
-        .attr("use_locking: bool", fn == Fn::kCopy)
-        .shape(scattered_shape)
-        .role(Role::kUpdate)
-        .lower([fn](Lowering& op) { return scatter_rows(op, fn, op.input(2)); })
-        .no_gradient();
+void define_scatters(OpRegistry& registry, VariableForm form) {
+  const bool is_resource = form == VariableForm::kResource;
+  const auto scatter_op = [&](const std::string& name, const std::string& variable, const std::string& type,
+                              DTypeSet dtypes, OpDef::ShapeRule rule) -> OpDef& {
+    OpDef& op = registry.op((is_resource ? "ResourceScatter" : "Scatter") + name);
+    op.input(variable_arg(form, variable, type)).input("indices: Tindices").input("updates: " + type);
+    return as_update(op.attr(type, dtypes).attr("Tindices", kIndexTypes), form, std::move(rule));
   };
-  scatter_op("ScatterUpdate", kAllTypes, Fn::kCopy);
-  scatter_op("ScatterAdd", kNumberTypes, Fn::kAdd);
-  scatter_op("ScatterSub", kNumberTypes, Fn::kAdd).lower([](Lowering& op) {
-    return scatter_rows(op, Fn::kAdd, -op.input(2));
-  });
-  scatter_op("ScatterMul", kNumberTypes, Fn::kMul);
-  scatter_op("ScatterMin", kRealTypes, Fn::kMin);
-  scatter_op("ScatterMax", kRealTypes, Fn::kMax);
-  scatter_op("ScatterDiv", kNumberTypes, Fn::kMul).lower(lower_scatter_div);
+  const auto rows_op = [&](const std::string& name, DTypeSet dtypes, Fn fn) -> OpDef& {
+    OpDef& op = is_resource
+                    ? scatter_op(name, "resource", "dtype", dtypes, scattered_shape)
+                    : scatter_op(name, "ref", "T", dtypes, scattered_shape).attr("use_locking: bool", fn == Fn::kCopy);
+    return op.lower([fn](Lowering& op) { return scatter_rows(op, fn, op.input(2)); });
+  };
+  rows_op("Update", kAllTypes, Fn::kCopy);
+  rows_op("Add", kNumberTypes, Fn::kAdd);
+  rows_op("Sub", kNumberTypes, Fn::kAdd).lower([](Lowering& op) { return scatter_rows(op, Fn::kAdd, -op.input(2)); });
+  rows_op("Mul", kNumberTypes, Fn::kMul);
+  rows_op("Min", kRealTypes, Fn::kMin);
+  rows_op("Max", kRealTypes, Fn::kMax);
+  rows_op("Div", kNumberTypes, Fn::kMul).lower(lower_scatter_div);
 
-  const auto nd_op = [&](const std::string& name, DTypeSet dtypes, Fn fn, bool negates) {
-    scatter_op(name, dtypes, fn).shape(nd_updated_shape).lower([fn, negates](Lowering& op) {
-      return scatter_nd(fn, op.input(0), op.input(1), negates ? -op.input(2) : op.input(2));
-    });
+  const auto nd_op = [&](const std::string& name, DTypeSet dtypes, Fn fn, bool negates = false) {
+    scatter_op(name, "ref", "T", dtypes, nd_updated_shape)
+        .attr("use_locking: bool", is_resource || fn == Fn::kCopy)
+        .lower([fn, negates](Lowering& op) {
+          return scatter_nd(fn, op.input(0), op.input(1), negates ? -op.input(2) : op.input(2));
+        });
   };
-  nd_op("ScatterNdUpdate", kAllTypes, Fn::kCopy, false);
-  nd_op("ScatterNdAdd", kNumberTypes, Fn::kAdd, false);
-  nd_op("ScatterNdSub", kNumberTypes, Fn::kAdd, true);
+  nd_op("NdUpdate", kAllTypes, Fn::kCopy);
+  nd_op("NdAdd", kNumberTypes, Fn::kAdd);
+  nd_op("NdSub", kNumberTypes, Fn::kAdd, true);
+  nd_op("NdMin", kRealTypes, Fn::kMin);
+  nd_op("NdMax", kRealTypes, Fn::kMax);
+}
+
+void define_ops(OpRegistry& registry) {
+  define_scatters(registry, VariableForm::kReference);
+  define_scatters(registry, VariableForm::kResource);
 }
 
 const OpFamily kFamily(define_ops);

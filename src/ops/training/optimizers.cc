@@ -1,11 +1,12 @@
 // One step of each optimizer. A rule gives the new value of the variable, and then that of each slot. Apply<Rule> runs
-// it on the whole variable, and SparseApply<Rule> on the rows that have a gradient.
+// it on the whole variable, and SparseApply<Rule> on the rows that have a gradient. Each also has a Resource form.
 #include <algorithm>
 #include <array>
 
 #include "ops/array/distinct.h"
 #include "ops/array/extents.h"
 #include "ops/family.h"
+#include "ops/state/variable_forms.h"
 
 namespace tensormill::ops {
 namespace {
@@ -42,19 +43,65 @@ Values momentum(const Step& step) {
   return {var - lr * direction, velocity};
 }
 
+// Keras's velocity includes the learning rate.
+Values keras_momentum(const Step& step) {
+  const auto [var, accum, lr, grad, momentum] = step.operands<5>();
+  const Value velocity = accum * momentum - grad * lr;
+  return {var + (step.op.attr<bool>("use_nesterov") ? velocity * momentum - grad * lr : velocity), velocity};
+}
+
+Value unbiased_rate(const Value& lr, const Value& beta1_power, const Value& beta2_power) {
+  return lr * sqrt(1 - beta2_power) / (1 - beta1_power);
+}
+
 Values adam(const Step& step) {
   const auto [var, m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad] = step.operands<10>();
-  const Value step_size = lr * sqrt(1 - beta2_power) / (1 - beta1_power);
+  const Value step_size = unbiased_rate(lr, beta1_power, beta2_power);
   const Value mean = decayed(m, grad, beta1);
   const Value mean_square = decayed(v, grad * grad, beta2);
   const Value direction = step.op.attr<bool>("use_nesterov") ? grad * (1 - beta1) + mean * beta1 : mean;
   return {var - direction * step_size / (sqrt(mean_square) + epsilon), mean, mean_square};
 }
 
+Values amsgrad(const Step& step) {
+  const auto [var, m, v, vhat, beta1_power, beta2_power, lr, beta1, beta2, epsilon, grad] = step.operands<11>();
+  const Value mean = decayed(m, grad, beta1);
+  const Value mean_square = decayed(v, grad * grad, beta2);
+  const Value peak = maximum(vhat, mean_square);
+  return {var - mean * unbiased_rate(lr, beta1_power, beta2_power) / (sqrt(peak) + epsilon), mean, mean_square, peak};
+}
+
+Values ada_max(const Step& step) {
+  const auto [var, m, v, beta1_power, lr, beta1, beta2, epsilon, grad] = step.operands<9>();
+  const Value mean = decayed(m, grad, beta1);
+  const Value peak = maximum(beta2 * v, abs(grad));
+  return {var - lr / (1 - beta1_power) * (mean / (peak + epsilon)), mean, peak};
+}
+
+// These two step further where the gradient and its mean have one sign.
+Value agreement(const Value& x, const Value& y) {
+  const auto sign = [](const Value& z) { return cast(z > 0, z.dtype()) - cast(z < 0, z.dtype()); };
+  return sign(x) * sign(y);
+}
+
+Values add_sign(const Step& step) {
+  const auto [var, m, lr, alpha, sign_decay, beta, grad] = step.operands<7>();
+  const Value mean = decayed(m, grad, beta);
+  return {var - lr * (alpha + sign_decay * agreement(grad, mean)) * grad, mean};
+}
+
+Values power_sign(const Step& step) {
+  const auto [var, m, lr, logbase, sign_decay, beta, grad] = step.operands<7>();
+  const Value mean = decayed(m, grad, beta);
+  return {var - lr * exp(logbase * sign_decay * agreement(grad, mean)) * grad, mean};
+}
+
+// AdagradV2 has `epsilon` before the gradient.
 Values adagrad(const Step& step) {
-  const auto [var, accum, lr, grad] = step.operands<4>();
+  const auto [var, accum, lr, epsilon] = step.operands<4>();
+  const Value& grad = step.values.back();
   const Value squares = step.op.attr<bool>("update_slots") ? accum + grad * grad : accum;
-  return {var - grad * lr / sqrt(squares), squares};
+  return {var - grad * lr / (step.values.size() > 4 ? sqrt(squares) + epsilon : sqrt(squares)), squares};
 }
 
 Values adadelta(const Step& step) {
@@ -106,12 +153,16 @@ Values adagrad_dual_averaging(const Step& step) {
 Values follow_the_regularized_leader(const Step& step) {
   const auto [var, accum, linear, grad, lr, l1, l2, l2_shrinkage] = step.operands<8>();
   const Value exponent = -step.values.back();
-  check(lr > 0, "lr is not a positive scalar: {}", {lr});
+  const bool is_scaled = step.op.attr<bool>("multiply_linear_by_lr");
+  check(is_scaled ? lr >= 0 : lr > 0, "lr is not a positive scalar: {}", {lr});
   const Value squares = accum + grad * grad;
   const Value weight = pow(squares, exponent);
   const Value pulled = step.values.size() > 8 ? grad + 2 * l2_shrinkage * var : grad;
-  const Value total = linear + pulled - (weight - pow(accum, exponent)) / lr * var;
-  return {select(abs(total) <= l1, 0, -shrunk(total, l1) / (weight / lr + 2 * l2)), squares, total};
+  const auto scaled = [&, lr = lr](const Value& x) { return is_scaled ? x * lr : x; };
+  const auto over_lr = [&, lr = lr](const Value& x) { return is_scaled ? x : x / lr; };
+  const Value total = linear + scaled(pulled) - over_lr(weight - pow(accum, exponent)) * var;
+  const Value bound = scaled(l1);
+  return {select(abs(total) <= bound, 0, -shrunk(total, bound) / (over_lr(weight) + scaled(2 * l2))), squares, total};
 }
 
 struct Rule {
@@ -166,10 +217,11 @@ Values apply_to_rows(const Rule& rule, const Lowering& op) {
   return state;
 }
 
-void define(OpRegistry& registry, const Rule& rule, bool is_sparse) {
-  OpDef& def = registry.op((is_sparse ? "SparseApply" : "Apply") + rule.name);
-  def.input("var: Ref(T)").output("out: Ref(T)").attr("T", kFloatTypes);
-  for (const std::string& slot : rule.slots) def.input(slot + ": Ref(T)");
+void define(OpRegistry& registry, const Rule& rule, bool is_sparse, VariableForm form) {
+  OpDef& def = registry.op(fmt::format("{}{}Apply{}", form == VariableForm::kResource ? "Resource" : "",
+                                       is_sparse ? "Sparse" : "", rule.name));
+  def.input(variable_arg(form, "var")).attr("T", kFloatTypes);
+  for (const std::string& slot : rule.slots) def.input(variable_arg(form, slot));
   for (const std::string& name : rule.others) {
     if (is_sparse && name == rule.others[rule.gradient() - rule.state_count()]) {
       def.input("grad: T").input("indices: Tindices").attr("Tindices", kIndexTypes);
@@ -179,28 +231,36 @@ void define(OpRegistry& registry, const Rule& rule, bool is_sparse) {
   }
   def.attr("use_locking: bool", false);
   if (rule.flag) def.attr(rule.flag->first + ": bool", rule.flag->second);
-  def.shape([=](const Inference& op) { return updated_shape(rule, is_sparse, op); })
-      .role(Role::kUpdate)
-      .lower([=](Lowering& op) {
-        return is_sparse ? apply_to_rows(rule, op) : apply_rule(rule, {op, {op.inputs().begin(), op.inputs().end()}});
-      })
-      .no_gradient();
+  const auto shape = [=](const Inference& op) { return updated_shape(rule, is_sparse, op); };
+  as_update(def, form, shape, "out").lower([=](Lowering& op) {
+    return is_sparse ? apply_to_rows(rule, op) : apply_rule(rule, {op, {op.inputs().begin(), op.inputs().end()}});
+  });
 }
 
 void define_ops(OpRegistry& registry) {
-  const auto dense = [&](const Rule& rule) { define(registry, rule, false); };
-  const auto dense_and_sparse = [&](const Rule& rule) {
-    define(registry, rule, false);
-    define(registry, rule, true);
+  using enum VariableForm;
+  const auto dense = [&](const Rule& rule) {
+    for (const VariableForm form : {kReference, kResource}) define(registry, rule, false, form);
   };
+  const auto dense_and_sparse = [&](const Rule& rule) {
+    dense(rule);
+    for (const VariableForm form : {kReference, kResource}) define(registry, rule, true, form);
+  };
+  const std::pair<std::string, bool> update_slots("update_slots", true);
+  const std::pair<std::string, bool> scaled_linear("multiply_linear_by_lr", false);
+  const std::vector<std::string> adam_inputs = {"beta1_power", "beta2_power", "lr",  "beta1",
+                                                "beta2",       "epsilon",     "grad"};
   const std::pair<std::string, bool> nesterov("use_nesterov", false);
   const std::vector<std::string> rms_inputs = {"lr", "rho", "momentum", "epsilon", "grad"};
 
   dense({"GradientDescent", gradient_descent, {}, {"alpha", "delta"}});
-  dense(
-      {"Adam", adam, {"m", "v"}, {"beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "grad"}, nesterov});
+  dense({"Adam", adam, {"m", "v"}, adam_inputs, nesterov});
+  dense({"AdaMax", ada_max, {"m", "v"}, {"beta1_power", "lr", "beta1", "beta2", "epsilon", "grad"}});
+  dense({"AddSign", add_sign, {"m"}, {"lr", "alpha", "sign_decay", "beta", "grad"}});
+  dense({"PowerSign", power_sign, {"m"}, {"lr", "logbase", "sign_decay", "beta", "grad"}});
   dense_and_sparse({"Momentum", momentum, {"accum"}, {"lr", "grad", "momentum"}, nesterov});
-  dense_and_sparse({"Adagrad", adagrad, {"accum"}, {"lr", "grad"}, {{"update_slots", true}}});
+  dense_and_sparse({"Adagrad", adagrad, {"accum"}, {"lr", "grad"}, update_slots});
+  dense_and_sparse({"AdagradV2", adagrad, {"accum"}, {"lr", "epsilon", "grad"}, update_slots});
   dense_and_sparse({"Adadelta", adadelta, {"accum", "accum_update"}, {"lr", "rho", "epsilon", "grad"}});
   dense_and_sparse({"RMSProp", rms_prop, {"ms", "mom"}, rms_inputs});
   dense_and_sparse({"CenteredRMSProp", centered_rms_prop, {"mg", "ms", "mom"}, rms_inputs});
@@ -210,12 +270,21 @@ void define_ops(OpRegistry& registry) {
                     adagrad_dual_averaging,
                     {"gradient_accumulator", "gradient_squared_accumulator"},
                     {"grad", "lr", "l1", "l2", "global_step"}});
-  dense_and_sparse(
-      {"Ftrl", follow_the_regularized_leader, {"accum", "linear"}, {"grad", "lr", "l1", "l2", "lr_power"}});
+  dense_and_sparse({"Ftrl",
+                    follow_the_regularized_leader,
+                    {"accum", "linear"},
+                    {"grad", "lr", "l1", "l2", "lr_power"},
+                    scaled_linear});
   dense_and_sparse({"FtrlV2",
                     follow_the_regularized_leader,
                     {"accum", "linear"},
-                    {"grad", "lr", "l1", "l2", "l2_shrinkage", "lr_power"}});
+                    {"grad", "lr", "l1", "l2", "l2_shrinkage", "lr_power"},
+                    scaled_linear});
+
+  // Keras came after reference variables.
+  define(registry, {"AdamWithAmsgrad", amsgrad, {"m", "v", "vhat"}, adam_inputs}, false, kResource);
+  const Rule keras{"KerasMomentum", keras_momentum, {"accum"}, {"lr", "grad", "momentum"}, nesterov};
+  for (const bool is_sparse : {false, true}) define(registry, keras, is_sparse, kResource);
 }
 
 const OpFamily kFamily(define_ops);

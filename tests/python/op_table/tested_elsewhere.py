@@ -61,7 +61,8 @@ TESTED_ELSEWHERE: dict[str, list[str]] = {
         "TensorListSplit",
         "TensorListStack",
     ],
-    "test_variable_kinds.py": ["StridedSliceAssign"],
+    "test_variable_kinds.py": ["ResourceStridedSliceAssign", "StridedSliceAssign"],
+    "test_resource_variables.py": ["DestroyResourceOp", "DisableCopyOnRead", "Variable", "VariableShape"],
     "test_while_loop.py": [
         "EmptyTensorList",
         "TensorListPopBack",

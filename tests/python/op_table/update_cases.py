@@ -9,18 +9,25 @@ from op_table.case import Case, integers, normal, strings, uniform
 i32 = np.int32
 
 
+def unchecked(start, use_resource):
+    """The options of a variable whose initial value has any static shape."""
+    return {"use_resource": True, "shape": start.shape} if use_resource else {"validate_shape": False}
+
+
 def update(name, op, variables, others, fails=False, **attrs):
     """Runs `op` twice, and gives the variables. Both dictionaries hold arrays by the name of the op's input."""
+    by_handle = op.startswith("Resource") or op.endswith("VariableOp")
 
     def function(tf, *tensors):
         inputs = dict(zip([*variables, *others], tensors, strict=True))
-        refs = {key: tf.Variable(inputs[key], validate_shape=False) for key in variables}
+        made = {key: tf.Variable(inputs[key], **unchecked(inputs[key], by_handle)) for key in variables}
+        refs = {key: variable.handle for key, variable in made.items()} if by_handle else made
         steps = []
         for _ in range(2):
             with tf.control_dependencies(steps):
                 steps = [getattr(tf.raw_ops, op)(**inputs | refs, **attrs)]
         with tf.control_dependencies(steps):
-            return [tf.identity(ref) for ref in refs.values()]
+            return [tf.identity(variable) for variable in made.values()]
 
     return Case(f"{op} {name}", function, *variables.values(), *others.values(), order=0, fails=fails)
 
@@ -49,11 +56,20 @@ def sparse_momentum(name, indices, grad, **options):
 
 
 def scatter(name, op, ref, indices, updates, **options):
-    return update(name, op, {"ref": ref}, {"indices": indices, "updates": updates}, **options)
+    key = "resource" if op.startswith("Resource") and "Nd" not in op else "ref"
+    return update(name, op, {key: ref}, {"indices": indices, "updates": updates}, **options)
 
 
-def count_twice(tf, start):
-    counter = tf.Variable(start, validate_shape=False)
+def resource_gather(op, **attrs):
+    def function(tf, start, indices):
+        variable = tf.Variable(start, **unchecked(start, True))
+        return getattr(tf.raw_ops, op)(resource=variable.handle, indices=indices, dtype=start.dtype, **attrs)
+
+    return function
+
+
+def count_twice(tf, start, use_resource=False):
+    counter = tf.Variable(start, **unchecked(start, use_resource))
     first = tf.count_up_to(counter, 5)
     with tf.control_dependencies([first]):
         second = counter.count_up_to(5)
@@ -65,6 +81,26 @@ CASES = [
     Case("CountUpTo", count_twice, np.int64(3)),
     Case("CountUpTo past its limit", count_twice, i32(4), fails=True),
     Case("CountUpTo of a vector", count_twice, i32([1]), fails=True),
+    Case("ResourceCountUpTo", lambda tf, start: count_twice(tf, start, True), i32(3)),
+    Case("ResourceGather", resource_gather("ResourceGather"), normal(5, 3), i32([[4, 0], [4, 1]]), order=0),
+    Case("ResourceGather of strings", resource_gather("ResourceGather"), strings(5), np.int64(2)),
+    Case("ResourceGather in batches", resource_gather("ResourceGather", batch_dims=1), integers(2, 3), i32([[2], [0]])),
+    Case("ResourceGather out of range", resource_gather("ResourceGather"), normal(5), i32([5]), fails=True),
+    Case("ResourceGatherNd", resource_gather("ResourceGatherNd"), integers(5, 3), i32([[4, 0], [2, 1]])),
+    *(
+        update("", f"Assign{kind}VariableOp", {"resource": normal(3, 2)}, {"value": uniform(3, 2)})
+        for kind in ("", "Add", "Sub")
+    ),
+    *(
+        scatter("rows", f"ResourceScatter{kind}", normal(7, 3), i32([6, 0, 2]), uniform(3, 3))
+        for kind in ("Update", "Add", "Sub", "Mul", "Div", "Min", "Max")
+    ),
+    *(
+        scatter("elements", op, normal(4, 3), i32([[3, 0], [1, 2]]), normal(2))
+        for op in [f"ResourceScatterNd{kind}" for kind in ("Update", "Add", "Sub", "Min", "Max")]
+        + ["ScatterNdMin", "ScatterNdMax"]
+    ),
+    scatter("out of range", "ResourceScatterAdd", normal(4), i32([4]), normal(1), fails=True),
 ]
 
 DENSE = {"ApplyGradientDescent": descent_inputs, "ApplyMomentum": momentum_inputs, "ApplyAdam": adam_inputs}
@@ -76,6 +112,7 @@ for op, inputs in DENSE.items():
     variables, others = inputs((3,))
     rate, gradient = ("alpha", "delta") if "alpha" in others else ("lr", "grad")
     CASES += [
+        update("", f"Resource{op}", variables, others),
         update("with a short gradient", op, variables, others | {gradient: normal(1)}, fails=True),
         update("with a vector of rates", op, variables, others | {rate: normal(3)}, fails=True),
     ]
@@ -95,6 +132,7 @@ FTRL = {"lr": 0.3, "l1": 0.9, "l2": 0.2, "lr_power": -0.5}
 PENALTIES = {"l1": 0.9, "l2": 0.2}
 RMS = {"lr": 0.1, "rho": 0.8, "momentum": 0.7, "epsilon": 4.0}
 RULES = [
+    ("AdagradV2", ["accum"], {"lr": 0.1, "epsilon": 0.3}, {}),
     ("Adagrad", ["accum"], {"lr": 0.1}, {}),
     ("Adagrad", ["accum"], {"lr": 0.1}, {"update_slots": False}),
     ("Adadelta", ["accum", "accum_update"], {"lr": 0.5, "rho": 0.8, "epsilon": 0.01}, {}),
@@ -104,6 +142,7 @@ RULES = [
     ("ProximalAdagrad", ["accum"], {"lr": 0.5, **PENALTIES}, {}),
     ("AdagradDA", ["gradient_accumulator", "gradient_squared_accumulator"], {"lr": 0.5, **PENALTIES}, {}),
     ("Ftrl", ["accum", "linear"], FTRL, {}),
+    ("Ftrl", ["accum", "linear"], FTRL, {"multiply_linear_by_lr": True}),
     ("FtrlV2", ["accum", "linear"], FTRL | {"l2_shrinkage": 0.1, "lr_power": -0.7}, {}),
 ]
 for rule, slots, rates, attrs in RULES:
@@ -111,15 +150,32 @@ for rule, slots, rates, attrs in RULES:
     others = scalars(np.float32, **rates) | ({"global_step": np.int64(2)} if rule == "AdagradDA" else {})
     gradient = "delta" if "alpha" in rates else "grad"
     rows = {"grad": normal(3, 3), "indices": i32([5, 0, 2])}
-    CASES += [
-        update(f"{attrs}", f"Apply{rule}", variables, others | {gradient: normal(7, 3)}, **attrs),
-        update(f"{attrs}", f"SparseApply{rule}", variables, others | rows, **attrs),
-    ]
-    if rule == "Ftrl":
+    for form in "", "Resource":
+        CASES += [
+            update(f"{attrs}", f"{form}Apply{rule}", variables, others | {gradient: normal(7, 3)}, **attrs),
+            update(f"{attrs}", f"{form}SparseApply{rule}", variables, others | rows, **attrs),
+        ]
+    if rule == "Ftrl" and not attrs:
         stopped = others | {"grad": normal(7, 3), "lr": np.float32(0)}
         CASES.append(update("at rate 0", "ApplyFtrl", variables, stopped, fails="InvalidArgumentError"))
 
+SIGNS = {"lr": 0.1, "sign_decay": 0.7, "beta": 0.6}
+for rule, slots, rates in [
+    ("AdaMax", ["m", "v"], {"beta1_power": 0.81, "lr": 0.1, "beta1": 0.9, "beta2": 0.95, "epsilon": 0.1}),
+    ("AddSign", ["m"], SIGNS | {"alpha": 1.2}),
+    ("PowerSign", ["m"], SIGNS | {"logbase": 1.2}),
+]:
+    variables = {key: uniform(7, 3, seed=key) for key in ("var", *slots)}
+    others = scalars(np.float32, **rates) | {"grad": normal(7, 3)}
+    CASES += [update("", f"{form}Apply{rule}", variables, others) for form in ("", "Resource")]
+
+variables, others = adam_inputs((5, 3))
+rows = momentum_inputs((7, 3), indices=i32([5, 0]), grad=normal(2, 3))
 CASES += [
+    update("", "ResourceApplyAdamWithAmsgrad", variables | {"vhat": uniform(5, 3, seed="vhat")}, others),
+    update("", "ResourceApplyKerasMomentum", *momentum_inputs((5, 3))),
+    update("nesterov", "ResourceSparseApplyKerasMomentum", *rows, use_nesterov=True),
+    update("", "ResourceSparseApplyMomentum", *rows),
     scatter("strings", "ScatterUpdate", strings(4), i32([2, 0]), strings(2)),
     update("nesterov", "ApplyAdam", *adam_inputs((5, 3)), use_nesterov=True),
     update("nesterov", "ApplyMomentum", *momentum_inputs((5, 3)), use_nesterov=True),
