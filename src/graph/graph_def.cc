@@ -111,9 +111,7 @@ class Exporter {
       // A function's arguments are no nodes in its message, and are there from the start.
       if (control->type() != "_Arg" && control->type() != "_RefArg") proto.add_input('^' + control->name());
     }
-    for (const auto& [name, attr] : node.attrs()) {
-      std::visit([&](const auto& value) { write_attr(value, (*proto.mutable_attr())[name]); }, attr.variant());
-    }
+    for (const auto& [name, attr] : node.attrs()) write_any_attr(attr, (*proto.mutable_attr())[name]);
     if (add_shapes_ && node.output_count() > 0) {
       std::vector<Shape> shapes;
       for (const Output output : node.graph().node(node.id()).outputs()) shapes.push_back(output.shape());
@@ -121,6 +119,10 @@ class Exporter {
     }
   } catch (const Error& error) {
     throw node.blame(error);
+  }
+
+  void write_any_attr(const Attr& attr, AttrValue& proto) {
+    std::visit([&](const auto& value) { write_attr(value, proto); }, attr.variant());
   }
 
  private:
@@ -216,5 +218,7 @@ std::string export_node_def(const Node& node) {
   Exporter(/*add_shapes=*/false).write_node(node, graph_spelling, proto);
   return serialize(proto);
 }
+
+void export_attr(const Attr& attr, AttrValue& proto) { Exporter(/*add_shapes=*/false).write_any_attr(attr, proto); }
 
 }  // namespace tensormill

@@ -6,6 +6,7 @@
 #include "graph/graph.h"
 
 namespace tensorflow {
+class AttrValue;
 class GraphDef;
 }  // namespace tensorflow
 
@@ -24,5 +25,8 @@ void export_graph_def(const Graph& graph, tensorflow::GraphDef& def, bool add_sh
 
 // A serialized NodeDef, with its inputs spelled as they are outside functions.
 std::string export_node_def(const Node& node);
+
+// Fills an empty message.
+void export_attr(const Attr& attr, tensorflow::AttrValue& proto);
 
 }  // namespace tensormill
