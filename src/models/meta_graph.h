@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/tensor.h"
+#include "graph/graph_import.h"
 
 namespace tensorflow {
 class GraphDef;
@@ -85,6 +86,9 @@ class MetaGraph {
   const tensorflow::GraphDef& graph_def() const;
   std::string serialized() const;
   std::string serialized_graph_def() const;
+
+  // Adds its nodes to a graph.
+  ImportedGraph import_into(Graph& graph, ImportOptions options = {}) const;
 
  private:
   std::shared_ptr<const tensorflow::MetaGraphDef> message_;

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,29 @@
 #include "runtime/session.h"
 
 namespace tensormill {
+
+// Fills a model's folder piece by piece. It is for one thread at a time.
+class SavedModelWriter {
+ public:
+  // Makes the folder. Throws kAlreadyExists if there is one that is not empty.
+  explicit SavedModelWriter(std::string directory);
+
+  // Copies a file into `assets`, once, and gives its name there. Different files of one name gain a suffix.
+  std::string add_asset(const std::string& path);
+
+  // Where the caller is to save the variables.
+  std::string variables_prefix() const;
+
+  // Writes the model's own file, and gives its path.
+  std::string finish(std::span<const MetaGraph> meta_graphs, bool as_text = false);
+
+  // After a failure, removes the assets and variables, so that the export can be tried again.
+  void discard() noexcept;
+
+ private:
+  std::string directory_;
+  std::map<std::string, std::string> asset_sources_;  // Paths, by their names in the model.
+};
 
 // A signature of dense tensors.
 SignatureDef make_signature(const std::map<std::string, Output>& inputs, const std::map<std::string, Output>& outputs,

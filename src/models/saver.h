@@ -18,6 +18,9 @@ bool is_variable(const Node& node);
 // Every variable of the graph, under its node's name.
 NamedVariables variables_of(const Graph& graph);
 
+// A tensor with the variable's value. For a resource variable it adds a node that reads it, if it finds none.
+Output value_of(Node& variable);
+
 // Adds the nodes under the name scope "save". There must be a variable.
 SaverDef add_saver(Graph& graph, const NamedVariables& variables);
 

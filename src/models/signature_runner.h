@@ -48,7 +48,8 @@ class SignatureRunner {
   std::shared_ptr<const Plan> plan_;
 };
 
-// The tensor "node:1", or the first output of "node". Throws kNotFound if the graph has none.
+// These take "node:1", or "node" for its first output, and throw kNotFound if the graph has none.
 Output tensor_named(Graph& graph, const std::string& name);
+Node& node_named(Graph& graph, const std::string& name);
 
 }  // namespace tensormill

@@ -1,0 +1,65 @@
+#include "models/meta_graph_export.h"
+
+#include <map>
+
+#include "formats/messages.h"
+#include "graph/graph_def.h"
+#include "graph/op_def.h"
+#include "graph/op_list.h"
+#include "tensormill/meta_graph.pb.h"
+
+namespace tensormill {
+namespace {
+
+constexpr const char* kTensorFlowVersion = "1.15.5";  // The one whose API and graphs these are.
+
+void strip_default_attrs(const tensorflow::OpDef& op, tensorflow::NodeDef& node) {
+  for (const auto& attr : op.attr()) {
+    const auto found = node.attr().find(attr.name());
+    if (attr.has_default_value() && found != node.attr().end() &&
+        found->second.SerializeAsString() == attr.default_value().SerializeAsString()) {
+      node.mutable_attr()->erase(attr.name());
+    }
+  }
+}
+
+}  // namespace
+
+void complete_meta_graph(tensorflow::MetaGraphDef& message, const MetaGraphOptions& options) {
+  std::map<std::string, tensorflow::OpDef> ops;
+  const auto complete = [&](tensorflow::NodeDef& node) {
+    if (options.clear_devices) node.clear_device();
+    const OpDef* op = OpRegistry::global().find_or_null(node.op());
+    if (op == nullptr) return;
+    const auto [entry, is_new] = ops.try_emplace(node.op());
+    if (is_new) to_proto(*op, entry->second);
+    if (options.strip_default_attrs) strip_default_attrs(entry->second, node);
+  };
+  tensorflow::GraphDef& graph = *message.mutable_graph_def();
+  for (tensorflow::NodeDef& node : *graph.mutable_node()) complete(node);
+  for (int i = 0; i < graph.library().function_size(); ++i) {
+    for (tensorflow::NodeDef& node : *graph.mutable_library()->mutable_function(i)->mutable_node_def()) complete(node);
+  }
+
+  auto& info = *message.mutable_meta_info_def();
+  info.set_tensorflow_version(kTensorFlowVersion);
+  info.set_tensorflow_git_version("tensormill");
+  info.set_stripped_default_attrs(options.strip_default_attrs);
+  for (auto& [name, op] : ops) *info.mutable_stripped_op_list()->add_op() = std::move(op);
+}
+
+std::string export_meta_graph(const Graph& graph, const MetaGraphOptions& options) {
+  tensorflow::MetaGraphDef message;
+  export_graph_def(graph, *message.mutable_graph_def(), /*add_shapes=*/true);
+  complete_meta_graph(message, options);
+  return serialize_message(message, MessageForm::kBinary);
+}
+
+std::string export_meta_graph(std::string_view graph_def, const MetaGraphOptions& options) {
+  tensorflow::MetaGraphDef message;
+  parse_message(graph_def, MessageForm::kBinary, "The graph", *message.mutable_graph_def());
+  complete_meta_graph(message, options);
+  return serialize_message(message, MessageForm::kBinary);
+}
+
+}  // namespace tensormill

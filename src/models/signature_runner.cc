@@ -1,0 +1,112 @@
+#include "models/signature_runner.h"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <array>
+
+namespace tensormill {
+namespace {
+
+using Port = SignatureRunner::Port;
+
+constexpr std::array kSparseParts{"indices", "values", "dense_shape"};
+
+void add_ports(Graph& graph, const std::string& name, const TensorInfo& info, std::vector<Port>& ports) {
+  if (info.encoding == TensorInfo::Encoding::kDense) ports.push_back({name, tensor_named(graph, info.name)});
+  for (size_t i = 0; i < info.components.size(); ++i) {
+    const bool is_sparse = info.encoding == TensorInfo::Encoding::kSparse;
+    add_ports(graph, name + '/' + (is_sparse ? kSparseParts.at(i) : std::to_string(i)), info.components[i], ports);
+  }
+}
+
+std::string names_of(const std::vector<Port>& ports) {
+  return absl::StrJoin(ports, ", ", [](std::string* text, const Port& port) { *text += port.name; });
+}
+
+void check_input(const Port& port, const Tensor& value) {
+  if (!value) throw invalid_argument("The input '{}' is missing", port.name);
+  if (value.dtype() != port.tensor.dtype()) {
+    throw invalid_argument("The input '{}' must be {}, not {}", port.name, to_string(port.tensor.dtype()),
+                           to_string(value.dtype()));
+  }
+  if (!port.tensor.shape().admits(value.dims())) {
+    throw invalid_argument("The input '{}' must have shape {}, not {}", port.name, to_string(port.tensor.shape()),
+                           to_string(value.dims()));
+  }
+}
+
+}  // namespace
+
+SignatureRunner::SignatureRunner(std::shared_ptr<Session> session, Graph& graph, const SignatureDef& signature,
+                                 const std::vector<std::string>& outputs)
+    : session_(std::move(session)) {
+  for (const auto& [name, info] : signature.inputs) add_ports(graph, name, info, inputs_);
+  for (Port& port : inputs_) {
+    if (signature.defaults.contains(port.name)) port.default_value = signature.defaults.at(port.name);
+  }
+
+  for (const std::string& name : outputs) {
+    if (std::ranges::count(outputs, name) > 1) throw invalid_argument("The output '{}' is asked for twice", name);
+    if (!signature.outputs.contains(name)) {
+      const auto key = [](std::string* text, const auto& entry) { *text += entry.first; };
+      throw invalid_argument("The signature has no output '{}'. It has [{}]", name,
+                             absl::StrJoin(signature.outputs, ", ", key));
+    }
+    add_ports(graph, name, signature.outputs.at(name), outputs_);
+  }
+  if (outputs.empty()) {
+    for (const auto& [name, info] : signature.outputs) add_ports(graph, name, info, outputs_);
+  }
+
+  Signature step;
+  for (const Port& port : inputs_) step.feeds.push_back(port.tensor);
+  for (const Port& port : outputs_) step.fetches.push_back(port.tensor);
+  plan_ = session_->prepare(step);
+}
+
+NamedTensors SignatureRunner::operator()(const NamedTensors& inputs, const RunOptions& options) const {
+  for (const auto& [name, value] : inputs) {
+    if (std::ranges::find(inputs_, name, &Port::name) == inputs_.end()) {
+      throw invalid_argument("The signature has no input '{}'. It has [{}]", name, names_of(inputs_));
+    }
+  }
+  std::vector<Tensor> feeds;
+  feeds.reserve(inputs_.size());
+  for (const Port& port : inputs_) {
+    const auto found = inputs.find(port.name);
+    feeds.push_back(found == inputs.end() ? port.default_value : found->second);
+  }
+  std::vector<Tensor> results = run(feeds, options);
+  NamedTensors named;
+  for (size_t i = 0; i < results.size(); ++i) named.emplace(outputs_[i].name, std::move(results[i]));
+  return named;
+}
+
+std::vector<Tensor> SignatureRunner::run(std::span<const Tensor> inputs, const RunOptions& options) const {
+  if (inputs.size() != inputs_.size()) {
+    throw invalid_argument("The signature takes [{}], but got {} inputs", names_of(inputs_), inputs.size());
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) check_input(inputs_[i], inputs[i]);
+  return session_->run(*plan_, inputs, options);
+}
+
+Node& node_named(Graph& graph, const std::string& name) {
+  Node* node = graph.find(std::string_view(name).substr(0, name.find(':')));
+  if (node == nullptr) throw not_found("The graph has no node for '{}'", name);
+  return *node;
+}
+
+Output tensor_named(Graph& graph, const std::string& name) {
+  Node& node = node_named(graph, name);
+  int index = 0;
+  const size_t colon = name.find(':');
+  const bool is_number = colon == std::string::npos || absl::SimpleAtoi(name.substr(colon + 1), &index);
+  if (!is_number || index < 0 || index >= node.output_count()) {
+    throw not_found("The graph has no tensor '{}': its node has {} outputs", name, node.output_count());
+  }
+  return node.output(index);
+}
+
+}  // namespace tensormill
