@@ -1,0 +1,148 @@
+"""Exporting a graph with its collections as a MetaGraphDef, and importing one."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from tensormill import _core, errors, protos
+from tensormill.compat import as_text
+from tensormill.framework.graph import Graph, GraphKeys, get_default_graph
+from tensormill.framework.scoped_names import is_in_scope, without_scope
+from tensormill.framework.tensor import convert_to_tensor
+from tensormill.models.collection_defs import UNBOUND_INPUTS, export_collections, import_collections
+from tensormill.training.checkpoint_management import Path
+from tensormill.training.graph_io import write_graph
+from tensormill.training.saver import Saver
+
+_UNBOUND = "$unbound_inputs_"  # Before the name of an input from outside the exported scope.
+_COLOCATED = "loc:@"
+
+
+def _remove_nodes(graph_def: Any, is_removed: Callable[[str], bool]) -> None:
+    for index in reversed(range(len(graph_def.node))):
+        if is_removed(graph_def.node[index].name):
+            del graph_def.node[index]
+
+
+def _cut_to_scope(graph_def: Any, scope: str) -> list[bytes]:
+    """Keeps the nodes of a name scope, which their names lose. Gives the inputs that came from outside it."""
+    unbound: dict[bytes, None] = {}
+
+    def renamed(name: str) -> str:
+        mark, name = ("^", name[1:]) if name.startswith("^") else ("", name)
+        if is_in_scope(name, scope):
+            return mark + without_scope(name, scope)
+        unbound[(mark + _UNBOUND + name).encode()] = None
+        return mark + _UNBOUND + name
+
+    _remove_nodes(graph_def, lambda name: not is_in_scope(name, scope))
+    for node in graph_def.node:
+        node.name = without_scope(node.name, scope)
+        node.input[:] = map(renamed, list(node.input))
+        if "_class" in node.attr:
+            names = [as_text(entry).removeprefix(_COLOCATED) for entry in node.attr["_class"].list.s]
+            inside = (_COLOCATED + without_scope(name, scope) for name in names if is_in_scope(name, scope))
+            node.attr["_class"].list.s[:] = [entry.encode() for entry in inside]
+    return list(unbound)
+
+
+def _remove_other_savers(graph_def: Any, saver_def: Any) -> None:
+    scopes = {posixpath.dirname(node.name) for node in graph_def.node if node.op == "SaveV2"}
+    others = scopes - {"", posixpath.dirname(saver_def.restore_op_name) if saver_def else ""}
+    _remove_nodes(graph_def, lambda name: any(is_in_scope(name, scope) for scope in others))
+
+
+def export_meta_graph(
+    filename: Path | None = None,
+    meta_info_def: Any = None,
+    graph_def: Any = None,
+    saver_def: Any = None,
+    collection_list: Iterable[str] | None = None,
+    as_text: bool = False,
+    graph: Graph | None = None,
+    export_scope: str | None = None,
+    clear_devices: bool = False,
+    clear_extraneous_savers: bool = False,
+    strip_default_attrs: bool = False,
+    save_debug_info: bool = False,
+) -> Any:
+    """A MetaGraphDef, which also replaces `filename` atomically. No file of debug information is written."""
+    graph = graph or get_default_graph()
+    source = graph._core if graph_def is None else graph_def.SerializeToString()
+    message = protos.MetaGraphDef.FromString(_core.export_meta_graph(source, clear_devices, strip_default_attrs))
+    if meta_info_def is not None:
+        message.meta_info_def.MergeFromString(meta_info_def.SerializeToString())
+    keys = graph.get_all_collection_keys() if collection_list is None else list(collection_list)
+    if clear_extraneous_savers:
+        _remove_other_savers(message.graph_def, saver_def)
+    export_collections(graph, keys, export_scope, message)
+    if saver_def is not None:
+        message.saver_def.MergeFromString(saver_def.SerializeToString())
+        if export_scope and is_in_scope(saver_def.restore_op_name, export_scope):
+            message.saver_def.CopyFrom(Saver(saver_def=saver_def).to_proto(export_scope))
+        elif export_scope:
+            message.ClearField("saver_def")
+    if clear_extraneous_savers and GraphKeys.SAVERS in message.collection_def:
+        own = [message.saver_def.SerializeToString()] if message.HasField("saver_def") else []
+        message.collection_def[GraphKeys.SAVERS].bytes_list.value[:] = own
+    if export_scope and (unbound := _cut_to_scope(message.graph_def, export_scope)):
+        message.collection_def[UNBOUND_INPUTS].bytes_list.value[:] = unbound
+    if filename:
+        write_graph(message, *os.path.split(os.fsdecode(filename)), as_text=as_text)
+    return message
+
+
+def add_meta_graph(
+    stored: _core.MetaGraph,
+    import_scope: str | None = None,
+    clear_devices: bool = False,
+    input_map: Mapping[str, Any] | None = None,
+    restore_collections_predicate: Callable[[str], bool] = lambda key: True,
+) -> tuple[Any, str]:
+    """Adds its nodes and collections to the default graph. Gives its message, and the prefix of its names there."""
+    graph = get_default_graph()
+    message = protos.MetaGraphDef.FromString(stored.serialized())
+    replacements = {as_text(key): value for key, value in (input_map or {}).items()}
+    if UNBOUND_INPUTS in message.collection_def:
+        unbound = map(as_text, message.collection_def[UNBOUND_INPUTS].bytes_list.value)
+        if lacking := sorted({name for name in unbound if not {name, f"{name}:0"} & replacements.keys()}):
+            raise ValueError(f"Graph contains unbound inputs: {', '.join(lacking)}. Give them in `input_map`.")
+    controls = {key[1:]: graph._as_operation(value)._node for key, value in replacements.items() if key[:1] == "^"}
+    tensors = {key: convert_to_tensor(value) for key, value in replacements.items() if key[:1] != "^"}
+
+    with graph.name_scope(import_scope or graph._core.scope.prefix) as prefix:
+        if unused := stored.import_into(graph._core, tensors, controls, clear_devices):
+            raise ValueError(f"Attempted to map inputs that were not found in the MetaGraph: {unused}")
+    keys = filter(restore_collections_predicate, message.collection_def)
+    import_collections(message, graph, prefix.removesuffix("/"), keys)
+    return message, prefix
+
+
+def import_meta_graph(
+    meta_graph_or_file: Any, clear_devices: bool = False, import_scope: str | None = None, **kwargs: Any
+) -> Saver | None:
+    """Adds the nodes and collections to the default graph, or to `graph`. Gives their Saver, if they have variables.
+
+    It also takes `input_map` and `restore_collections_predicate`.
+    """
+    if hasattr(meta_graph_or_file, "meta_info_def"):
+        stored = _core.MetaGraph.parse(meta_graph_or_file.SerializeToString())
+    else:
+        try:
+            stored = _core.MetaGraph.read(os.fsdecode(meta_graph_or_file))
+        except errors.OpError as error:
+            raise OSError(error.message) from None
+    graph = kwargs.pop("graph", None) or get_default_graph()
+    with graph.as_default():
+        known = len(graph.get_collection(GraphKeys.GLOBAL_VARIABLES))
+        message, prefix = add_meta_graph(stored, import_scope, clear_devices, **kwargs)
+        scope = prefix.removesuffix("/")
+        if message.saver_def.restore_op_name:
+            return Saver.from_proto(message.saver_def, scope)
+        variables = graph.get_collection(GraphKeys.GLOBAL_VARIABLES)[known:]
+        if scope:
+            return Saver({without_scope(each.op.name, scope): each for each in variables}) if variables else None
+        return Saver(variables) if variables else None

@@ -1,0 +1,85 @@
+// MetaGraphs, SavedModels and freezing. Whatever touches a file or runs a step releases the GIL.
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/set.h>
+
+#include "models/freeze.h"
+#include "models/meta_graph_export.h"
+#include "models/saved_model.h"
+#include "models/saved_model_files.h"
+#include "models/saved_model_writer.h"
+#include "models/saver.h"
+#include "python/bindings.h"
+
+namespace tensormill::python {
+namespace {
+
+std::vector<std::string> import_into(const MetaGraph& meta_graph, Graph& graph, std::map<std::string, Output> input_map,
+                                     std::map<std::string, Node*> control_map, bool clear_devices) {
+  ImportOptions options{
+      .input_map = std::move(input_map), .control_map = std::move(control_map), .clear_devices = clear_devices};
+  return while_building([&] { return meta_graph.import_into(graph, std::move(options)).unused_keys; });
+}
+
+void restore(nb::handle session, Graph& graph, const MetaGraph& meta_graph, const std::string& directory,
+             const std::string& prefix) {
+  Session& own = session_of(session);
+  try {
+    ReleasedGil gil;
+    restore_saved_model(own, graph, meta_graph, directory, prefix, {.is_interrupted = [&] { return gil.is_interrupted(); }});
+  } catch (...) {
+    if (PyErr_Occurred() == nullptr) throw current_error();
+  }
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();  // A signal handler's, such as KeyboardInterrupt.
+}
+
+nb::bytes freeze(nb::handle session, Graph& graph, const nb::bytes& graph_def, const std::vector<std::string>& nodes,
+                 std::optional<std::set<std::string>> only, std::set<std::string> except) {
+  Session& own = session_of(session);
+  const std::string_view serialized = view_of(graph_def);
+  const FreezeOptions options{std::move(only), std::move(except)};
+  return to_bytes(without_gil([&] { return convert_variables_to_constants(own, graph, serialized, nodes, options); }));
+}
+
+}  // namespace
+
+void bind_models(nb::module_& module) {
+  nb::class_<MetaGraph>(module, "MetaGraph")
+      .def_static("read", MetaGraph::read, WithoutGil())
+      .def_static("parse", [](const nb::bytes& serialized) { return MetaGraph::parse(view_of(serialized)); })
+      .def("serialized", [](const MetaGraph& meta_graph) { return to_bytes(meta_graph.serialized()); })
+      .def("import_into", import_into, "Gives the keys of the two maps that name nothing.");
+  module.def("export_meta_graph", [](const Graph& graph, bool clear_devices, bool strip_default_attrs) {
+    return to_bytes(while_building([&] { return export_meta_graph(graph, {clear_devices, strip_default_attrs}); }));
+  });
+  module.def("export_meta_graph", [](const nb::bytes& graph_def, bool clear_devices, bool strip_default_attrs) {
+    return to_bytes(export_meta_graph(view_of(graph_def), {clear_devices, strip_default_attrs}));
+  });
+
+  module.def("contains_saved_model", contains_saved_model, WithoutGil());
+  module.def("read_saved_model", nb::overload_cast<const std::string&, const Tags&>(read_saved_model), WithoutGil());
+  module.def("restore_saved_model", restore);
+  module.def("restore_namesakes", [](nb::handle session, Graph& graph, const std::string& checkpoint) {
+    Session& own = session_of(session);
+    without_gil([&] { restore_namesakes(own, graph, variables_of(graph), checkpoint); });
+  });
+
+  nb::class_<SavedModelWriter>(module, "SavedModelWriter")
+      .def(nb::init<std::string>(), WithoutGil())
+      .def("add_asset", &SavedModelWriter::add_asset, WithoutGil())
+      .def("variables_prefix", &SavedModelWriter::variables_prefix)
+      .def("discard", &SavedModelWriter::discard, WithoutGil())
+      .def(
+          "finish",
+          [](SavedModelWriter& writer, const std::vector<MetaGraph>& meta_graphs, bool as_text) {
+            return writer.finish(meta_graphs, as_text);
+          },
+          WithoutGil());
+
+  module.def("extract_sub_graph", [](const nb::bytes& graph_def, const std::vector<std::string>& nodes) {
+    return to_bytes(extract_sub_graph(view_of(graph_def), nodes));
+  });
+  module.def("convert_variables_to_constants", freeze, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+             nb::arg());
+}
+
+}  // namespace tensormill::python
