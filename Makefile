@@ -26,6 +26,7 @@ test: setup .venv/installed-test
 	ninja -C build -j$(JOBS) tensormill_tests
 	build/tensormill_tests --gtest_brief=1
 	$(PYTHON) -m pytest -q
+	if [ -d ../shared/corpus ]; then $(PYTHON) ../shared/corpus/check.py tensormill; fi
 
 lint: setup .venv/installed-lint
 	@tools/install_packages.sh clang-format-19 clang-tidy-19 libdnnl-dev
@@ -45,6 +46,7 @@ format: .venv/installed-lint
 
 bench: setup .venv/installed-test
 	$(PYTHON) benchmarks/startup.py
+	$(PYTHON) benchmarks/saved_models.py
 	$(PYTHON) benchmarks/input_pipelines.py tensorflow
 	$(PYTHON) benchmarks/input_pipelines.py tensormill
 	$(PYTHON) benchmarks/compare.py --ours $(PYTHON) $(WORKLOADS)

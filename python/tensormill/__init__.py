@@ -27,6 +27,7 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.launcher
     import tensormill.layers.normalization
     import tensormill.layers.windows
+    import tensormill.models
     import tensormill.ops.accumulators
     import tensormill.ops.array
     import tensormill.ops.assign

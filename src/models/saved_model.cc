@@ -2,10 +2,7 @@
 
 #include <absl/strings/str_join.h>
 
-#include <algorithm>
-
 #include "base/file_system.h"
-#include "formats/checkpoint/reader.h"
 #include "models/conventions.h"
 #include "models/saved_model_files.h"
 #include "models/saver.h"
@@ -29,7 +26,7 @@ class Restorer {
     } else if (saver) {
       run(prefix_ + saver->restore_op, {{tensor_named(graph_, prefix_ + saver->filename_tensor).name(), checkpoint}});
     } else {
-      restore_by_name(checkpoint);
+      restore_namesakes(session_, graph_, variables(), checkpoint);
     }
     if (!meta_graph.init_op().empty()) run(prefix_ + meta_graph.init_op(), {});
   }
@@ -44,15 +41,6 @@ class Restorer {
       if (name.starts_with(prefix_)) stored[name.substr(prefix_.size())] = node;
     }
     return stored;
-  }
-
-  void restore_by_name(const std::string& checkpoint) {
-    const std::vector<std::string> names = CheckpointReader(checkpoint).names();
-    NamedVariables saved = variables();
-    std::erase_if(saved, [&](const auto& entry) { return !std::ranges::binary_search(names, entry.first); });
-    if (saved.empty()) return;
-    const SaverDef saver = add_saver(graph_, saved);
-    run(saver.restore_op, {{saver.filename_tensor, checkpoint}});
   }
 
   void run(const std::string& op, Paths paths) {

@@ -15,36 +15,28 @@ namespace {
 
 constexpr uint64_t kLoadedBytesPerGraphByte = 12;
 
-std::string inside(const std::string& directory, std::string_view name) {
-  return fmt::format("{}{}{}", directory, directory.empty() || directory.ends_with('/') ? "" : "/", name);
-}
-
 std::string model_file(const std::string& directory) {
   for (const char* name : {kBinaryModelFile, kTextModelFile}) {
-    if (is_file(inside(directory, name))) return inside(directory, name);
+    if (is_file(join_path(directory, name))) return join_path(directory, name);
   }
   if (is_file(directory)) throw not_found("{} is a file, but a SavedModel is loaded by its folder", directory);
-  throw not_found("SavedModel file does not exist at: {}", inside(directory, "{saved_model.pbtxt|saved_model.pb}"));
+  throw not_found("SavedModel file does not exist at: {}", join_path(directory, "{saved_model.pbtxt|saved_model.pb}"));
 }
 
 std::string describe(const Tags& tags) { return fmt::format("[{}]", absl::StrJoin(tags, ", ")); }
 
-// Those directly in it, if it exists.
-uint64_t size_of_files(const std::string& folder) try {
+uint64_t size_of_files(const std::string& folder) {
   uint64_t size = 0;
-  for (const std::string& name : list_directory(folder)) {
-    if (is_file(inside(folder, name))) size += InputFile(inside(folder, name)).size();
+  for (const std::string& name : list_directory_if_any(folder)) {
+    if (const std::string path = join_path(folder, name); is_file(path)) size += InputFile(path).size();
   }
   return size;
-} catch (const Error& error) {
-  if (error.code() != Code::kNotFound) throw;
-  return 0;
 }
 
 }  // namespace
 
 bool contains_saved_model(const std::string& directory) {
-  return is_file(inside(directory, kBinaryModelFile)) || is_file(inside(directory, kTextModelFile));
+  return is_file(join_path(directory, kBinaryModelFile)) || is_file(join_path(directory, kTextModelFile));
 }
 
 std::vector<MetaGraph> read_saved_model(const std::string& directory) {
@@ -69,21 +61,21 @@ MetaGraph read_saved_model(const std::string& directory, const Tags& tags) {
 }
 
 std::string variables_prefix(const std::string& directory) {
-  return inside(inside(directory, kVariablesFolder), "variables");
+  return join_path(join_path(directory, kVariablesFolder), "variables");
 }
 
 std::string asset_path(const std::string& directory, const Asset& asset) {
   const std::string& name = asset.file_name;
   const std::vector<std::string> parts = absl::StrSplit(name, '/');
   if (name.starts_with('/') || name.find('\0') != std::string::npos || std::ranges::count(parts, "..") > 0) {
-    throw invalid_argument("The asset '{}' is not within {}", name, inside(directory, kAssetsFolder));
+    throw invalid_argument("The asset '{}' is not within {}", name, join_path(directory, kAssetsFolder));
   }
-  return inside(inside(directory, kAssetsFolder), name);
+  return join_path(join_path(directory, kAssetsFolder), name);
 }
 
 uint64_t estimate_loaded_size(const std::string& directory) {
   return kLoadedBytesPerGraphByte * InputFile(model_file(directory)).size() +
-         size_of_files(inside(directory, kVariablesFolder)) + size_of_files(inside(directory, kAssetsFolder));
+         size_of_files(join_path(directory, kVariablesFolder)) + size_of_files(join_path(directory, kAssetsFolder));
 }
 
 }  // namespace tensormill

@@ -9,6 +9,7 @@
 #include "models/meta_graph_export.h"
 #include "models/saved_model_files.h"
 #include "models/saver.h"
+#include "models/signature_runner.h"
 #include "tensormill/meta_graph.pb.h"
 
 namespace tensormill {
@@ -89,7 +90,7 @@ void write_contents(SavedModelWriter& writer, Session& session, Graph& graph, co
 
 SavedModelWriter::SavedModelWriter(std::string directory) : directory_(std::move(directory)) {
   make_directories(directory_);
-  if (!list_directory(directory_).empty()) {
+  if (!list_directory_if_any(directory_).empty()) {
     throw Error(Code::kAlreadyExists, fmt::format("Export directory already exists, and isn't empty: {}", directory_));
   }
 }
@@ -100,10 +101,12 @@ std::string SavedModelWriter::add_asset(const std::string& path) {
     if (asset_sources_.at(name) == path) return name;
     name = fmt::format("{}_{}", name_of(path), suffix);
   }
-  const std::string contents = InputFile(path).read_all();
+  const InputFile source(path);
   const std::string copy = asset_path(directory_, {.file_name = name});
   make_directories(directory_of(copy));
-  replace_file(copy, contents);
+  Draft draft(copy);
+  for_each_chunk(source, [&](std::string_view chunk) { draft.file().append(chunk); });
+  draft.commit(copy);
   asset_sources_[name] = path;
   return name;
 }
@@ -120,16 +123,14 @@ std::string SavedModelWriter::finish(std::span<const MetaGraph> meta_graphs, boo
   return path;
 }
 
-void SavedModelWriter::discard() noexcept {
-  if (contains_saved_model(directory_)) return;
-  for (const char* folder : {kAssetsFolder, kVariablesFolder}) {
-    try {
-      remove_tree(join_path(directory_, folder));
-    } catch (const Error&) {
-      continue;  // The failure that led here is the one to report.
-    }
-  }
+void SavedModelWriter::discard() {
   asset_sources_.clear();
+  try {
+    if (contains_saved_model(directory_)) return;
+    for (const char* folder : {kAssetsFolder, kVariablesFolder}) remove_tree(join_path(directory_, folder));
+  } catch (const Error&) {
+    return;  // The failure that led here is the one to report.
+  }
 }
 
 SignatureDef make_signature(const std::map<std::string, Output>& inputs, const std::map<std::string, Output>& outputs,

@@ -30,7 +30,7 @@ class SavedModelWriter {
   std::string finish(std::span<const MetaGraph> meta_graphs, bool as_text = false);
 
   // After a failure, removes the assets and variables, so that the export can be tried again.
-  void discard() noexcept;
+  void discard();
 
  private:
   std::string directory_;

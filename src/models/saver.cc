@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/checkpoint/reader.h"
 #include "graph/expression.h"
 #include "graph/op_def.h"
 #include "graph/scope.h"
@@ -94,6 +95,12 @@ void save_variables(Session& session, Graph& graph, const SaverDef& saver, const
 
 void restore_variables(Session& session, Graph& graph, const SaverDef& saver, const std::string& prefix) {
   run_with_prefix(session, graph, saver, saver.restore_op, prefix);
+}
+
+void restore_namesakes(Session& session, Graph& graph, NamedVariables variables, const std::string& prefix) {
+  const std::vector<std::string> names = CheckpointReader(prefix).names();
+  std::erase_if(variables, [&](const auto& entry) { return !std::ranges::binary_search(names, entry.first); });
+  if (!variables.empty()) restore_variables(session, graph, add_saver(graph, variables), prefix);
 }
 
 }  // namespace tensormill

@@ -28,4 +28,7 @@ SaverDef add_saver(Graph& graph, const NamedVariables& variables);
 void save_variables(Session& session, Graph& graph, const SaverDef& saver, const std::string& prefix);
 void restore_variables(Session& session, Graph& graph, const SaverDef& saver, const std::string& prefix);
 
+// For a graph without a saver: adds one for those of the variables that the checkpoint has, and restores them.
+void restore_namesakes(Session& session, Graph& graph, NamedVariables variables, const std::string& prefix);
+
 }  // namespace tensormill

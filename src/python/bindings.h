@@ -11,6 +11,10 @@
 #include "base/error.h"
 #include "python/casters.h"
 
+namespace tensormill {
+class Session;
+}
+
 namespace tensormill::python {
 
 namespace nb = nanobind;
@@ -21,9 +25,13 @@ void bind_formats(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_json(nb::module_& module);
+void bind_models(nb::module_& module);
 void bind_py_func(nb::module_& module);
 void bind_registry(nb::module_& module);
 void bind_session(nb::module_& module);
+
+// The engine's session behind `session._core`.
+Session& session_of(nb::handle core);
 
 // Whether this thread is running Python on behalf of a PyFunc node.
 bool is_in_py_func();

@@ -109,6 +109,7 @@ void bind_graph(nb::module_& module) {
       .def_prop_ro("type", &Node::type)
       .def_prop_ro("source", &Node::source)
       .def_prop_ro("is_in_branch_or_loop", [](const Node& node) { return node.context() != nullptr; })
+      .def_prop_ro("is_in_function", [](const Node& node) { return enclosing_function(node.context()) != nullptr; })
       .def_prop_rw("device", &Node::device, set_device)
       .def_prop_ro("inputs", &Node::inputs, nb::rv_policy::copy)
       .def_prop_ro("control_inputs", &Node::control_inputs, kReference)

@@ -28,6 +28,7 @@ NB_MODULE(_core, module) {
   bind_py_func(module);
   bind_session(module);
   bind_formats(module);
+  bind_models(module);
   bind_json(module);
   module.def("user_line", user_line);
   module.def("counters", read_counters, "Process-wide counts of the costly events that a warm step avoids.");

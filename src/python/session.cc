@@ -245,6 +245,8 @@ nb::object run(BoundSession& bound, nb::handle client, nb::handle fetches, nb::h
 
 }  // namespace
 
+Session& session_of(nb::handle core) { return nb::cast<BoundSession&>(core).session; }
+
 void bind_session(nb::module_& module) {
   nb::class_<BoundSession>(module, "Session")
       .def(nb::init<const std::shared_ptr<Graph>&, int, bool, int64_t>(), nb::arg("graph"), nb::arg("cpu_devices"),

@@ -5,7 +5,7 @@ from tensormill.framework.views import add_views
 _FILES = {
     "example": "example feature",
     "framework": "attr_value function graph node_def step_stats summary tensor tensor_shape types versions",
-    "protobuf": "config rewriter_config saver",
+    "protobuf": "config meta_graph queue_runner rewriter_config saved_model saver",
     "util": "event",
 }
 

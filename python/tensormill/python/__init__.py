@@ -37,6 +37,14 @@ _PUBLIC = {
     "metrics": "ops.metrics ops.metrics_impl",
     "framework.nest": "data.util.nest util.nest",
     "nn.rnn_cell": "ops.rnn_cell",
+    "graph_util": "framework.graph_util framework.graph_util_impl",
+    "io": "framework.graph_io",
+    "saved_model": """
+        saved_model.builder saved_model.builder_impl saved_model.constants saved_model.loader saved_model.loader_impl
+        saved_model.saved_model saved_model.signature_constants saved_model.signature_def_utils
+        saved_model.signature_def_utils_impl saved_model.simple_save saved_model.tag_constants saved_model.utils
+        saved_model.utils_impl
+    """,
     "sets": "ops.sets ops.sets_impl",
     "summary": "summary.summary",
     "test": "platform.test",
@@ -48,6 +56,7 @@ _MIXED = {
     "client.timeline": "Timeline=client.timeline.Timeline",
     "eager.context": "executing_eagerly=executing_eagerly",
     "framework.function": "Defun=ops.defun.Defun",
+    "framework.importer": "import_graph_def=import_graph_def",
     "framework.tensor_shape": "as_dimension=Dimension as_shape=TensorShape framework.tensor_shape",
     "framework.tensor_util": "constant_value=get_static_value MakeNdarray=make_ndarray tf",
     "framework.test_util": "TensorFlowTestCase=test.TestCase",
@@ -76,6 +85,8 @@ _MIXED = {
     "ops.string_ops": "strings tf",
     "ops.variable_scope": "variable=Variable tf",
     "pywrap_tensorflow": "EventsWriter=summary.events.EventsWriter train",
+    "saved_model.main_op": "saved_model.main_op",
+    "tools.freeze_graph": "models.freeze_graph",
     "training.monitored_session": "_HookedSession=training.session_layers.HookedSession train",
     "training.moving_averages": "training.moving_averages",
     "training.saving.saveable_object": "training.saveables",

@@ -85,6 +85,11 @@ class FileWriter:
         serialized = _core.serialize_graph(graph._core, True) if isinstance(graph, Graph) else _serialized(graph)
         self._add(global_step, graph_def=serialized)
 
+    def add_meta_graph(self, meta_graph_def: Any, global_step: Any = None) -> None:
+        if not hasattr(meta_graph_def, "meta_info_def"):
+            raise TypeError(f"meta_graph_def must be a MetaGraphDef, not {type(meta_graph_def).__name__}")
+        self._add(global_step, meta_graph_def=_serialized(meta_graph_def))
+
     def flush(self) -> None:
         """Waits until the events are on the disk."""
         if file := self._file:

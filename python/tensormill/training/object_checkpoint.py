@@ -128,7 +128,7 @@ class Checkpoint(Trackable):
         key = structure, *objects.variables.values()
         if key not in self._savers:
             self._savers[key] = Saver({**objects.variables, GRAPH_KEY: _SavedGraph(structure)})
-        self._savers[key].save(_session(session), file_prefix, write_state=False)
+        self._savers[key].save(_session(session), file_prefix, write_meta_graph=False, write_state=False)
         return os.fsdecode(file_prefix)
 
     def save(self, file_prefix: Path, session: Session | None = None) -> str:

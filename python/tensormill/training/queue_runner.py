@@ -9,10 +9,18 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
-from tensormill.errors import CancelledError, OpError, OutOfRangeError
+from tensormill import protos
+from tensormill.errors import (
+    CancelledError,
+    OpError,
+    OutOfRangeError,
+    error_code_from_exception_type,
+    exception_type_from_error_code,
+)
 from tensormill.framework import defaults
 from tensormill.framework.exports import export
-from tensormill.framework.graph import GraphKeys, Operation, add_to_collection
+from tensormill.framework.graph import GraphKeys, Operation, add_to_collection, get_default_graph
+from tensormill.framework.scoped_names import is_in_scope, with_scope, without_scope
 from tensormill.ops.queues import QueueBase
 from tensormill.training.coordinator import Coordinator
 
@@ -36,7 +44,20 @@ class QueueRunner:
         close_op: Operation | None = None,
         cancel_op: Operation | None = None,
         queue_closed_exception_types: tuple[type[OpError], ...] | None = None,
+        queue_runner_def: Any = None,
+        import_scope: str | None = None,
     ) -> None:
+        if queue_runner_def is not None:
+            if queue is not None or enqueue_ops:
+                raise ValueError("queue_runner_def and queue are mutually exclusive.")
+            stored = queue_runner_def
+            names = stored.queue_name, stored.close_op_name, stored.cancel_op_name, *stored.enqueue_op_name
+            queue_op, close_op, cancel_op, *enqueue_ops = (
+                get_default_graph().as_graph_element(with_scope(name, import_scope)) for name in names
+            )
+            queue = _queue_of(queue_op)
+            codes = stored.queue_closed_exception_types
+            queue_closed_exception_types = tuple(map(exception_type_from_error_code, codes)) or None
         if queue is None or not enqueue_ops:
             raise ValueError("Must provide queue and enqueue_ops.")
         types = (OutOfRangeError,) if queue_closed_exception_types is None else queue_closed_exception_types
@@ -54,6 +75,22 @@ class QueueRunner:
     @property
     def name(self) -> str:
         return self.queue.name
+
+    def to_proto(self, export_scope: str | None = None) -> Any:
+        """A QueueRunnerDef, with names relative to `export_scope`; or None if the queue is outside that."""
+        if not is_in_scope(self.name, export_scope):
+            return None
+        return protos.QueueRunnerDef(
+            queue_name=without_scope(self.name, export_scope),
+            enqueue_op_name=[without_scope(op.name, export_scope) for op in self.enqueue_ops],
+            close_op_name=without_scope(self.close_op.name, export_scope),
+            cancel_op_name=without_scope(self.cancel_op.name, export_scope),
+            queue_closed_exception_types=map(error_code_from_exception_type, self.queue_closed_exception_types),
+        )
+
+    @staticmethod
+    def from_proto(queue_runner_def: Any, import_scope: str | None = None) -> QueueRunner:
+        return QueueRunner(queue_runner_def=queue_runner_def, import_scope=import_scope)
 
     def create_threads(
         self, sess: Session, coord: Coordinator | None = None, daemon: bool = False, start: bool = False
@@ -118,6 +155,11 @@ class QueueRunner:
                 "Call tf.train.start_queue_runners(sess) first.",
                 self.name,
             )
+
+
+def _queue_of(op: Operation) -> QueueBase:
+    dtypes = op.get_attr("component_types")
+    return QueueBase(dtypes, op.get_attr("shapes") or None, None, op.outputs[0])
 
 
 def _close(sess: Session, close_op: Operation) -> None:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from tensormill import _core, errors, protos, raw_ops
 from tensormill.client.session import Session
-from tensormill.framework.exports import export, export_proto
+from tensormill.framework.exports import export, export_proto, namespace
 from tensormill.framework.graph import (
     GraphKeys,
     Operation,
@@ -20,6 +20,7 @@ from tensormill.framework.graph import (
     init_scope,
     name_scope,
 )
+from tensormill.framework.scoped_names import is_in_scope, with_scope, without_scope
 from tensormill.framework.tensor import Tensor, is_tensor
 from tensormill.framework.tensor_shape import TensorShape
 from tensormill.ops.sources import group, identity, placeholder_with_default
@@ -48,6 +49,13 @@ def _build_save(prefix: Tensor, specs: list[SaveSpec]) -> Tensor:
         save = raw_ops.SaveV2(prefix, *_entries(specs), [spec.tensor for spec in specs])
     with control_dependencies([save]):
         return identity(prefix, name="control_dependency")
+
+
+def _renamed(saver_def: Any, rename: Callable[[str], str]) -> Any:
+    copy = protos.SaverDef.FromString(saver_def.SerializeToString())
+    for field in "filename_tensor_name", "save_tensor_name", "restore_op_name":
+        setattr(copy, field, rename(getattr(copy, field)))
+    return copy
 
 
 @export("train.Saver")
@@ -151,6 +159,39 @@ class Saver:
 
     saver_def = property(as_saver_def)
 
+    def to_proto(self, export_scope: str | None = None) -> Any:
+        """A SaverDef, with names relative to `export_scope`; or None if the nodes are outside that."""
+        if self._names is None or not all(is_in_scope(name, export_scope) for name in self._names):
+            return None
+        return _renamed(self.as_saver_def(), lambda name: without_scope(name, export_scope))
+
+    @staticmethod
+    def from_proto(saver_def: Any, import_scope: str | None = None) -> Saver:
+        return Saver(saver_def=_renamed(saver_def, lambda name: with_scope(name, import_scope)))
+
+    def export_meta_graph(
+        self,
+        filename: Path | None = None,
+        collection_list: Iterable[str] | None = None,
+        as_text: bool = False,
+        export_scope: str | None = None,
+        clear_devices: bool = False,
+        clear_extraneous_savers: bool = False,
+        strip_default_attrs: bool = False,
+        save_debug_info: bool = False,
+    ) -> Any:
+        """The default graph's MetaGraphDef, with this as its saver."""
+        return namespace("train").export_meta_graph(
+            filename,
+            saver_def=self.saver_def,
+            collection_list=collection_list,
+            as_text=as_text,
+            export_scope=export_scope,
+            clear_devices=clear_devices,
+            clear_extraneous_savers=clear_extraneous_savers,
+            strip_default_attrs=strip_default_attrs,
+        )
+
     # Steps.
 
     def save(
@@ -165,7 +206,10 @@ class Saver:
         strip_default_attrs: bool = False,
         save_debug_info: bool = False,
     ) -> str | None:
-        """Writes a checkpoint and gives its prefix: `save_path`, and "-<global_step>" if given. Writes no MetaGraph."""
+        """Writes a checkpoint and gives its prefix: `save_path`, and "-<global_step>" if given.
+
+        The session's graph goes beside it, in "<prefix>.meta".
+        """
         self._check_ready(sess)
         prefix = os.fsdecode(save_path)
         if global_step is not None:
@@ -179,9 +223,20 @@ class Saver:
             return None
         feed, save, _ = self._names
         sess.run(save, {feed: prefix})
-        if write_state:
-            self._rotation.note_save(prefix, latest_filename, meta_graph_suffix)
+        try:
+            if write_meta_graph:
+                self._write_meta_graph(sess, f"{prefix}.{meta_graph_suffix}", strip_default_attrs)
+        finally:  # The variables are safe, so they are listed even if the graph could not be written.
+            if write_state:
+                self._rotation.note_save(prefix, latest_filename, meta_graph_suffix)
         return prefix
+
+    def _write_meta_graph(self, sess: Session, path: str, strip_default_attrs: bool) -> None:
+        try:
+            with sess.graph.as_default():
+                self.export_meta_graph(path, strip_default_attrs=strip_default_attrs)
+        except (ValueError, errors.ResourceExhaustedError) as error:  # A graph over 2 GB still trains.
+            logs.warning("%s is not written. %s", path, error)
 
     def restore(self, sess: Session, save_path: Path | None) -> None:
         """Sets the variables, which need not be initialised, from a checkpoint. If it fails, none has changed."""
