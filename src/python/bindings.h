@@ -73,4 +73,15 @@ class ReleasedGil {
   PyThreadState* state_;
 };
 
+using WithoutGil = nb::call_guard<ReleasedGil>;
+
+template <typename Work>
+decltype(auto) without_gil(Work work) {
+  const ReleasedGil released;
+  return work();
+}
+
+inline nb::bytes to_bytes(const std::string& bytes) { return nb::bytes(bytes.data(), bytes.size()); }
+inline std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
 }  // namespace tensormill::python

@@ -15,17 +15,6 @@
 namespace tensormill::python {
 namespace {
 
-using WithoutGil = nb::call_guard<ReleasedGil>;
-
-nb::bytes to_bytes(const std::string& bytes) { return nb::bytes(bytes.data(), bytes.size()); }
-std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-
-template <typename Work>
-decltype(auto) without_gil(Work work) {
-  const ReleasedGil released;
-  return work();
-}
-
 void bind_graph_defs(nb::module_& module) {
   module.def("serialize_graph", [](const Graph& graph, bool add_shapes) {
     return to_bytes(while_building([&] { return export_graph_def(graph, add_shapes); }));
