@@ -44,7 +44,8 @@ def test_only_the_newest_are_kept_and_listed(tmp_path):
     kept = [str(tmp_path / "model-2"), str(tmp_path / "model-3")]
     assert saver.last_checkpoints == kept
     assert list(tf.train.get_checkpoint_state(tmp_path).all_model_checkpoint_paths) == kept
-    assert len(os.listdir(tmp_path)) == 5
+    files = [f"model-{step}.{suffix}" for step in (2, 3) for suffix in ("data-00000-of-00001", "index", "meta")]
+    assert sorted(os.listdir(tmp_path)) == ["checkpoint", *files]
 
 
 @pytest.mark.parametrize("max_to_keep", [None, 0])

@@ -235,7 +235,7 @@ class Saver:
         try:
             with sess.graph.as_default():
                 self.export_meta_graph(path, strip_default_attrs=strip_default_attrs)
-        except (ValueError, errors.ResourceExhaustedError) as error:  # A graph over 2 GB still trains.
+        except (ValueError, errors.ResourceExhaustedError) as error:  # Training can go on with a graph over 2 GB.
             logs.warning("%s is not written. %s", path, error)
 
     def restore(self, sess: Session, save_path: Path | None) -> None:
