@@ -18,6 +18,7 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.files.records
     import tensormill.framework.importer
     import tensormill.framework.indexed_slices
+    import tensormill.framework.op_library
     import tensormill.framework.tensor_spec
     import tensormill.image.boxes
     import tensormill.image.codecs
@@ -83,6 +84,7 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.windows
     import tensormill.platform.app
     import tensormill.platform.logs
+    import tensormill.platform.sysconfig
     import tensormill.raw_ops
     import tensormill.rnn.cells
     import tensormill.rnn.dynamic

@@ -1,5 +1,7 @@
 #include "base/error.h"
 
+#include <cxxabi.h>
+
 #include <new>
 #include <stdexcept>
 
@@ -25,6 +27,10 @@ Error current_error() {
     return resource_exhausted("Out of memory");
   } catch (const std::exception& error) {
     return internal_error("{}", error.what());
+  } catch (const abi::__forced_unwind&) {
+    throw;  // The thread is ending.
+  } catch (...) {
+    return {Code::kUnknown, "Something other than a std::exception was thrown"};
   }
 }
 

@@ -44,21 +44,6 @@ void infer_from_inputs(NodeSpec& spec) {
   }
 }
 
-void check_attr(const AttrDef& def, const Attr& attr) {
-  if (attr.kind() != def.kind) {
-    throw DTypeError(
-        fmt::format("Attribute '{}' must be of type {}, not {}", def.name, name_of(def.kind), name_of(attr.kind())));
-  }
-  if (def.kind == Attr::Kind::kType && !def.allowed_types.contains(attr.as<DType>())) {
-    throw DTypeError(fmt::format("Attribute '{}' is {}, which is not among the allowed types: {}", def.name,
-                                 to_string(attr), to_string(def.allowed_types)));
-  }
-  if (!def.allowed_strings.empty() && std::ranges::count(def.allowed_strings, attr.as<std::string>()) == 0) {
-    throw invalid_argument("Attribute '{}' is {}, which is not one of {}", def.name, to_string(attr),
-                           absl::StrJoin(def.allowed_strings, ", "));
-  }
-}
-
 void check_inputs(const NodeSpec& spec) {
   const auto expected = flatten(spec.op->inputs(), spec.attrs);
   if (expected.size() != spec.inputs.size()) {
@@ -85,6 +70,21 @@ void check_inputs(const NodeSpec& spec) {
 }
 
 }  // namespace
+
+void check_attr(const AttrDef& def, const Attr& attr) {
+  if (attr.kind() != def.kind) {
+    throw DTypeError(
+        fmt::format("Attribute '{}' must be of type {}, not {}", def.name, name_of(def.kind), name_of(attr.kind())));
+  }
+  if (def.kind == Attr::Kind::kType && !def.allowed_types.contains(attr.as<DType>())) {
+    throw DTypeError(fmt::format("Attribute '{}' is {}, which is not among the allowed types: {}", def.name,
+                                 to_string(attr), to_string(def.allowed_types)));
+  }
+  if (!def.allowed_strings.empty() && std::ranges::count(def.allowed_strings, attr.as<std::string>()) == 0) {
+    throw invalid_argument("Attribute '{}' is {}, which is not one of {}", def.name, to_string(attr),
+                           absl::StrJoin(def.allowed_strings, ", "));
+  }
+}
 
 void complete_attrs(NodeSpec& spec) {
   infer_from_inputs(spec);

@@ -7,6 +7,9 @@
 
 namespace tensormill {
 
+// Throws unless the value has the kind, and is among those, that the definition allows.
+void check_attr(const AttrDef& def, const Attr& attr);
+
 // Adds the attributes that the inputs imply and those that have defaults, and checks them all, and the inputs' dtypes.
 void complete_attrs(NodeSpec& spec);
 

@@ -45,10 +45,12 @@ Shape Inference::shape_value(int index) const {
 Results<Shape> Inference::infer() const {
   const OpDef::ShapeRule& rule = node().op().shape_rule();
   Results<Shape> shapes;
-  if (rule) {
-    shapes = rule(*this);
-  } else {
-    shapes.resize(node().output_count());
+  try {
+    shapes = rule ? rule(*this) : Results<Shape>(std::vector<Shape>(node().output_count()));
+  } catch (const Error&) {
+    throw;
+  } catch (...) {
+    throw current_error();  // A user's rule may throw anything, and only an Error can name the node.
   }
   if (shapes.size() != node().output_count()) {
     throw internal_error("The shape rule gave {} shapes for {} outputs", shapes.size(), node().output_count());

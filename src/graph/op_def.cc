@@ -4,6 +4,11 @@
 #include <absl/strings/strip.h>
 
 #include <algorithm>
+#include <mutex>
+#include <set>
+#include <shared_mutex>
+
+#include "graph/op_check.h"
 
 namespace tensormill {
 namespace {
@@ -38,7 +43,13 @@ Attr::Kind kind_named(std::string_view name) {
   for (int kind = 0; kind < std::variant_size_v<Attr::Variant>; ++kind) {
     if (name_of(static_cast<Attr::Kind>(kind)) == name) return static_cast<Attr::Kind>(kind);
   }
-  throw internal_error("There is no kind of attribute called '{}'", name);
+  throw invalid_argument("There is no kind of attribute called '{}'", name);
+}
+
+// It guards what a library can add to while steps run: the registry's ops, and each op's kernels.
+std::shared_mutex& additions_mutex() {
+  static auto* const mutex = new std::shared_mutex;
+  return *mutex;
 }
 
 }  // namespace
@@ -124,6 +135,7 @@ const AttrDef* OpDef::find_attr(std::string_view name) const {
 }
 
 const OpDef::Kernel* OpDef::kernel_for(const std::string& device_type) const {
+  const std::shared_lock lock(additions_mutex());
   const auto found = kernels_.find(device_type);
   return found == kernels_.end() ? nullptr : &found->second;
 }
@@ -134,12 +146,18 @@ OpRegistry& OpRegistry::global() {
 }
 
 OpDef& OpRegistry::op(const std::string& name) {
+  const std::scoped_lock lock(additions_mutex());
   const auto [entry, is_new] = ops_.try_emplace(name, name);
   if (!is_new) throw Error(Code::kAlreadyExists, fmt::format("Op '{}' is defined twice", name));
   return entry->second;
 }
 
+void OpRegistry::kernel(const std::string& op, OpDef::Kernel kernel, const std::string& device_type) {
+  added_kernels_.push_back({op, device_type, std::move(kernel)});
+}
+
 const OpDef* OpRegistry::find_or_null(std::string_view name) const {
+  const std::shared_lock lock(additions_mutex());
   const auto found = ops_.find(name);
   return found == ops_.end() ? nullptr : &found->second;
 }
@@ -150,12 +168,32 @@ const OpDef& OpRegistry::find(std::string_view name) const {
   return *op;
 }
 
-OpFamily::OpFamily(void (*define)(OpRegistry&), const char* /*built_for*/) noexcept { define(OpRegistry::global()); }
-
 std::vector<const OpDef*> OpRegistry::all() const {
+  const std::shared_lock lock(additions_mutex());
   std::vector<const OpDef*> result;
   for (const auto& [name, op] : ops_) result.push_back(&op);
   return result;
+}
+
+void OpRegistry::absorb(OpRegistry other) {
+  static std::mutex one_at_a_time;  // So that what is checked stays true.
+  const std::scoped_lock turn(one_at_a_time);
+  for (const auto& [name, op] : other.ops_) {
+    check_definition(op);
+    if (find_or_null(name) != nullptr)
+      throw Error(Code::kAlreadyExists, fmt::format("Op '{}' is already defined", name));
+  }
+  std::set<std::pair<std::string, std::string>> seen;
+  for (const auto& [name, device_type, kernel] : other.added_kernels_) {
+    const OpDef& op = other.ops_.contains(name) ? other.find(name) : find(name);
+    check_added_kernel(op, kernel);
+    if (op.kernel_for(device_type) != nullptr || !seen.emplace(name, device_type).second) {
+      throw Error(Code::kAlreadyExists, fmt::format("Op '{}' already has a {} kernel", name, device_type));
+    }
+  }
+  const std::scoped_lock lock(additions_mutex());
+  ops_.merge(other.ops_);
+  for (auto& [name, device_type, kernel] : other.added_kernels_) ops_.at(name).kernel(std::move(kernel), device_type);
 }
 
 }  // namespace tensormill

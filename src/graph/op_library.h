@@ -15,4 +15,7 @@ namespace tensormill {
 // kInvalidArgument if a definition is malformed or there is none.
 std::vector<const OpDef*> load_op_library(const std::string& path);
 
+// The file of libtensormill.so that this process uses, to which an op library must link.
+std::string engine_path();
+
 }  // namespace tensormill

@@ -1,7 +1,6 @@
 // The signatures of ops, from which Python makes tf.raw_ops.
-#include <algorithm>
-
 #include "graph/op_def.h"
+#include "graph/op_library.h"
 #include "python/attrs.h"
 #include "python/bindings.h"
 
@@ -19,11 +18,7 @@ std::optional<DType> default_dtype(const AttrDef& attr) {
 
 nb::object default_of(const AttrDef& attr) { return attr.default_value ? to_python(*attr.default_value) : nb::none(); }
 
-const OpDef* find_op(std::string_view name) {
-  const std::vector<const OpDef*> ops = OpRegistry::global().all();
-  const auto found = std::ranges::find(ops, name, &OpDef::name);
-  return found == ops.end() ? nullptr : *found;
-}
+const OpDef* find_op(std::string_view name) { return OpRegistry::global().find_or_null(name); }
 
 std::vector<std::string> op_names() {
   std::vector<std::string> names;
@@ -58,6 +53,8 @@ void bind_registry(nb::module_& module) {
 
   module.def("find_op", find_op, nb::rv_policy::reference, nb::sig("def find_op(name: str, /) -> OpDef | None"));
   module.def("op_names", op_names);
+  module.def("load_op_library", load_op_library, nb::rv_policy::reference);
+  module.def("engine_path", engine_path);
 }
 
 }  // namespace tensormill::python

@@ -36,6 +36,10 @@ Results<Tensor> KernelCall::accept(Results<Tensor> outputs) const {
       throw invalid_argument("Output {} should be {}, but is {}", i, to_string(node().output_dtype(i)),
                              to_string(outputs[i].dtype()));
     }
+    if (!output_shapes_[i].admits(outputs[i].dims())) {
+      throw invalid_argument("Output {} should have shape {}, but has shape {}", i, to_string(output_shapes_[i]),
+                             to_string(outputs[i].dims()));
+    }
     outputs[i] = outputs[i].owned();
   }
   return outputs;
