@@ -1,6 +1,7 @@
 #include "graph/expression.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "graph/scope.h"
 
@@ -11,6 +12,19 @@ Node& create_beside_inputs(std::string_view op, std::vector<Output> inputs, Attr
   if (inputs.empty() || !inputs.front()) throw internal_error("{} has no input to tell its graph", op);
   Graph& graph = inputs.front().graph();
   return create_node(graph, op, std::move(inputs), std::move(attrs));
+}
+
+// Refuses a number that an integer dtype would change, such as 0.5, or that may have lost digits as a double.
+Output term_beside(Output other, const Term& term) {
+  if (term.output) return term.output;
+  const DType dtype = other.dtype();
+  if (kNumberTypes.contains(dtype) && !kIntegerTypes.contains(dtype)) return scalar_like(other, term.number);
+  const bool is_exact = std::abs(term.number) < 0x1p53 && std::trunc(term.number) == term.number;
+  if (!kIntegerTypes.contains(dtype) || !is_exact || (term.number < 0 && kUnsignedTypes.contains(dtype))) {
+    throw DTypeError(fmt::format("The number {} cannot take the dtype of '{}', which is {}", term.number, other.name(),
+                                 to_string(dtype)));
+  }
+  return int_scalar(other.graph(), static_cast<int64_t>(term.number), dtype);
 }
 
 }  // namespace
@@ -55,8 +69,7 @@ Output reshape(Output x, Output shape) { return apply("Reshape", {x, shape}); }
 
 Output apply_binary(std::string_view op, Term x, Term y) {
   if (!x.output && !y.output) throw internal_error("Both inputs of {} are missing", op);
-  return apply(op, {x.output ? x.output : scalar_like(y.output, x.number),
-                    y.output ? y.output : scalar_like(x.output, y.number)});
+  return apply(op, {term_beside(y.output, x), term_beside(x.output, y)});
 }
 
 }  // namespace tensormill
