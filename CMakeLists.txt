@@ -59,6 +59,9 @@ include(cmake/input.cmake)
 include(cmake/text.cmake)
 include(cmake/numerics.cmake)
 
+include(cmake/headers.cmake)
+include(cmake/install.cmake)
+
 if(TENSORMILL_PYTHON)
   include(cmake/python.cmake)
 endif()
@@ -69,5 +72,10 @@ if(TENSORMILL_TESTS)
   add_executable(tensormill_tests ${test_sources})
   target_include_directories(tensormill_tests PRIVATE tests/cpp)
   target_compile_options(tensormill_tests PRIVATE -O0)
-  target_link_libraries(tensormill_tests PRIVATE tensormill tensormill_proto GTest::gmock GTest::gtest_main)
+  target_link_libraries(tensormill_tests PRIVATE tensormill_in_tree tensormill_proto GTest::gmock GTest::gtest_main)
+
+  # The tests build these as users do. This target gives clang-tidy their compile commands.
+  file(GLOB user_sources CONFIGURE_DEPENDS examples/cpp/*.cc examples/custom_op/*.cc tests/python/native/*.cc)
+  add_library(tensormill_examples OBJECT EXCLUDE_FROM_ALL ${user_sources})
+  target_link_libraries(tensormill_examples PRIVATE tensormill_in_tree)
 endif()

@@ -1,16 +1,17 @@
-# Each of setup, demo, test, lint and bench does all of its own set-up on a fresh Debian 12.
+# Each of setup, install, demo, test, lint and bench does all of its own set-up on a fresh Debian 12.
 
 SYSTEM_PYTHON ?= /usr/bin/python3
+PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 PYTHON := .venv/bin/python
-CXX_FILES = $(shell find src tests/cpp $(wildcard benchmarks) -name '*.cc' -o -name '*.h')
+CXX_FILES = $(shell find src include tests examples tools $(wildcard benchmarks) -name '*.cc' -o -name '*.h')
 
 BUILD_PACKAGES := ccache clang-19 cmake libabsl-dev libeigen3-dev libfarmhash-dev libfmt-dev libgif-dev \
   libgmock-dev libgtest-dev libjpeg-dev liblapacke-dev libleveldb-dev libpng-dev libprotobuf-dev libre2-dev \
   libsimdjson-dev libsleef-dev libsnappy-dev libzstd-dev lld-19 llvm-19-dev ninja-build protobuf-compiler python3-dev \
   python3-venv zlib1g-dev
 
-.PHONY: setup demo test lint format bench clean
+.PHONY: setup install demo test lint format bench clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -18,12 +19,17 @@ setup: build/build.ninja
 	ninja -C build -j$(JOBS) _core
 	@$(PYTHON) -m compileall -q python
 
+install: build/build.ninja
+	ninja -C build -j$(JOBS) tensormill_installed
+	cmake --install build --prefix '$(PREFIX)'
+
 demo: setup .venv/installed-examples
 	@tools/install_packages.sh dataset-fashion-mnist
 	$(PYTHON) examples/fashion_mnist.py
 
 test: setup .venv/installed-test
-	ninja -C build -j$(JOBS) tensormill_tests
+	@tools/install_packages.sh g++ pkg-config
+	ninja -C build -j$(JOBS) tensormill_installed tensormill_tests
 	build/tensormill_tests --gtest_brief=1
 	$(PYTHON) -m pytest -q
 	if [ -d ../shared/corpus ]; then $(PYTHON) ../shared/corpus/check.py tensormill; fi

@@ -43,4 +43,3 @@ add_custom_command(
   VERBATIM)
 add_custom_target(tensormill_descriptors ALL DEPENDS ${proto_descriptors})
 add_dependencies(tensormill_formats tensormill_descriptors)
-install(FILES ${proto_descriptors} DESTINATION tensormill)
