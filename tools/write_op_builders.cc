@@ -21,19 +21,30 @@ std::string joined(const Texts& parts) { return fmt::format("{}", fmt::join(part
 // A name gains an underscore if C++, its usual macros, or the builder itself has a use for it.
 std::string identifier(const std::string& name) {
   static const std::set<std::string> kTaken = {
-      "and",      "auto",    "bool",     "break",   "case",   "char",   "class",  "const",    "continue", "default",
-      "delete",   "do",      "double",   "else",    "enum",   "errno",  "export", "false",    "float",    "for",
-      "graph",    "if",      "inline",   "int",     "linux",  "long",   "name",   "namespace", "new",     "node",
-      "not",      "operator", "options", "or",      "private", "public", "return", "short",   "signed",   "static",
-      "stderr",   "stdout",  "struct",   "switch",  "template", "this", "true",   "union",    "unix",     "unsigned",
-      "while",    "xor"};
+      "and",       "auto",   "bool",   "break",  "case",     "char",    "class",  "const",   "continue",
+      "default",   "delete", "do",     "double", "else",     "enum",    "errno",  "export",  "false",
+      "float",     "for",    "graph",  "if",     "inline",   "int",     "linux",  "long",    "name",
+      "namespace", "new",    "node",   "not",    "operator", "options", "or",     "private", "public",
+      "return",    "short",  "signed", "static", "stderr",   "stdout",  "struct", "switch",  "template",
+      "this",      "true",   "union",  "unix",   "unsigned", "while",   "xor"};
   return kTaken.contains(name) ? name + '_' : name;
 }
 
 const char* type_of(Attr::Kind kind) {
   // In the order of Attr::Kind.
-  constexpr const char* kTypes[] = {"int64_t", "float", "bool", "std::string", "DType", "Shape", "Tensor", "const Function*",
-                                    "Dims", "std::vector<float>", "std::vector<std::string>", "std::vector<DType>", "std::vector<Shape>"};
+  constexpr const char* kTypes[] = {"int64_t",
+                                    "float",
+                                    "bool",
+                                    "std::string",
+                                    "DType",
+                                    "Shape",
+                                    "Tensor",
+                                    "const Function*",
+                                    "Dims",
+                                    "std::vector<float>",
+                                    "std::vector<std::string>",
+                                    "std::vector<DType>",
+                                    "std::vector<Shape>"};
   static_assert(std::size(kTypes) == std::variant_size_v<Attr::Variant>);
   return kTypes[static_cast<int>(kind)];
 }
@@ -42,10 +53,14 @@ const char* type_of(Attr::Kind kind) {
 struct Literal {
   std::string operator()(int64_t value) const { return value == INT64_MIN ? "INT64_MIN" : std::to_string(value); }
   std::string operator()(bool value) const { return value ? "true" : "false"; }
-  std::string operator()(DType value) const { return fmt::format("DType{{{}}} /* {} */", static_cast<int>(value), to_string(value)); }
+  std::string operator()(DType value) const {
+    return fmt::format("DType{{{}}} /* {} */", static_cast<int>(value), to_string(value));
+  }
   std::string operator()(const Function*) const { return "nullptr"; }
   std::string operator()(const Dims& values) const { return (*this)(std::vector(values.begin(), values.end())); }
-  std::string operator()(const Shape& value) const { return value.has_rank() ? "Dims" + (*this)(value.dims()) : "Shape()"; }
+  std::string operator()(const Shape& value) const {
+    return value.has_rank() ? "Dims" + (*this)(value.dims()) : "Shape()";
+  }
 
   std::string operator()(float value) const {
     if (std::isfinite(value)) return fmt::format("{:#}F", value);
@@ -55,14 +70,18 @@ struct Literal {
   std::string operator()(const std::string& value) const {
     std::string text;
     for (const unsigned char c : value) {
-      text += c >= ' ' && c <= '~' && c != '"' && c != '\\' ? std::string(1, static_cast<char>(c)) : fmt::format("\\{:03o}", c);
+      text += c >= ' ' && c <= '~' && c != '"' && c != '\\' ? std::string(1, static_cast<char>(c))
+                                                            : fmt::format("\\{:03o}", c);
     }
-    return value.find('\0') == std::string::npos ? '"' + text + '"' : fmt::format("std::string(\"{}\", {})", text, value.size());
+    return value.find('\0') == std::string::npos ? '"' + text + '"'
+                                                 : fmt::format("std::string(\"{}\", {})", text, value.size());
   }
 
   std::string operator()(const Tensor& value) const {
-    if (value.size() > 0) throw unimplemented("Only an empty tensor can be the default of an attribute");
-    return fmt::format("Tensor({}, Dims{})", (*this)(value.dtype()), (*this)(value.dims()));
+    Texts elements;
+    for (int64_t i = 0; i < value.size(); ++i) elements.push_back(fmt::format("{}", value.number(i)));
+    return fmt::format("client::tensor({{{}}}, {}).reshaped({})", joined(elements), (*this)(value.dtype()),
+                       (*this)(value.dims()));
   }
 
   template <typename T>
@@ -74,11 +93,13 @@ struct Literal {
 };
 
 bool is_list(const OpDef& op, const ArgDef& arg) {
-  return !arg.number_attr.empty() || (!arg.type_attr.empty() && op.find_attr(arg.type_attr)->kind == Attr::Kind::kTypes);
+  return !arg.number_attr.empty() ||
+         (!arg.type_attr.empty() && op.find_attr(arg.type_attr)->kind == Attr::Kind::kTypes);
 }
 
 bool is_implied(const OpDef& op, const AttrDef& attr) {
-  return std::ranges::any_of(op.inputs(), [&](const ArgDef& arg) { return arg.type_attr == attr.name || arg.number_attr == attr.name; });
+  return std::ranges::any_of(
+      op.inputs(), [&](const ArgDef& arg) { return arg.type_attr == attr.name || arg.number_attr == attr.name; });
 }
 
 // How a builder gives the node's outputs.
@@ -99,7 +120,8 @@ Result result_of(const OpDef& op) {
     values.push_back(result.value);
   }
   if (values.size() <= 1) return result;
-  return {fmt::format("struct {}Outputs {{\n{}}};\n", op.name(), members), op.name() + "Outputs", '{' + joined(values) + '}'};
+  return {fmt::format("struct {}Outputs {{\n{}}};\n", op.name(), members), op.name() + "Outputs",
+          '{' + joined(values) + '}'};
 }
 
 // Its parameters are the inputs, the attributes that have no default, and a struct of those that have one.
@@ -118,20 +140,23 @@ std::string builder_of(const OpDef& op) {
     const std::string name = identifier(attr.name);
     attrs.push_back(fmt::format("{{\"{}\", {}{}}}", attr.name, attr.default_value ? "options." : "", name));
     if (attr.default_value) {
-      options += fmt::format("  {} {} = {};\n", type_of(attr.kind), name, std::visit(Literal(), attr.default_value->variant()));
+      options += fmt::format("  {} {} = {};\n", type_of(attr.kind), name,
+                             std::visit(Literal(), attr.default_value->variant()));
     } else {
       parameters.push_back(fmt::format("{} {}", type_of(attr.kind), name));
     }
   }
   const std::string options_type = options.empty() ? "Options" : op.name() + "Options";
-  if (!options.empty()) options = fmt::format("struct {} {{\n{}  std::string name = {{}};\n}};\n", options_type, options);
+  if (!options.empty())
+    options = fmt::format("struct {} {{\n{}  std::string name = {{}};\n}};\n", options_type, options);
   const Result result = result_of(op);
-  return fmt::format("{}{}inline {} {}({}, const {}& options = {{}}) {{\n"
-                     "  Node& node = build({}, \"{}\", {{{}}}, {{{}}}, options.name);\n"
-                     "  return {};\n"
-                     "}}\n\n",
-                     options, result.declaration, result.type, op.name(), joined(parameters), options_type,
-                     op.inputs().empty() ? "&graph" : "nullptr", op.name(), joined(inputs), joined(attrs), result.value);
+  return fmt::format(
+      "{}{}inline {} {}({}, const {}& options = {{}}) {{\n"
+      "  Node& node = build({}, \"{}\", {{{}}}, {{{}}}, options.name);\n"
+      "  return {};\n"
+      "}}\n\n",
+      options, result.declaration, result.type, op.name(), joined(parameters), options_type,
+      op.inputs().empty() ? "&graph" : "nullptr", op.name(), joined(inputs), joined(attrs), result.value);
 }
 
 std::string header() {
@@ -154,7 +179,8 @@ struct Options {{
 }};
 
 {}}}  // namespace tensormill::client::ops
-)", builders);
+)",
+                     builders);
 }
 
 }  // namespace
