@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <map>
 #include <set>
 
 #include "base/file_system.h"
@@ -31,20 +32,20 @@ std::string identifier(const std::string& name) {
 }
 
 const char* type_of(Attr::Kind kind) {
-  // In the order of Attr::Kind.
+  // In the order of Attr::Kind. Among the builders, a plain `Shape` is the op.
   constexpr const char* kTypes[] = {"int64_t",
                                     "float",
                                     "bool",
                                     "std::string",
                                     "DType",
-                                    "Shape",
+                                    "tensormill::Shape",
                                     "Tensor",
                                     "const Function*",
                                     "Dims",
                                     "std::vector<float>",
                                     "std::vector<std::string>",
                                     "std::vector<DType>",
-                                    "std::vector<Shape>"};
+                                    "std::vector<tensormill::Shape>"};
   static_assert(std::size(kTypes) == std::variant_size_v<Attr::Variant>);
   return kTypes[static_cast<int>(kind)];
 }
@@ -59,7 +60,7 @@ struct Literal {
   std::string operator()(const Function*) const { return "nullptr"; }
   std::string operator()(const Dims& values) const { return (*this)(std::vector(values.begin(), values.end())); }
   std::string operator()(const Shape& value) const {
-    return value.has_rank() ? "Dims" + (*this)(value.dims()) : "Shape()";
+    return value.has_rank() ? "Dims" + (*this)(value.dims()) : "tensormill::Shape()";
   }
 
   std::string operator()(float value) const {
@@ -129,7 +130,7 @@ std::string builder_of(const OpDef& op) {
   Texts parameters;
   Texts inputs;
   Texts attrs;
-  std::string options;
+  std::map<std::string, std::string> members;  // Designators must be in order, so let it be one that users can guess.
   if (op.inputs().empty()) parameters.emplace_back("tensormill::Graph& graph");
   for (const ArgDef& arg : op.inputs()) {
     inputs.push_back(identifier(arg.name));
@@ -140,12 +141,14 @@ std::string builder_of(const OpDef& op) {
     const std::string name = identifier(attr.name);
     attrs.push_back(fmt::format("{{\"{}\", {}{}}}", attr.name, attr.default_value ? "options." : "", name));
     if (attr.default_value) {
-      options += fmt::format("  {} {} = {};\n", type_of(attr.kind), name,
-                             std::visit(Literal(), attr.default_value->variant()));
+      members[name] = fmt::format("  {} {} = {};\n", type_of(attr.kind), name,
+                                  std::visit(Literal(), attr.default_value->variant()));
     } else {
       parameters.push_back(fmt::format("{} {}", type_of(attr.kind), name));
     }
   }
+  std::string options;
+  for (const auto& [name, member] : members) options += member;
   const std::string options_type = options.empty() ? "Options" : op.name() + "Options";
   if (!options.empty())
     options = fmt::format("struct {} {{\n{}  std::string name = {{}};\n}};\n", options_type, options);

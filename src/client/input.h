@@ -96,7 +96,7 @@ void require_one_element(const Tensor& tensor);
 template <Element T>
 std::vector<T> to_vector(const Tensor& tensor) {
   require_dtype(tensor, dtype_for<T>());
-  return {tensor.data<T>(), tensor.data<T>() + tensor.size()};
+  return std::vector<T>(tensor.data<T>(), tensor.data<T>() + tensor.size());
 }
 
 template <Element T>
