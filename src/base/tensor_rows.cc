@@ -1,5 +1,7 @@
 #include "base/tensor_rows.h"
 
+#include "base/error.h"
+
 #include <utility>
 
 namespace tensormill {
@@ -18,6 +20,22 @@ std::vector<Tensor> unstack(const Tensor& tensor) {
   rows.reserve(tensor.dims().front());
   for (int64_t i = 0; i < tensor.dims().front(); ++i) rows.push_back(copy_rows(tensor, i, 1).reshaped(row_dims));
   return rows;
+}
+
+std::vector<Tensor> split_rows(const Tensor& tensor, const Dims& lengths) {
+  const int64_t rows = tensor.dims().front();
+  const auto mismatch = [&] {
+    return invalid_argument("The lengths {} do not add up to {}", to_string(lengths), rows);
+  };
+  std::vector<Tensor> parts;
+  int64_t first = 0;
+  for (const int64_t length : lengths) {
+    if (length < 0 || length > rows - first) throw mismatch();
+    parts.push_back(copy_rows(tensor, first, length));
+    first += length;
+  }
+  if (first != rows) throw mismatch();
+  return parts;
 }
 
 Tensor join(DType dtype, Dims dims, std::span<const Tensor> parts) {

@@ -13,6 +13,9 @@ namespace tensormill {
 Tensor copy_rows(const Tensor& tensor, int64_t first, int64_t count);
 std::vector<Tensor> unstack(const Tensor& tensor);
 
+// Runs of rows with these lengths. Throws unless they add up.
+std::vector<Tensor> split_rows(const Tensor& tensor, const Dims& lengths);
+
 // A tensor whose elements are those of `parts`, in order. The sizes must add up.
 Tensor join(DType dtype, Dims dims, std::span<const Tensor> parts);
 

@@ -32,7 +32,8 @@ void require_known_ops(const StoredGraph& stored) {
     if (node.part == Part::kOrdinary) unknown.insert(node.def->op());
   }
   for (const OpDef* op : OpRegistry::global().all()) {
-    if (!op->name().starts_with('_')) unknown.erase(op->name());  // The engine's own ops trust their makers.
+    // The engine's own ops trust their makers. The fused ones are TensorFlow's.
+    if (!op->name().starts_with('_') || op->name().starts_with("_Fused")) unknown.erase(op->name());
   }
   if (!unknown.empty())
     throw unimplemented("The graph has ops that Tensormill lacks: {}", absl::StrJoin(unknown, ", "));

@@ -171,6 +171,7 @@ class Executor {
       case Kind::kMerge:
         for (int i = 0; i < std::ssize(task.merge_gates); ++i) {
           if (frame.is_dead[task.merge_gates[i]]) continue;
+          if (task.outputs.empty()) return finish(work, {});  // A ControlTrigger.
           const bool wants_index = frame.plan.use_counts[task.outputs[1]] > 0;
           const Tensor value =
               task.inputs.empty() ? Tensor() : value_of(frame, task.inputs[i]);  // If nothing reads it.

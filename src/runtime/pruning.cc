@@ -156,7 +156,8 @@ class Pruner {
         if (outputs_.contains(node.output(0))) return kNoVertex;
         throw invalid_argument("You must feed a value for placeholder tensor '{}' with dtype {} and shape {}",
                                node.name(), to_string(node.output(0).dtype()), to_string(node.output(0).shape()));
-      case Role::kNoOp: return gate(node, with_inputs(vertex));
+      case Role::kNoOp:
+        return node.type() == "ControlTrigger" ? add_trigger(std::move(vertex)) : gate(node, with_inputs(vertex));
       case Role::kAlias:
         return node.type() == "IdentityN" ? add_identities(vertex)
                                           : alias(node.output(0), input_of(node, 0), vertex.controls);
@@ -288,6 +289,14 @@ class Pruner {
     }
     for (const Output& output : node.outputs()) outputs_.try_emplace(output, Source{id, output.index});
     return id;
+  }
+
+  // A merge waits for all its ways in, and this one has a further way that is always live.
+  int add_trigger(Vertex vertex) {
+    vertex.kind = Kind::kMerge;
+    tidy(vertex.controls);
+    vertex.controls.push_back(graph_.add({Kind::kGate, vertex.node, vertex.device}));
+    return graph_.add(std::move(vertex));
   }
 
   int add_loop(Vertex vertex) {

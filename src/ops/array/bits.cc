@@ -1,4 +1,4 @@
-// Ops that leave a tensor's bits as they are, and read them as another dtype or inspect them.
+// Ops that read a tensor's bits as another dtype, pack or count them, or inspect them.
 #include <limits>
 
 #include "ops/array/extents.h"
@@ -42,6 +42,24 @@ Value lower_bitcast(Lowering& op) {
   return bitcast(cast(result, unsigned_like(dtype)), dtype);
 }
 
+// The first of each eight elements gives the highest bit.
+Value lower_bitpack(Lowering& op) {
+  const auto numeric = [](const Value& x) { return x.dtype() == DType::kBool ? cast(x, DType::kUInt8) : x; };
+  const Value bits = cast(numeric(op.input(0)) > numeric(op.input(1)), DType::kUInt8);
+  const Value shifts = cast(7 - iota(op.builder(), {8}, 0), DType::kUInt8);
+  return reshape(reduce(Fn::kOr, reshape(bits, {bits.size() / 8, 8}) << shifts, {1}), op.output_dims());
+}
+
+// Neighbouring counts are added in fields of twice the width, until one multiplication can sum the bytes.
+Value lower_population_count(Lowering& op) {
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  Value x = cast(bitcast(op.input(0), unsigned_like(op.input(0).dtype())), DType::kUInt64);
+  for (const auto& [width, mask] : {std::pair{1, kOnes * 0x55}, {2, kOnes * 0x33}, {4, kOnes * 0x0F}}) {
+    x = (x & mask) + ((x >> width) & mask);
+  }
+  return cast((x * kOnes) >> 56, DType::kUInt8);
+}
+
 void define_ops(OpRegistry& registry) {
   registry.op("Bitcast")
       .input("input: T")
@@ -52,23 +70,48 @@ void define_ops(OpRegistry& registry) {
       .lower(lower_bitcast)
       .no_gradient();
 
-  registry.op("CheckNumerics")
-      .input("tensor: T")
-      .output("output: T")
-      .attr("T", kFloatTypes)
-      .attr("message: string")
-      .shape(same_as_input)
-      .lower([](Lowering& op) {
-        const Value& x = op.input(0);
-        const auto& message = op.attr<std::string>("message");
-        check(equal(x, x), message + " : Tensor had NaN values");
-        check(not_equal(abs(x), std::numeric_limits<double>::infinity()), message + " : Tensor had Inf values");
-        return x;
+  registry.op("CompareAndBitpack")
+      .input("input: T")
+      .input("threshold: T")
+      .output("output: uint8")
+      .attr("T", kRealTypes | DTypeSet{DType::kBool})
+      .shape([](const Inference& op) -> Shape {
+        op.input(1).with_rank(0);
+        const Shape input = op.input(0).with_rank_at_least(1);
+        if (input[-1] == kUnknown) return input;
+        if (input[-1] % 8 != 0) throw invalid_argument("The last axis of {} must be a multiple of 8", to_string(input));
+        return with_axis(leading(input, input.rank() - 1), -1, input[-1] / 8);
       })
-      .gradient([](Backprop& op) {
-        const std::string message = "Not a number (NaN) or infinity (Inf) values detected in gradient. ";
-        return apply("CheckNumerics", {op.grad()}, {{"message", message + op.attr<std::string>("message")}});
-      });
+      .lower(lower_bitpack)
+      .no_gradient();
+
+  registry.op("PopulationCount")
+      .input("x: T")
+      .output("y: uint8")
+      .attr("T", kIntegerTypes)
+      .shape(same_as_input)
+      .lower(lower_population_count)
+      .no_gradient();
+
+  for (const char* name : {"CheckNumerics", "CheckNumericsV2"}) {
+    registry.op(name)
+        .input("tensor: T")
+        .output("output: T")
+        .attr("T", kFloatTypes)
+        .attr("message: string")
+        .shape(same_as_input)
+        .lower([](Lowering& op) {
+          const Value& x = op.input(0);
+          const auto& message = op.attr<std::string>("message");
+          check(equal(x, x), message + " : Tensor had NaN values");
+          check(not_equal(abs(x), std::numeric_limits<double>::infinity()), message + " : Tensor had Inf values");
+          return x;
+        })
+        .gradient([](Backprop& op) {
+          const std::string message = "Not a number (NaN) or infinity (Inf) values detected in gradient. ";
+          return apply(op.node().type(), {op.grad()}, {{"message", message + op.attr<std::string>("message")}});
+        });
+  }
 }
 
 const OpFamily kFamily(define_ops);

@@ -31,16 +31,21 @@ Shape concatenated(std::span<const Shape> parts, std::optional<int64_t> axis) {
   return axis ? with_extent(common, *axis, total) : common;
 }
 
+// Concat has its axis before the parts, and ConcatV2 after them.
+int axis_place(const OpContext& op) { return op.node().type() == "Concat" ? 0 : op.input_count() - 1; }
+int first_part(const OpContext& op) { return axis_place(op) == 0 ? 1 : 0; }
+
 std::vector<Output> concat_gradient(Backprop& op) {
   const int count = op.input_count() - 1;
-  std::vector<Output> arguments{cast(op.input(count), DType::kInt32)};
-  for (int i = 0; i < count; ++i) arguments.push_back(shape_of(op.input(i)));
+  const int first = first_part(op);
+  std::vector<Output> arguments{cast(op.input(axis_place(op)), DType::kInt32)};
+  for (int i = 0; i < count; ++i) arguments.push_back(shape_of(op.input(first + i)));
   const auto shapes = std::span(arguments).subspan(1);
   const std::vector<Output> offsets = apply_all("ConcatOffset", arguments);
 
-  std::vector<Output> gradients(count);
+  std::vector<Output> gradients(op.input_count());
   for (int i = 0; i < count; ++i) {
-    if (op.needs(i)) gradients[i] = apply("Slice", {op.grad(), offsets[i], shapes[i]});
+    if (op.needs(first + i)) gradients[first + i] = apply("Slice", {op.grad(), offsets[i], shapes[i]});
   }
   return gradients;
 }
@@ -56,7 +61,7 @@ std::vector<Value> lower_concat_offset(Lowering& op) {
   const int axis = normalize_axis(op.integers(0)[0], static_cast<int>(offset.size()));
   std::vector<Value> offsets;
   for (int i = 1; i < op.input_count(); ++i) {
-    offsets.push_back(constant(op.builder(), Tensor::of_integers(DType::kInt32, offset)));
+    offsets.push_back(constant(op.builder(), Tensor::of_integers(op.attr<DType>("shape_type"), offset)));
     offset[axis] += op.integers(i)[axis];
   }
   return offsets;
@@ -171,28 +176,44 @@ std::vector<Value> lower_unpack(Lowering& op) {
 }
 
 void define_ops(OpRegistry& registry) {
-  registry.op("ConcatV2")
+  const auto concatenation = [&](const std::string& name) -> OpDef& {
+    return registry.op(name)
+        .output("output: T")
+        .attr("N: int")
+        .attr("T", kAllTypes)
+        .shape([](const Inference& op) {
+          return concatenated(op.inputs().subspan(first_part(op), op.input_count() - 1),
+                              scalar_integer(op, axis_place(op)));
+        })
+        .lower([](Lowering& op) {
+          const auto parts = op.inputs().subspan(first_part(op), op.input_count() - 1);
+          return concat(parts, normalize_axis(op.integers(axis_place(op))[0], parts[0].rank()));
+        })
+        .moves_elements()
+        .gradient(concat_gradient);
+  };
+  concatenation("Concat").known_input("concat_dim: int32").input("values: N * T");
+  concatenation("ConcatV2").input("values: N * T").known_input("axis: Tidx").attr("Tidx", kIndexTypes, DType::kInt32);
+
+  registry.op("ParallelConcat")
       .input("values: N * T")
-      .known_input("axis: Tidx")
       .output("output: T")
       .attr("N: int")
       .attr("T", kAllTypes)
-      .attr("Tidx", kIndexTypes, DType::kInt32)
+      .attr("shape: shape")
       .shape([](const Inference& op) {
-        const int count = op.input_count() - 1;
-        return concatenated(op.inputs().first(count), scalar_integer(op, count));
+        if (op.input_count() == 0) throw invalid_argument("ParallelConcat needs at least one tensor");
+        Shape row = with_extent(op.attr<Shape>("shape"), 0, 1);
+        for (const Shape& part : op.inputs()) row = merge(row, part);
+        return merge(op.attr<Shape>("shape"), with_extent(row, 0, op.input_count()));
       })
-      .lower([](Lowering& op) {
-        const int count = op.input_count() - 1;
-        return concat(op.inputs().first(count), normalize_axis(op.integers(count)[0], op.input(0).rank()));
-      })
-      .moves_elements()
-      .gradient(concat_gradient);
+      .lower([](Lowering& op) { return concat(op.inputs(), 0); });
 
   registry.op("ConcatOffset")
       .known_input("concat_dim: int32")
-      .known_input("shape: N * int32")
-      .output("offset: N * int32")
+      .known_input("shape: N * shape_type")
+      .output("offset: N * shape_type")
+      .attr("shape_type", kIndexTypes, DType::kInt32)
       .attr("N: int")
       .shape(concat_offset_shapes)
       .lower(lower_concat_offset)

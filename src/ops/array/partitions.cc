@@ -1,4 +1,4 @@
-// Ops that deal rows out to several arrays or bins, and DynamicStitch, which collects them again.
+// Ops that deal rows out to several arrays, and DynamicStitch, which collects them again.
 #include <algorithm>
 
 #include "ops/array/extents.h"
@@ -71,52 +71,26 @@ Output partition_gradient(Backprop& op) {
   return reshape(whole, shape_of(op.input(0)));
 }
 
-// Values past the last bin are left out.
-Value lower_bincount(Lowering& op) {
-  const Value& values = op.input(0);
-  const Value& weights = op.input(2);
-  const int64_t size = op.output_dims()[0];
-  check(values >= 0, "Input arr must be non-negative, but holds {}", {values});
-  const DType wide = kIntegerTypes.contains(weights.dtype()) ? weights.dtype() : DType::kFloat64;
-  const Value terms = weights.size() == 0 ? full(op.builder(), wide, {}, 1) : cast(weights, wide);
-  const Value bins = select((values >= 0) & (values < size), values, size);
-  return cast(slice(scatter(Fn::kAdd, zeros(op.builder(), wide, {size + 1}), bins, terms), {0}, {size}),
-              weights.dtype());
-}
-
-// Values outside the range count in the nearest bin.
-Value lower_histogram(Lowering& op) {
-  const int64_t count = op.output_dims()[0];
-  const Value values = cast(op.input(0), DType::kFloat64);
-  const Value range = cast(op.input(1), DType::kFloat64);
-  const Value low = read(range, {.base = 0});
-  const Value high = read(range, {.base = 1});
-  check(low < high, "value_range must be increasing, but is [{}, {}]", {low, high});
-  check(equal(values, values), "Histogram values must not contain NaN");
-  const Value place = (values - low) / ((high - low) / count);
-  const Value bins = cast(select(place > 0, minimum(place, count - 1), 0), DType::kInt64);
-  const DType dtype = op.attr<DType>("dtype");
-  return scatter(Fn::kAdd, zeros(op.builder(), dtype, {count}), bins, full(op.builder(), dtype, {}, 1));
-}
-
 void define_ops(OpRegistry& registry) {
-  registry.op("DynamicStitch")
-      .known_input("indices: N * int32")
-      .input("data: N * T")
-      .output("merged: T")
-      .attr("N: int")
-      .attr("T", kAllTypes)
-      .shape(stitched_shape)
-      .lower(lower_stitch)
-      .moves_elements()
-      .gradient([](Backprop& op) {
-        const int count = op.input_count() / 2;
-        std::vector<Output> gradients(op.input_count());
-        for (int i = 0; i < count; ++i) {
-          gradients[count + i] = apply("GatherV2", {op.grad(), op.input(i), int_scalar(op.graph(), 0)});
-        }
-        return gradients;
-      });
+  for (const char* name : {"DynamicStitch", "ParallelDynamicStitch"}) {
+    registry.op(name)
+        .known_input("indices: N * int32")
+        .input("data: N * T")
+        .output("merged: T")
+        .attr("N: int")
+        .attr("T", kAllTypes)
+        .shape(stitched_shape)
+        .lower(lower_stitch)
+        .moves_elements()
+        .gradient([](Backprop& op) {
+          const int count = op.input_count() / 2;
+          std::vector<Output> gradients(op.input_count());
+          for (int i = 0; i < count; ++i) {
+            gradients[count + i] = apply("GatherV2", {op.grad(), op.input(i), int_scalar(op.graph(), 0)});
+          }
+          return gradients;
+        });
+  }
 
   registry.op("DynamicPartition")
       .input("data: T")
@@ -131,34 +105,6 @@ void define_ops(OpRegistry& registry) {
       })
       .kernel(partition)
       .gradient(partition_gradient);
-
-  registry.op("Bincount")
-      .input("arr: int32")
-      .known_input("size: int32")
-      .input("weights: T")
-      .output("bins: T")
-      .attr("T", kIndexTypes | DTypeSet{DType::kFloat32, DType::kFloat64})
-      .shape([](const Inference& op) {
-        if (op.input(2).size() > 0) merge(op.input(0), op.input(2));
-        return Shape{scalar_extent(op, 1)};
-      })
-      .lower(lower_bincount)
-      .no_gradient();
-
-  registry.op("HistogramFixedWidth")
-      .input("values: T")
-      .input("value_range: T")
-      .known_input("nbins: int32")
-      .output("out: dtype")
-      .attr("T", kRealTypes)
-      .attr("dtype", kIndexTypes, DType::kInt32)
-      .shape([](const Inference& op) {
-        merge(op.input(1), {2});
-        if (scalar_extent(op, 2) == 0) throw invalid_argument("nbins must be positive");
-        return Shape{scalar_extent(op, 2)};
-      })
-      .lower(lower_histogram)
-      .no_gradient();
 }
 
 const OpFamily kFamily(define_ops);

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/thread_pool.h"
+#include "ops/array/binary_search.h"
 #include "ops/array/extents.h"
 #include "ops/array/rows.h"
 #include "ops/family.h"
@@ -89,8 +90,9 @@ void find_greatest(const Keys& keys, int64_t first, int64_t count, int64_t k, st
 
 std::vector<Tensor> top_k(KernelContext& op) {
   const Tensor& x = op.input(0);
+  const DType index_dtype = op.node().output_dtype(1);
   const Tensor indices(DType::kInt32, op.output_shape(0).dims());
-  if (indices.size() == 0) return {Tensor(x.dtype(), indices.dims()), indices};
+  if (indices.size() == 0) return {Tensor(x.dtype(), indices.dims()), Tensor(index_dtype, indices.dims())};
   const Keys keys(x);
   const int64_t length = x.dims().back();
   const int64_t k = indices.dims().back();
@@ -107,17 +109,20 @@ std::vector<Tensor> top_k(KernelContext& op) {
       }
     }
   });
-  return {take_rows(x.reshaped({x.size()}), places).reshaped(indices.dims()), indices};
+  return {take_rows(x.reshaped({x.size()}), places).reshaped(indices.dims()), converted(indices, index_dtype)};
 }
 
 std::vector<Shape> top_k_shapes(const Inference& op) {
   const Shape input = op.input(0).with_rank_at_least(1);
-  const int64_t k = scalar_extent(op, 1);
+  const bool is_fixed = op.input_count() == 1;
+  if (is_fixed && op.attr<int64_t>("k") < 0) throw invalid_argument("k must not be negative");
+  const int64_t k = is_fixed ? op.attr<int64_t>("k") : scalar_extent(op, 1);
   if (!input.has_rank()) return {input, input};
   if (input[-1] != kUnknown && k > input[-1]) {
     throw invalid_argument("input must have at least k = {} columns, but has shape {}", k, to_string(input));
   }
-  if (input[-1] > INT32_MAX) throw invalid_argument("{} columns are too many for int32 indices", input[-1]);
+  if (input[-1] > (op.node().output_dtype(1) == DType::kInt16 ? INT16_MAX : INT32_MAX))
+    throw invalid_argument("{} columns are too many for the indices", input[-1]);
   const Shape result = with_axis(leading(input, input.rank() - 1), -1, k);
   return {result, result};
 }
@@ -135,31 +140,68 @@ Output top_k_gradient(Backprop& op) {
   return reshape(apply("UnsortedSegmentSum", {op.grad(), starts + cast(op.output(1), DType::kInt64), size}), shape);
 }
 
-// A binary search in every row at once, which settles one bit of each answer in each round.
-Value lower_search(Lowering& op, bool passes_equals) {
-  const Value& sorted = op.input(0);
-  const Value& values = op.input(1);
-  const int64_t length = sorted.dim(1);
-  Value passed = full(op.builder(), DType::kInt64, values.dims(), 0);
-  for (auto step = static_cast<int64_t>(std::bit_floor<uint64_t>(length)); step > 0; step /= 2) {
-    const Value next = minimum(passed + step, length);
-    const Value last = read(sorted, {values.dims(), {length, 0}}, next - 1);
-    passed = select(passes_equals ? ~(values < last) : last < values, next, passed);
+// The element that would be at place n if its row were sorted.
+Tensor nth_element(KernelContext& op) {
+  const Tensor& x = op.input(0);
+  const Keys keys(x);
+  const int64_t length = x.dims().back();
+  const int64_t n = op.input(1).integers().front();
+  Dims places;
+  std::vector<Candidate> row(x.size() > 0 ? length : 0);
+  for (int64_t first = 0; first < x.size(); first += length) {
+    for (int64_t i = 0; i < length; ++i) row[i] = {keys[first + i], first + i};
+    const auto nth = row.begin() + (op.attr<bool>("reverse") ? length - 1 - n : n);
+    std::ranges::nth_element(row, nth, {}, &Candidate::key);
+    places.push_back(nth->place);
   }
-  return cast(passed, op.attr<DType>("out_type"));
+  return take_rows(x.reshaped({x.size()}), places).reshaped(op.output_shape(0).dims());
+}
+
+Shape nth_element_shape(const Inference& op) {
+  const Shape input = op.input(0).with_rank_at_least(1);
+  const int64_t n = scalar_extent(op, 1);
+  if (input[-1] != kUnknown && n >= input[-1]) {
+    throw invalid_argument("input must have more than n = {} columns, but has shape {}", n, to_string(input));
+  }
+  return input.has_rank() ? leading(input, input.rank() - 1) : input;
+}
+
+// Ties share the gradient equally.
+Output nth_element_gradient(Backprop& op) {
+  const Output last = int_scalar(op.graph(), -1);
+  const Output is_chosen =
+      cast(apply("Equal", {op.input(0), apply("ExpandDims", {op.output(), last})}), op.grad().dtype());
+  return is_chosen * apply("ExpandDims", {op.grad() / apply("Sum", {is_chosen, last}), last});
 }
 
 void define_ops(OpRegistry& registry) {
-  registry.op("TopKV2")
+  const auto top = [&](const std::string& name) -> OpDef& {
+    return registry.op(name)
+        .input("input: T")
+        .output("values: T")
+        .attr("sorted: bool", true)
+        .attr("T", kRealTypes)
+        .shape(top_k_shapes)
+        .kernel(top_k)
+        .gradient(top_k_gradient);
+  };
+  const DTypeSet index_types = kIndexTypes | DTypeSet{DType::kInt16};
+  top("TopK").output("indices: int32").attr("k: int");
+  top("TopKV2")
+      .known_input("k: Tk")
+      .output("indices: index_type")
+      .attr("Tk", index_types, DType::kInt32)
+      .attr("index_type", index_types, DType::kInt32);
+
+  registry.op("NthElement")
       .input("input: T")
-      .known_input("k: int32")
+      .known_input("n: int32")
       .output("values: T")
-      .output("indices: int32")
-      .attr("sorted: bool", true)
+      .attr("reverse: bool", false)
       .attr("T", kRealTypes)
-      .shape(top_k_shapes)
-      .kernel(top_k)
-      .gradient(top_k_gradient);
+      .shape(nth_element_shape)
+      .kernel(nth_element)
+      .gradient(nth_element_gradient);
 
   for (const bool is_upper : {false, true}) {
     registry.op(is_upper ? "UpperBound" : "LowerBound")
@@ -169,7 +211,9 @@ void define_ops(OpRegistry& registry) {
         .attr("T", kRealTypes | DTypeSet{DType::kString})
         .attr("out_type", kIndexTypes, DType::kInt32)
         .shape([](const Inference& op) { return merge(op.input(1), {op.input(0).with_rank(2)[0], kUnknown}); })
-        .lower([is_upper](Lowering& op) { return lower_search(op, is_upper); })
+        .lower([is_upper](Lowering& op) {
+          return cast(count_passed(op.input(0), op.input(1), is_upper), op.attr<DType>("out_type"));
+        })
         .no_gradient();
   }
 }

@@ -58,6 +58,9 @@ void define_ops(OpRegistry& registry) {
       .role(Role::kMerge)
       .gradient(merge_gradient);
 
+  // A NoOp that runs even if the nodes that it waits for are dead.
+  registry.op("ControlTrigger").role(Role::kNoOp).no_gradient();
+
   registry.op("While")
       .input("input: T")
       .output("output: T")

@@ -51,21 +51,7 @@ Tensor list_of(const KernelContext& op, const Tensor& element_shape, const std::
   return list.handle();
 }
 
-Tensor split(KernelContext& op) {
-  const Tensor& whole = op.input(0);
-  const auto mismatch = [&] {
-    return invalid_argument("The lengths {} do not add up to {}", to_string(op.input(2)), whole.dims().front());
-  };
-  std::vector<Tensor> parts;
-  int64_t first = 0;
-  for (const int64_t length : op.input(2).integers()) {
-    if (length < 0 || length > whole.dims().front() - first) throw mismatch();
-    parts.push_back(copy_rows(whole, first, length));
-    first += length;
-  }
-  if (first != whole.dims().front()) throw mismatch();
-  return list_of(op, op.input(1), parts);
-}
+Tensor split(KernelContext& op) { return list_of(op, op.input(1), split_rows(op.input(0), op.input(2).integers())); }
 
 // For gradients.
 

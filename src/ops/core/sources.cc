@@ -80,15 +80,19 @@ void define_ops(OpRegistry& registry) {
       .moves_elements()
       .gradient(pass_on);
 
-  // Unlike Identity, it gives the value that a variable has at that moment.
-  registry.op("Snapshot")
-      .input("input: T")
-      .output("output: T")
-      .attr("T", kAllTypes)
-      .shape(same_as_input)
-      .lower([](Lowering& op) { return op.input(0); })
-      .moves_elements()
-      .gradient(pass_on);
+  // Unlike Identity, these give the value that a variable has at that moment.
+  const auto copy = [&](const std::string& name, std::string_view input, std::string_view output) {
+    registry.op(name)
+        .input(input)
+        .output(output)
+        .attr("T", kAllTypes)
+        .shape(same_as_input)
+        .lower([](Lowering& op) { return op.input(0); })
+        .moves_elements()
+        .gradient(pass_on);
+  };
+  copy("Snapshot", "input: T", "output: T");
+  copy("DeepCopy", "x: T", "y: T");
 }
 
 const OpFamily kFamily(define_ops);

@@ -47,23 +47,27 @@ void define_sums_and_products(OpRegistry& registry) {
           [](Backprop& op) { return 2 * op.grad() * (op.input(1) - op.input(0)); },
       }));
 
-  registry.op("AddN")
-      .input("inputs: N * T")
-      .output("sum: T")
-      .attr("N: int")
-      .attr("T", kNumberTypes)
-      .shape([](const Inference& op) {
-        if (op.input_count() == 0) throw invalid_argument("There must be at least one input");
-        Shape shape;
-        for (const Shape& input : op.inputs()) shape = merge(shape, input);
-        return shape;
-      })
-      .lower([](Lowering& op) {
-        Value total = widen(op.input(0));
-        for (const Value& term : op.inputs().subspan(1)) total = total + widen(term);
-        return cast(total, op.input(0).dtype());
-      })
-      .gradient([](Backprop& op) { return std::vector(op.input_count(), op.raw_grad()); });
+  const auto total = [&](const std::string& name) -> OpDef& {
+    return registry.op(name)
+        .input("inputs: N * T")
+        .output("sum: T")
+        .attr("N: int")
+        .attr("T", kNumberTypes)
+        .shape([](const Inference& op) {
+          if (op.input_count() == 0) throw invalid_argument("There must be at least one input");
+          Shape shape = op.node().attrs().contains("shape") ? op.attr<Shape>("shape") : Shape();
+          for (const Shape& input : op.inputs()) shape = merge(shape, input);
+          return shape;
+        })
+        .lower([](Lowering& op) {
+          Value sum = widen(op.input(0));
+          for (const Value& term : op.inputs().subspan(1)) sum = sum + widen(term);
+          return cast(sum, op.input(0).dtype());
+        })
+        .gradient([](Backprop& op) { return std::vector(op.input_count(), op.raw_grad()); });
+  };
+  total("AddN");
+  total("AccumulateNV2").attr("shape: shape");
 }
 
 bool is_integer(const Value& x) { return kIntegerTypes.contains(x.dtype()); }
@@ -115,7 +119,8 @@ void define_divisions(OpRegistry& registry) {
       }));
 
   binary(registry, "TruncateDiv", kRealTypes).lower(formula(truncated_quotient)).no_gradient();
-  binary(registry, "TruncateMod", kFloatTypes | kIndexTypes).lower(formula(remainder));
+  for (const char* name : {"TruncateMod", "Mod"})
+    binary(registry, name, kFloatTypes | kIndexTypes).lower(formula(remainder));
 }
 
 // The commonest powers, written out: the general function costs as much as a logarithm and an exponential.
@@ -182,6 +187,13 @@ void define_functions(OpRegistry& registry) {
       .gradient(broadcast_partials({
           by_factor,
           [](Backprop& op) { return op.grad() * apply("Xdivy", {op.input(0), op.input(1)}); },
+      }));
+
+  binary(registry, "Xlog1py", kInexactTypes)
+      .lower(formula([](const Value& x, const Value& y) { return select(equal(x, 0), 0, x * log1p(y)); }))
+      .gradient(broadcast_partials({
+          [](Backprop& op) { return op.grad() * apply("Log1p", {op.input(1)}); },
+          [](Backprop& op) { return op.grad() * apply("Xdivy", {op.input(0), op.input(1) + 1}); },
       }));
 
   binary(registry, "Xdivy", kInexactTypes)

@@ -8,39 +8,67 @@
 namespace tensormill::ops {
 namespace {
 
-// In (0, 1], so it has a logarithm.
-double uniform(WordStream& words) { return 1 - next_fraction<double>(words); }
+// Uniform and normal numbers from one stream. Each block gives two of one kind, and as in TensorFlow the second is used
+// first.
+class Draws {
+ public:
+  explicit Draws(RandomState<uint64_t> state) : words_(state) {}
+
+  double uniform() {
+    if (uniforms_.empty()) uniforms_ = {next_fraction<double>(words_), next_fraction<double>(words_)};
+    return take(uniforms_);
+  }
+
+  double normal() {
+    if (normals_.empty()) {
+      const auto radial = next_fraction<double>(words_);
+      const auto [first, second] = box_muller(radial, next_fraction<double>(words_));
+      normals_ = {first, second};
+    }
+    return take(normals_);
+  }
+
+ private:
+  using Pair = absl::InlinedVector<double, 2>;
+
+  static double take(Pair& pair) {
+    const double number = pair.back();
+    pair.pop_back();
+    return number;
+  }
+
+  WordStream words_;
+  Pair uniforms_;
+  Pair normals_;
+};
 
 // Marsaglia and Tsang, "A simple method for generating gamma variables".
-double draw_gamma(double alpha, WordStream& words) {
+double draw_gamma(double alpha, Draws& draws) {
   if (!(alpha > 0 && alpha < kInfinity)) return alpha < 0 ? NAN : alpha;
-  if (alpha < 1) {
-    const double shrinkage = std::pow(uniform(words), 1 / alpha);
-    return shrinkage * draw_gamma(alpha + 1, words);
-  }
-  const double d = alpha - 1.0 / 3;
+  if (alpha == 1) return -std::log1p(-draws.uniform());
+  const double d = (alpha < 1 ? alpha + 1 : alpha) - 1.0 / 3;
   while (true) {
-    const double radial = uniform(words);
-    const double x = box_muller(radial, uniform(words))[0];
+    const double x = draws.normal();
     const double v = std::pow(1 + x / std::sqrt(9 * d), 3);
-    if (v > 0 && std::log(uniform(words)) < x * x / 2 + d * (1 - v + std::log(v))) return d * v;
+    if (v <= 0 || std::log(draws.uniform()) >= x * x / 2 + d * (1 - v + std::log(v))) continue;
+    return alpha < 1 ? d * v * std::pow(draws.uniform(), 1 / alpha) : d * v;
   }
 }
 
 // Counts arrivals at low rates. At others, Hörmann's "The transformed rejection method for generating Poisson random
 // variables".
-double draw_poisson(double rate, WordStream& words) {
+double draw_poisson(double rate, Draws& draws) {
   if (!(rate >= 0 && rate < kInfinity)) return rate < 0 ? NAN : rate;
   if (rate < 10) {
     int count = 0;
-    for (double left = uniform(words) * std::exp(rate); left > 1; left *= uniform(words)) ++count;
+    for (double left = draws.uniform() * std::exp(rate); left > 1; left *= draws.uniform()) ++count;
     return count;
   }
   const double b = 0.931 + 2.53 * std::sqrt(rate);
   const double a = -0.059 + 0.02483 * b;
   while (true) {
-    const double u = uniform(words) - 0.5;
-    const double v = uniform(words);
+    const double u = draws.uniform() - 0.5;
+    const double v = draws.uniform();
     const double margin = 0.5 - std::abs(u);
     const double k = std::floor((2 * a / margin + b) * u + rate + 0.43);
     if (margin >= 0.07 && v <= 0.9277 - 3.6224 / (b - 2)) return k;
@@ -51,8 +79,8 @@ double draw_poisson(double rate, WordStream& words) {
   }
 }
 
-// Each number has a stretch of the stream to itself.
-OpDef::Kernel sampler(double (*draw)(double parameter, WordStream& words), const char* dtype_attr) {
+// Each number has a stretch of the stream to itself. Those of one parameter are neighbours there.
+OpDef::Kernel sampler(double (*draw)(double parameter, Draws& draws), const char* dtype_attr) {
   return [=](KernelContext& op) {
     constexpr int64_t kTask = 1024;
     const Tensor parameters = converted(op.input(1), DType::kFloat64);
@@ -60,8 +88,10 @@ OpDef::Kernel sampler(double (*draw)(double parameter, WordStream& words), const
     const RandomState<uint64_t> start = op.reserve_random(blocks_reserved_for(result.size()));
     parallel_for((result.size() + kTask - 1) / kTask, [&](int64_t task) {
       for (int64_t i = task * kTask; i < std::min(result.size(), (task + 1) * kTask); ++i) {
-        WordStream words({start.seed, start.seed2, start.position + blocks_reserved_for(i)});
-        result.data<double>()[i] = draw(parameters.data<double>()[i % parameters.size()], words);
+        const int64_t parameter = i % parameters.size();
+        const int64_t place = parameter * (result.size() / parameters.size()) + i / parameters.size();
+        Draws draws({start.seed, start.seed2, start.position + blocks_reserved_for(place)});
+        result.data<double>()[i] = draw(parameters.data<double>()[parameter], draws);
       }
     });
     return converted(result, op.attr<DType>(dtype_attr));
@@ -83,6 +113,15 @@ void define_ops(OpRegistry& registry) {
         const Output slope = apply("RandomGammaGrad", {op.input(1), op.output()});
         return std::vector{Output(), sum_over_broadcast(op.grad() * slope, op.input(1))};
       });
+
+  random_op(registry, "RandomPoisson")
+      .known_input("shape: S")
+      .input("rate: dtype")
+      .output("output: dtype")
+      .attr("S", kIndexTypes)
+      .attr("dtype", kFloatTypes)
+      .shape(samples_shape)
+      .kernel(sampler(draw_poisson, "dtype"));
 
   random_op(registry, "RandomPoissonV2")
       .known_input("shape: S")

@@ -1,5 +1,5 @@
 // One feature of serialized examples, gathered into a column whose axes are the batch, the steps of a sequence, both
-// or neither. A column then becomes a dense or a sparse tensor. Everything views its inputs, for one kernel call.
+// or neither. A column then becomes a dense, sparse or ragged tensor. Everything views its inputs, for one kernel call.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -146,6 +146,20 @@ class Column {
       }
     }
     return {indices, values, Tensor::of_integers(DType::kInt64, followed_by(dims_, Dims{longest_}))};
+  }
+
+  // The values, and the row splits of each ragged axis from the outermost. A lone example is a batch of one.
+  std::pair<Tensor, std::vector<Dims>> ragged() const {
+    const Tensor values(dtype_, {total_});
+    Dims steps{0};
+    for (const int64_t length : lengths_) steps.push_back(steps.back() + length);
+    Dims ends{0};
+    for (int64_t i = 0; i < std::ssize(cells_); ++i) {
+      if (!lengths_.empty() && i % steps_ >= lengths_[i / steps_]) continue;
+      cells_[i].copy_to(values, ends.back());
+      ends.push_back(ends.back() + cells_[i].size());
+    }
+    return {values, std::ssize(dims_) > batch_.serialized.rank() ? std::vector{steps, ends} : std::vector{ends}};
   }
 
  private:

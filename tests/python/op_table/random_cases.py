@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from op_table.case import Case, call, integers, normal, strings
+from op_table.case import Case, call, integers, normal, raw, strings
 
 i32, i64 = np.int32, np.int64
 
@@ -50,3 +50,19 @@ CASES += [
 
 for name in "uniform", "normal", "truncated_normal":
     CASES.append(Case(f"stateless {name}", call(f"random.stateless_{name}"), i32([3, 5]), i32([-1, 7])))
+
+for dtype in np.float16, np.float32, np.float64:
+    alphas, rates = dtype([0.3, 1, 1.1, 40]), dtype([0, 0.5, 9, 10, 300])
+    CASES += [
+        Case(f"gamma {alphas.dtype}", raw("RandomGamma", "alpha", shape=[19], seed=1, seed2=2), alphas, order=0),
+        Case(f"poisson {rates.dtype}", raw("RandomPoissonV2", "rate", shape=[19], seed=1, seed2=2), rates, order=0),
+    ]
+CASES.append(
+    Case(
+        "first poisson",
+        raw("RandomPoisson", "rate", shape=[5], seed=1),
+        np.float32(3),
+        order=0,
+        reference=raw("RandomPoissonV2", "rate", shape=[5], seed=1, dtype=np.float32),
+    )
+)

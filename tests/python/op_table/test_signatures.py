@@ -4,9 +4,9 @@ import pytest
 
 from tensormill import _core
 
-# Names that start with an underscore belong to the engine, and TensorFlow 2 has dropped contrib's ops.
-CONTRIB = {"BytesInUse", "BytesLimit", "MaxBytesInUse"}
-OPS = [name for name in _core.op_names() if not name.startswith("_") and name not in CONTRIB]
+# Names that start with an underscore belong to the engine, and TensorFlow 2 has dropped a few ops.
+DROPPED = {"BytesInUse", "BytesLimit", "CompareAndBitpack", "MaxBytesInUse"}
+OPS = [name for name in _core.op_names() if not name.startswith("_") and name not in DROPPED]
 
 
 def our_argument(arg):

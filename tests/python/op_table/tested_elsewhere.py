@@ -21,6 +21,7 @@ TESTED_ELSEWHERE: dict[str, list[str]] = {
     ],
     "test_sampling.py": ["FixedUnigramCandidateSampler", "LearnedUnigramCandidateSampler"],
     "test_cond.py": ["Assert", "Merge", "RefSwitch", "Switch"],
+    "test_stored_loops.py": ["ControlTrigger"],
     "test_files.py": ["MatchingFiles", "ReadFile", "WriteFile"],
     "test_internal_paths.py": ["BytesInUse", "BytesLimit", "MaxBytesInUse"],
     "test_lookup.py": [
