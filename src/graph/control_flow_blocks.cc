@@ -70,10 +70,14 @@ Output Block::capture(Output value) {
     inner = capture(nearer);
   } else {
     inner = enter(value);
-    const auto lock = graph_.lock();  // Sessions read this map too.
-    outer_values_[inner] = value;
+    note_entrance(inner, value);
   }
   return captured_[value] = inner;
+}
+
+void Block::note_entrance(Output entrance, Output outer) {
+  const auto lock = graph_.lock();  // Sessions read this map too.
+  outer_values_[entrance] = outer;
 }
 
 Output Block::outer_value(Output entrance) const {
@@ -121,7 +125,28 @@ Output Branch::merge(Output here, Output there) {
 
 void Branch::admit(NodeSpec& spec) {
   Block::admit(spec);
-  if (spec.inputs.empty() && pivot_ != nullptr) spec.control_inputs.push_back(pivot_);
+  if (!spec.inputs.empty()) return;
+  // A stored node brings its own pivot. A Switch is none, since it runs whichever way it goes.
+  const auto is_pivot = [&](Node* node) { return node->context() == this && node->op().role() != Role::kSwitch; };
+  if (pivot_ != nullptr || std::ranges::none_of(spec.control_inputs, is_pivot)) spec.control_inputs.push_back(&pivot());
+}
+
+Node& Branch::pivot() {
+  if (pivot_ == nullptr) {
+    const std::string name = graph().scope().prefix + (side_ ? "switch_t" : "switch_f");
+    pivot_ = &add_entrance(graph(), this, "Identity", name, {.inputs = {capture(fork_.predicate_)}});
+  }
+  return *pivot_;
+}
+
+Node& Branch::add_switch(const OpDef& op, const std::string& name, std::vector<Output> inputs) {
+  const Scope& scope = graph().scope();
+  NodeSpec spec{&op, name, std::move(inputs), scope.control_inputs, {}, scope.device, parent()};
+  if (parent() != nullptr) parent()->admit(spec);
+  spec.context = this;
+  Node& node = graph().add_node(std::move(spec));
+  note_entrance(node.output(side_ ? 1 : 0), node.input(0));
+  return node;
 }
 
 Output Branch::approach(Output value) {
@@ -142,9 +167,11 @@ Output Branch::enter(Output outer) {
   return add_entrance(graph(), this, op, graph().scope().prefix + op, std::move(spec)).output(side_ ? 1 : 0);
 }
 
-Fork::Fork(Output predicate)
-    : branches_{Branch(predicate.graph(), predicate.graph().scope().context, *this, false),
-                Branch(predicate.graph(), predicate.graph().scope().context, *this, true)} {
+Fork::Fork(Output predicate, FlowContext* parent)
+    : branches_{Branch(predicate.graph(), parent, *this, false), Branch(predicate.graph(), parent, *this, true)},
+      predicate_(predicate) {}
+
+Fork::Fork(Output predicate) : Fork(predicate, predicate.graph().scope().context) {
   Graph& graph = predicate.graph();
   // The thread's control dependencies reach every node of both branches through these.
   Node& gate = create_node(graph, "Switch", {predicate, predicate});
@@ -203,6 +230,18 @@ int WhileLoop::add_counter(DType dtype) {
   return index;
 }
 
+int WhileLoop::add_invariant(Output outer) {
+  const int index = add_variable(outer, outer.shape());
+  const Variable& variable = variables_[index];
+  test_.note_entrance(variable.test_argument, variable.initial);
+  body_.note_entrance(variable.argument, variable.initial);
+  return index;
+}
+
+void WhileLoop::add_target(Node& node) {
+  (encloses(&test_, node.context()) ? test_function_ : body_function_).targets.push_back(&node);
+}
+
 int WhileLoop::invariant_for(Output outer) {
   if (!invariants_.contains(outer)) {
     const int index = add_arguments(outer, outer.shape(), outer.is_ref() ? "_RefArg" : "_Arg");
@@ -245,7 +284,7 @@ Attrs WhileLoop::publish() {
           {"output_shapes", std::move(shapes)}};
 }
 
-Node& WhileLoop::finish(Output proceed, int64_t parallel_iterations) {
+Node& WhileLoop::finish(Output proceed, int64_t parallel_iterations, const std::string& name) {
   test_function_.results = {test_.capture(proceed)};
   test_function_.name = graph_.unique_name(prefix_ + "cond_function");
   body_function_.name = graph_.unique_name(prefix_ + "body_function");
@@ -259,7 +298,7 @@ Node& WhileLoop::finish(Output proceed, int64_t parallel_iterations) {
   for (Node* control : control_inputs_) {
     if (std::ranges::count(scope->control_inputs, control) == 0) scope->control_inputs.push_back(control);
   }
-  node_ = &create_node(graph_, "While", initial_values(), std::move(attrs));
+  node_ = &create_node(graph_, "While", initial_values(), std::move(attrs), name);
   return *node_;
 }
 

@@ -48,6 +48,8 @@ class Block : public FlowContext {
   // Adds the entrance for a tensor of the parent context.
   virtual Output enter(Output outer) = 0;
 
+  void note_entrance(Output entrance, Output outer);
+
  private:
   Graph& graph_;
   absl::flat_hash_map<Output, Output> captured_;
@@ -67,6 +69,10 @@ class Branch final : public Block {
   // In the parent context: `here` if this branch ran, and `there` if its sibling did.
   Output merge(Output here, Output there);
 
+  // Adds a Switch of the caller's choice as an entrance, with the thread's device and control dependencies. Its
+  // predicate must have the value of the Fork's.
+  Node& add_switch(const OpDef& op, const std::string& name, std::vector<Output> inputs);
+
   void admit(NodeSpec& spec) override;
   bool is_function() const override { return false; }
 
@@ -75,6 +81,7 @@ class Branch final : public Block {
 
   Output approach(Output value) override;
   Output enter(Output outer) override;
+  Node& pivot();
 
   Fork& fork_;
   bool side_;
@@ -85,6 +92,9 @@ class Branch final : public Block {
 class Fork {
  public:
   explicit Fork(Output predicate);
+
+  // One that adds no nodes until a branch needs them, for Switches that are made elsewhere.
+  Fork(Output predicate, FlowContext* parent);
 
   Branch& branch(bool side) { return branches_[side ? 1 : 0]; }
 
@@ -106,6 +116,8 @@ class LoopBlock final : public Block {
   bool is_function() const override { return true; }
 
  private:
+  friend class WhileLoop;
+
   Output approach(Output value) override;
   Output enter(Output outer) override;
 
@@ -142,6 +154,7 @@ class WhileLoop {
   // These give the new variable's index. A variable is invariant until set_next().
   int add_variable(Output initial, const Shape& shape);
   int add_counter(DType dtype);
+  int add_invariant(Output outer);  // It stays so, and its arguments are entrances.
 
   void set_next(int index, Output next);
   void set_substitution(Substitution substitution) { substitution_ = std::move(substitution); }
@@ -149,7 +162,11 @@ class WhileLoop {
   // Makes the whole loop wait for an outer node.
   void run_after(Node* outer) { control_inputs_.push_back(outer); }
 
-  Node& finish(Output proceed, int64_t parallel_iterations);
+  // Makes the test or the body run one of its nodes whenever it runs.
+  void add_target(Node& node);
+
+  // `name` is as for create_node().
+  Node& finish(Output proceed, int64_t parallel_iterations, const std::string& name = "");
 
   // Outputs of a finished loop that it gains on first use: the number of iterations, and a list of the values that a
   // tensor of the body took, the last on top.

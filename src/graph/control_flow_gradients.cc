@@ -204,7 +204,9 @@ bool is_branch_exit(const Node& node) {
 
 Gradient entrance_gradient(Node& entrance, std::span<const Gradient> gradients, const GradientSweep& sweep) {
   const Output input = entrance.input(0);
-  const Gradient& gradient = gradients[outer_value(entrance.output(1)) ? 1 : 0];
+  const int side = outer_value(entrance.output(1)) ? 1 : 0;
+  if (gradients[1 - side]) throw unimplemented("Only output {} leads into a branch, so only it has a gradient", side);
+  const Gradient& gradient = gradients[side];
   if (!gradient) return {};
   auto& branch = dynamic_cast<Branch&>(*sweep.counterpart(entrance.context()));
   const ContextScope scope(input.graph(), &branch.sibling());

@@ -24,8 +24,7 @@ class FunctionLibrary {
   // Adds a copy, which every export of the graph then holds. Throws if an op or a different function has its name.
   void add(const tensorflow::FunctionDef& function);
 
-  // Adds those of an imported graph whose names are free. They are inlined, so an export holds only those that it
-  // still refers to.
+  // Adds those of an imported graph whose names are free. Their calls are inlined, so no export holds them.
   void add_imported(const std::shared_ptr<const tensorflow::FunctionDefLibrary>& library);
 
   // Calls of `function` that are added from now on are differentiated by `gradient`, which takes the call's inputs and

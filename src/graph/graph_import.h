@@ -2,8 +2,8 @@
 //
 // What TensorFlow keeps apart is built as Tensormill's own, so that it fuses and can be differentiated. A call is
 // inlined. If, Case, and each Switch and Merge of a cond become Forks. While, and each cycle of Enter, Merge, Switch,
-// NextIteration and Exit, become a WhileLoop. A node that stands for a call, an If, a Case or a While keeps its stored
-// name and outputs, as an IdentityN or a NoOp.
+// NextIteration and Exit, become a WhileLoop. A node that stands for a call, an If or a Case keeps its stored name and
+// outputs, as an IdentityN or a NoOp.
 //
 // A node whose op, attributes or dtypes Tensormill lacks is imported too: only a step that needs it fails.
 #pragma once
@@ -27,8 +27,8 @@ struct ImportOptions {
   // A name scope for the nodes, within the thread's.
   std::string prefix;
 
-  // Whether a prefix or a name that the graph already has gains a suffix. Otherwise it is an error, before anything is
-  // added.
+  // Whether a prefix or a name that the graph already has gains a suffix. Otherwise such a prefix is shared, and such a
+  // name is an error, before anything is added.
   bool uniquify_prefix = false;
   bool uniquify_names = true;
 
@@ -58,7 +58,10 @@ struct ImportedGraph {
 
 // Its functions join the graph's FunctionLibrary. After an error, some of its nodes may have been added.
 ImportedGraph import_graph_def(Graph& graph, const tensorflow::GraphDef& def, const ImportOptions& options = {});
-ImportedGraph import_graph_def(Graph& graph, std::string_view serialized, const ImportOptions& options = {});
+
+// The same from bytes. `producer_ops` is a serialized OpList, for options that have none.
+ImportedGraph import_graph_def(Graph& graph, std::string_view serialized, ImportOptions options = {},
+                               std::string_view producer_ops = {});
 
 // Adds one node under exactly def.name(), with these inputs in place of def.input(). Attributes that the inputs imply
 // may be left out. Its op and its attributes may name functions of the graph's FunctionLibrary. Here an op or an

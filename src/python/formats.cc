@@ -19,13 +19,25 @@ void bind_graph_defs(nb::module_& module) {
   module.def("serialize_graph", [](const Graph& graph, bool add_shapes) {
     return to_bytes(while_building([&] { return export_graph_def(graph, add_shapes); }));
   });
-  module.def(
-      "import_graph",
-      [](Graph& graph, const nb::bytes& serialized, const std::map<std::string, Output>& replacements) {
-        return while_building(
-            [&] { return import_graph_def(graph, view_of(serialized), {.input_map = replacements}).nodes; });
-      },
-      nb::rv_policy::reference);
+  nb::class_<ImportedGraph>(module, "ImportedGraph")
+      .def_ro("unused_keys", &ImportedGraph::unused_keys)
+      .def(
+          "node",
+          [](const ImportedGraph& imported, const std::string& name) {
+            return while_building([&] { return &imported.node(name); });
+          },
+          nb::rv_policy::reference)
+      .def("output", [](const ImportedGraph& imported, const std::string& name) {
+        return while_building([&] { return imported.output(name); });
+      });
+  module.def("import_graph", [](Graph& graph, const nb::bytes& serialized, std::map<std::string, Output> input_map,
+                                std::map<std::string, Node*> control_map, const nb::bytes& producer_ops) {
+    return while_building([&] {
+      return import_graph_def(graph, view_of(serialized),
+                              {.input_map = std::move(input_map), .control_map = std::move(control_map)},
+                              view_of(producer_ops));
+    });
+  });
   module.def("serialize_node",
              [](const Node& node) { return to_bytes(while_building([&] { return export_node_def(node); })); });
   module.def("serialize_tensor", [](nb::handle array) { return to_bytes(serialize_tensor(copy_array(array))); });

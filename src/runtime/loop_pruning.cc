@@ -19,15 +19,18 @@ class Search {
     for (Node* target : signature.targets) need(*target);
   }
 
-  LoopVariables run() && {
+  Search& run() {
     while (!pending_.empty()) {
       const Output output = pending_.back();
       pending_.pop_back();
       if (visited_.insert(output.node).second) visit_node(*output.node);
       if (output.index != kWholeNode) visit_output(output);
     }
-    return std::move(variables_);
+    return *this;
   }
+
+  LoopVariables take_variables() { return std::move(variables_); }
+  std::vector<Node*> nodes() const { return {visited_.begin(), visited_.end()}; }
 
  private:
   static constexpr int kWholeNode = -1;
@@ -80,6 +83,8 @@ class Search {
 
 }  // namespace
 
-LoopVariables needed_loop_variables(const Signature& signature) { return Search(signature).run(); }
+LoopVariables needed_loop_variables(const Signature& signature) { return Search(signature).run().take_variables(); }
+
+std::vector<Node*> needed_nodes(const Signature& signature) { return Search(signature).run().nodes(); }
 
 }  // namespace tensormill

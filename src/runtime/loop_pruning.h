@@ -13,4 +13,7 @@ using LoopVariables = absl::flat_hash_set<Output>;
 
 LoopVariables needed_loop_variables(const Signature& signature);
 
+// All that the step then runs, inside its loops and outside, in any order.
+std::vector<Node*> needed_nodes(const Signature& signature);
+
 }  // namespace tensormill

@@ -4,6 +4,7 @@
 
 #include "base/counters.h"
 #include "base/dump.h"
+#include "graph/unsupported.h"
 
 namespace tensormill {
 namespace {
@@ -29,9 +30,17 @@ std::unique_ptr<const Region> in_place_region(const LoopPlan& loop, Environment&
   return std::make_unique<Region>(std::move(recipe), environment);
 }
 
+// Before any other error, and all at once, since each may take its user a new version to mend.
+void refuse_unsupported_nodes(const Signature& signature) {
+  if (signature.fetches.empty() && signature.targets.empty()) return;
+  const Node& any = signature.fetches.empty() ? *signature.targets.front() : *signature.fetches.front().node;
+  if (has_unsupported_nodes(any.graph())) require_supported(needed_nodes(signature));
+}
+
 }  // namespace
 
 std::shared_ptr<const Plan> make_plan(PlanRequest request, Environment& environment) {
+  if (request.needed == nullptr) refuse_unsupported_nodes(request.signature);
   StepGraph graph = prune(request, environment);
   // A loop that reads through a handle takes no copy, so it may be named again.
   for (std::set<LoopRead> late = order_variables(graph); !std::ranges::includes(request.copied, late);

@@ -60,11 +60,11 @@ def assigning_loop(tf, x):
         return tf.assign_add(total, x)
 
 
-SMOOTH = [plain, loop, nested_loops, growing_loop, branches]
+SMOOTH = [plain, loop, nested_loops, growing_loop, branches, branches_in_loops_in_branches]
 
 
 @pytest.mark.parametrize("add_shapes", [False, True])
-@pytest.mark.parametrize("program", [*SMOOTH, branches_in_loops_in_branches, assigning_loop])
+@pytest.mark.parametrize("program", [*SMOOTH, assigning_loop])
 def test_an_imported_graph_gives_tensorflows_values_and_gradients(tensorflow, session, program, add_shapes):
     def results(tf, session, x, y):
         return session.run([y, *(tf.gradients(y * y, x) if program in SMOOTH else [])], {x: X})
@@ -98,12 +98,10 @@ ENTER = 'node { name: "e" op: "Enter" input: "one" attr { key: "frame_name" valu
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('node { name: "a" op: "Frob" } node { name: "b" op: "_Arg" }', "lacks: Frob, _Arg"),
         ('node { name: "a" op: "Neg" input: "b" } node { name: "b" op: "Neg" input: "a" }', "cycle"),
         ('node { name: "a" op: "Neg" input: "nowhere" }', "'nowhere' is not in the GraphDef"),
         ('node { name: "a" op: "Neg" input: "one:1" }', "'one:1' cannot be an input"),
         ('node { name: "one" op: "NoOp" }', "not unique"),
-        ('node { name: "a" op: "Neg" input: "one" attr { key: "twice" value { b: true } } }', "no attribute 'twice'"),
         ('node { name: "a" op: "Exit" input: "one" }', "not where a while loop has it"),
         (ENTER, "no LoopCond"),
         (ENTER + 'node { name: "a" op: "Add" input: "e" input: "one" }', "different loops"),

@@ -1,17 +1,25 @@
-// A GraphDef with its edges resolved, its nodes in order, and its loops found.
+// The nodes of a GraphDef or a FunctionDef with their edges resolved, put in order, and their loops and conds found.
 //
 // TensorFlow 1 stores a loop as a cycle. Each variable comes in by an Enter and reaches a Merge; a Switch on the
 // LoopCond sends it to an Exit or into the body; and a NextIteration takes it back to the Merge. Invariants have only
-// an Enter.
+// an Enter. A cond is all the other Switches on one predicate.
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+#include <absl/functional/function_ref.h>
+
+#include <array>
+#include <compare>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "graph/import/node_def.h"
+
 namespace tensorflow {
+class FunctionDef;
 class GraphDef;
-class NodeDef;
 }  // namespace tensorflow
 
 namespace tensormill {
@@ -22,9 +30,12 @@ struct StoredGraph {
   struct Edge {
     int node = kNone;
     int index = 0;  // kNone for a control edge.
+
+    auto operator<=>(const Edge&) const = default;
   };
 
-  enum class Part : uint8_t { kOrdinary, kEnter, kMerge, kLoopCond, kSwitch, kExit, kNextIteration };
+  // A function's arguments are the outputs of one node, its first.
+  enum class Part : uint8_t { kOrdinary, kArguments, kEnter, kMerge, kLoopCond, kSwitch, kExit, kNextIteration };
 
   struct Node {
     const tensorflow::NodeDef* def = nullptr;
@@ -32,6 +43,9 @@ struct StoredGraph {
     Part part = Part::kOrdinary;
     int frame = kNone;     // The loop that it is in. An Enter and an Exit count as inside.
     int variable = kNone;  // Of that loop, for a Merge, Switch or Exit.
+
+    Edge predicate;                    // For the Switch of a cond: the same for all of them.
+    std::array<bool, 2> is_read = {};  // Whether its first two outputs are.
   };
 
   struct Frame {
@@ -46,22 +60,32 @@ struct StoredGraph {
     std::vector<Variable> variables;
   };
 
-  // Throws for a name that is missing or repeated, and for a cycle that is not such a loop. `def` must outlive it.
+  // They throw for a name that is missing or repeated, and for a cycle that is not such a loop. `def` must outlive it.
   explicit StoredGraph(const tensorflow::GraphDef& def);
+  StoredGraph(const tensorflow::FunctionDef& def, const Ports& signature,
+              absl::FunctionRef<Ports(const tensorflow::NodeDef&)> ports_of);
 
-  // "name", "name:1" or "^name".
-  Edge edge_named(const std::string& text) const;
+  // "name", "name:1" or "^name", if there is such a node.
+  std::optional<Edge> find(const std::string& text) const;
 
   std::vector<Node> nodes;
   std::vector<Frame> frames;
   std::vector<int> outermost;  // In order, with the Exits of the outermost loops.
 
+  // Of a function.
+  std::vector<Edge> results;
+  std::vector<int> control_results;
+
  private:
+  void add(const tensorflow::NodeDef& def);
+  Edge edge_named(const std::string& text) const;
+  void arrange();
   std::vector<int> order(std::map<int, Edge>& back_edges);
   void place(int id, const std::map<int, Edge>& back_edges);
   int frame_entered_by(const Node& enter, int parent);
+  void find_conds();
 
-  std::map<std::string, int> ids_;
+  absl::flat_hash_map<std::string, int> ids_;
   std::map<std::pair<int, std::string>, int> frame_ids_;
 };
 
