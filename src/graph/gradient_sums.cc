@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "graph/expression.h"
-#include "graph/scope.h"
 #include "graph/variables.h"
 
 namespace tensormill {
@@ -40,8 +39,6 @@ bool carries_gradient(DType dtype) {
 }
 
 Output zero_gradient(Output x) {
-  if (x.dtype() == DType::kVariant)
-    return create_node(x.graph(), "_TensorListZerosLike", {x}, {}, "zeros_like").output(0);
   if (x.dtype() == DType::kResource) {
     return apply("Fill", {value_shape_of(x, DType::kInt64), constant(x.graph(), Tensor::filled(held_dtype(x), {}, 0))});
   }
@@ -74,9 +71,7 @@ Gradient sum(std::span<const Gradient> terms) {
   if (std::ranges::all_of(terms, &Gradient::is_sparse)) return sparse_sum(terms);
   std::vector<Output> parts;
   for (const Gradient& term : terms) parts.push_back(dense(term));
-  Graph& graph = parts.front().graph();
-  const char* op = parts.front().dtype() == DType::kVariant ? "_TensorListAddN" : "AddN";
-  return create_node(graph, op, std::move(parts), {}, "AddN").output(0);
+  return tensormill::apply("AddN", std::move(parts));
 }
 
 }  // namespace tensormill

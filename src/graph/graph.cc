@@ -11,6 +11,7 @@
 #include "graph/arguments.h"
 #include "graph/scope.h"
 #include "graph/static_value.h"
+#include "graph/tensor_lists.h"
 #include "graph/variables.h"
 
 namespace tensormill {
@@ -122,6 +123,7 @@ Node& Graph::add_node(NodeSpec spec) {
   if (!is_valid_name(spec.name)) throw invalid_argument("'{}' is not a valid node name", spec.name);
   if (state_->by_name.contains(spec.name)) throw invalid_argument("Duplicate node name in graph: '{}'", spec.name);
 
+  use_op_for_variants(spec);
   std::unique_ptr<Node> made(new Node(*this, size(), std::move(spec)));
   Node& node = *state_->nodes.emplace_back(std::move(made));
   state_->by_name.emplace(node.name(), &node);

@@ -1,6 +1,7 @@
 #include "graph/tensor_lists.h"
 
 #include "graph/expression.h"
+#include "graph/op_def.h"
 
 namespace tensormill {
 
@@ -23,6 +24,14 @@ Output concatenate_list(Output list, DType dtype, const Shape& shape) {
   Graph& graph = list.graph();
   return apply("TensorListConcatV2", {list, element_shape(graph, shape), int_vector(graph, {}, DType::kInt64)},
                {{"element_dtype", dtype}});
+}
+
+void use_op_for_variants(NodeSpec& spec) {
+  const std::string& name = spec.op->name();
+  if ((name != "ZerosLike" && name != "AddN") || spec.inputs.empty() || !spec.inputs.front()) return;
+  if (spec.inputs.front().dtype() != DType::kVariant) return;
+  spec.op = &OpRegistry::global().find("_TensorList" + name);
+  spec.attrs.erase("T");
 }
 
 }  // namespace tensormill

@@ -20,4 +20,7 @@ Popped pop(Output list, DType dtype, Output shape);
 // The elements, joined on their first axis.
 Output concatenate_list(Output list, DType dtype, const Shape& shape);
 
+// ZerosLike and AddN are lowered, and so cannot take lists or optionals. Gives such a node the engine's op that can.
+void use_op_for_variants(NodeSpec& spec);
+
 }  // namespace tensormill

@@ -67,9 +67,10 @@ def test_a_read_keeps_its_value_while_another_step_writes(session):
     v = initialized(session, 1.0)
     go, done = tf.FIFOQueue(1, tf.int32), tf.FIFOQueue(1, tf.int32)
     old = v.value()
-    with tf.control_dependencies([old]), tf.control_dependencies([go.enqueue(0)]):
-        with tf.control_dependencies([done.dequeue()]):
-            values = [old * 1, v * 1]
+    with tf.control_dependencies([old]):
+        signal = go.enqueue(0)
+    with tf.control_dependencies([signal]), tf.control_dependencies([done.dequeue()]):
+        values = [old * 1, v * 1]
     with tf.control_dependencies([go.dequeue()]), tf.control_dependencies([v.assign(2.0)]):
         write = done.enqueue(0)
     with ThreadPoolExecutor() as pool:

@@ -143,6 +143,7 @@ class _Table(LookupInterface):
         """All the keys, and their values."""
         with name_scope(name, f"{self.name}_Export", [self.resource_handle]):
             keys, values = raw_ops.LookupTableExportV2(self.resource_handle, self.key_dtype, self.value_dtype)
+            keys.set_shape([None])
             return keys, self._shaped(values, keys)
 
 

@@ -110,6 +110,8 @@ class TensorArray:
             value = convert_to_tensor(value, self.dtype, "value")
             self._learn(value.shape.with_rank_at_least(1)[1:])
             flow = self._with_room_for(indices)
+            # The op would make the list longer, so this checks the indices.
+            indices = raw_ops.GatherV2(raw_ops.Range(0, raw_ops.TensorListLength(flow), 1), indices, 0)
             return self.with_flow(raw_ops.TensorListScatterIntoExistingList(flow, value, indices))
 
     def unstack(self, value: Any, name: str | None = None) -> TensorArray:

@@ -32,6 +32,19 @@ Shape stacked_shape(int64_t count, const Shape& element) {
   return dims;
 }
 
+std::vector<Shape> concatenated_shapes(const Shape& element) {
+  const Shape part = element.with_rank_at_least(1);
+  const Shape row = part.has_rank() ? Shape(Dims(part.dims().begin() + 1, part.dims().end())) : part;
+  return {stacked_shape(kUnknown, row), Shape{kUnknown}};
+}
+
+// For an op that scatters the rows at this place to the indices at the next.
+template <int rows>
+Shape list_from_rows(const Inference& op) {
+  merge(op.input(rows).with_rank_at_least(1)[0], op.input(rows + 1).with_rank(1)[0]);
+  return Shape::scalar();
+}
+
 // A shape rule for an op that gives one list, and whose inputs at these places are scalars.
 template <int... places>
 Shape list_from_scalars(const Inference& op) {
@@ -53,6 +66,21 @@ Tensor list_of(const KernelContext& op, const Tensor& element_shape, const std::
 
 Tensor split(KernelContext& op) { return list_of(op, op.input(1), split_rows(op.input(0), op.input(2).integers())); }
 
+TensorList list_at(const KernelContext& op, int input, int64_t i) {
+  return TensorList::in(copy_rows(op.input(input).reshaped({op.input(input).size()}), i, 1), element_dtype(op));
+}
+
+Tensor map_lists(const KernelContext& op, const std::function<TensorList(const TensorList&, int64_t)>& change) {
+  const Tensor lists(DType::kVariant, op.input(0).dims());
+  for (int64_t i = 0; i < lists.size(); ++i) copy_elements(change(list_at(op, 0, i), i).handle(), 0, lists, i, 1);
+  return lists;
+}
+
+Results<Tensor> concatenate(const KernelContext& op, const Shape& element_shape, const Dims& known_lengths) {
+  const auto [whole, lengths] = list_input(op).concatenate(element_shape, known_lengths);
+  return std::vector{whole, Tensor::of_integers(DType::kInt64, lengths)};
+}
+
 // For gradients.
 
 Attrs typed(const OpContext& op) { return {{"element_dtype", element_dtype(op)}}; }
@@ -72,21 +100,25 @@ Output gather_gradient(Backprop& op) {
   return apply("TensorListScatterIntoExistingList", {zero_gradient(list), rows, indices});
 }
 
-std::vector<Output> scatter_gradient(Backprop& op) {
-  const Output rows = op.input(1);
-  const Output indices = op.input(2);
-  const Output zeros = zero_gradient(rows);
+Output scattered_rows_gradient(Backprop& op, Output rows, Output indices) {
   // Of the rows that have one index, only the last is in the list.
   const Output places =
       apply("Range", {int_scalar(op.graph(), 0), apply("Size", {indices}), int_scalar(op.graph(), 1)});
   const Attrs of_integers{{"element_dtype", DType::kInt32}};
   const Output scalars = element_shape(op.graph(), Shape::scalar());
   const Output blank = apply("TensorListReserve", {scalars, length_of(op.grad())}, of_integers);
-  const Output winners = apply(op.node().type(), {blank, places, indices});
+  const Output winners = apply("TensorListScatterIntoExistingList", {blank, places, indices});
   const Output is_last = apply("Equal", {places, apply("TensorListGather", {winners, indices, scalars}, of_integers)});
   const Output gathered = apply("TensorListGather", {op.grad(), indices, row_shape_of(rows)}, typed(op));
-  return {apply(op.node().type(), {op.grad(), zeros, indices}), apply("Select", {is_last, gathered, zeros})};
+  return apply("Select", {is_last, gathered, zero_gradient(rows)});
 }
+
+// The gradient for a list that an op may have made longer.
+Output cut_to_input(Backprop& op, Output gradient) {
+  return apply("TensorListResize", {gradient, length_of(op.input(0))});
+}
+
+Output concat_gradient(Backprop& op) { return apply("TensorListSplit", {op.grad(), any_shape(op), op.output(1)}); }
 
 OpDef& list_op(OpRegistry& registry, const std::string& name) {
   return registry.op(name).attr("element_dtype", kAllTypes);
@@ -127,6 +159,32 @@ void define_sources(OpRegistry& registry) {
       .kernel([](KernelContext& op) { return list_of(op, op.input(1), unstack(op.input(0))); })
       .gradient(
           [](Backprop& op) { return apply("TensorListStack", {op.grad(), row_shape_of(op.input(0))}, typed(op)); });
+
+  const auto scatter_op = [&](const std::string& name) -> OpDef& {
+    return list_op(registry, name)
+        .input("tensor: element_dtype")
+        .input("indices: int32")
+        .input("element_shape: shape_type")
+        .output("output_handle: variant")
+        .attr("shape_type", kIndexTypes)
+        .shape([](const Inference& op) {
+          if (op.input_count() > 3) op.input(3).with_rank(0);
+          return list_from_rows<0>(op);
+        })
+        .kernel([](KernelContext& op) {
+          const int64_t size = op.input_count() > 3 ? integer(op.input(3)) : kUnknown;
+          const TensorList list = TensorList(element_dtype(op), element_shape_in(op.input(2)), {})
+                                      .resized(size == kUnknown ? 0 : size)
+                                      .scattered(op.input(1).integers(), unstack(op.input(0)));
+          if (size != kUnknown && list.size() > size) {
+            throw invalid_argument("Index {} is outside a list of {} elements", list.size() - 1, size);
+          }
+          return list.handle();
+        })
+        .gradient([](Backprop& op) { return scattered_rows_gradient(op, op.input(0), op.input(1)); });
+  };
+  scatter_op("TensorListScatter");
+  scatter_op("TensorListScatterV2").input("num_elements: int32");
 
   list_op(registry, "TensorListSplit")
       .input("tensor: element_dtype")
@@ -175,12 +233,19 @@ void define_edits(OpRegistry& registry) {
       .input("index: int32")
       .input("item: element_dtype")
       .output("output_handle: variant")
+      .attr("resize_if_index_out_of_bounds: bool", false)
       .shape(list_from_scalars<0, 1>)
-      .kernel([](KernelContext& op) { return list_input(op).replaced(integer(op.input(1)), op.input(2)).handle(); })
+      .kernel([](KernelContext& op) {
+        const int64_t index = integer(op.input(1));
+        return (op.attr<bool>("resize_if_index_out_of_bounds") ? list_input(op).scattered({index}, {op.input(2)})
+                                                               : list_input(op).replaced(index, op.input(2)))
+            .handle();
+      })
       .gradient([](Backprop& op) {
         const Output index = op.input(1);
         const Output item = apply("TensorListGetItem", {op.grad(), index, shape_of(op.input(2))}, typed(op));
-        return std::vector{apply("TensorListSetItem", {op.grad(), index, zero_gradient(op.input(2))}), {}, item};
+        const Output rest = apply("TensorListSetItem", {op.grad(), index, zero_gradient(op.input(2))});
+        return std::vector{op.attr<bool>("resize_if_index_out_of_bounds") ? cut_to_input(op, rest) : rest, {}, item};
       });
 
   list_op(registry, "TensorListScatterIntoExistingList")
@@ -188,18 +253,14 @@ void define_edits(OpRegistry& registry) {
       .input("tensor: element_dtype")
       .input("indices: int32")
       .output("output_handle: variant")
-      .shape([](const Inference& op) {
-        merge(op.input(1).with_rank_at_least(1)[0], op.input(2).with_rank(1)[0]);
-        return list_from_scalars<0>(op);
-      })
+      .shape(list_from_rows<1>)
       .kernel([](KernelContext& op) {
-        TensorList list = list_input(op);
-        const std::vector<Tensor> rows = unstack(op.input(1));
-        const Dims indices = op.input(2).integers();
-        for (size_t i = 0; i < rows.size(); ++i) list = list.replaced(indices[i], rows[i]);
-        return list.handle();
+        return list_input(op).scattered(op.input(2).integers(), unstack(op.input(1))).handle();
       })
-      .gradient(scatter_gradient);
+      .gradient([](Backprop& op) {
+        const Output rest = apply(op.node().type(), {op.grad(), zero_gradient(op.input(1)), op.input(2)});
+        return std::vector{cut_to_input(op, rest), scattered_rows_gradient(op, op.input(1), op.input(2))};
+      });
 
   registry.op("TensorListResize")
       .input("input_handle: variant")
@@ -207,7 +268,7 @@ void define_edits(OpRegistry& registry) {
       .output("output_handle: variant")
       .shape(list_from_scalars<0, 1>)
       .kernel([](KernelContext& op) { return TensorList::in(op.input(0)).resized(integer(op.input(1))).handle(); })
-      .gradient([](Backprop& op) { return apply("TensorListResize", {op.grad(), length_of(op.input(0))}); });
+      .gradient([](Backprop& op) { return cut_to_input(op, op.grad()); });
 }
 
 void define_reads(OpRegistry& registry) {
@@ -219,11 +280,23 @@ void define_reads(OpRegistry& registry) {
           [](KernelContext& op) { return Tensor::scalar(static_cast<int32_t>(TensorList::in(op.input(0)).size())); })
       .no_gradient();
 
+  registry.op("TensorListElementShape")
+      .input("input_handle: variant")
+      .output("element_shape: shape_type")
+      .attr("shape_type", kIndexTypes)
+      .kernel([](KernelContext& op) {
+        const Shape& shape = TensorList::in(op.input(0)).element_shape();
+        const auto dtype = op.attr<DType>("shape_type");
+        return shape.has_rank() ? Tensor::of_integers(dtype, shape.dims()) : Tensor::filled(dtype, {}, kUnknown);
+      })
+      .no_gradient();
+
   list_op(registry, "TensorListGetItem")
       .input("input_handle: variant")
       .input("index: int32")
-      .known_input("element_shape: int32")
+      .known_input("element_shape: Tshape")
       .output("item: element_dtype")
+      .attr("Tshape", kIndexTypes, DType::kInt32)
       .shape([](const Inference& op) {
         op.input(1).with_rank(0);
         return element_shape_at(op, 2);
@@ -267,48 +340,51 @@ void define_reads(OpRegistry& registry) {
       .output("tensor: element_dtype")
       .output("lengths: int64")
       .attr("shape_type", kIndexTypes)
-      .shape([](const Inference& op) {
-        const Shape part = element_shape_at(op, 1).with_rank_at_least(1);
-        const Shape row = part.has_rank() ? Shape(Dims(part.dims().begin() + 1, part.dims().end())) : part;
-        return std::vector{stacked_shape(kUnknown, row), Shape{kUnknown}};
-      })
-      .kernel([](KernelContext& op) {
-        const auto [whole, lengths] = list_input(op).concatenate(element_shape_in(op.input(1)), op.input(2).integers());
-        return std::vector{whole, Tensor::of_integers(DType::kInt64, lengths)};
-      })
-      .gradient([](Backprop& op) { return apply("TensorListSplit", {op.grad(), any_shape(op), op.output(1)}); });
+      .shape([](const Inference& op) { return concatenated_shapes(element_shape_at(op, 1)); })
+      .kernel([](KernelContext& op) { return concatenate(op, element_shape_in(op.input(1)), op.input(2).integers()); })
+      .gradient(concat_gradient);
+
+  list_op(registry, "TensorListConcat")
+      .input("input_handle: variant")
+      .output("tensor: element_dtype")
+      .output("lengths: int64")
+      .attr("element_shape: shape", Shape())
+      .shape([](const Inference& op) { return concatenated_shapes(op.attr<Shape>("element_shape")); })
+      .kernel([](KernelContext& op) { return concatenate(op, op.attr<Shape>("element_shape"), {}); })
+      .gradient(concat_gradient);
 }
 
-// What TensorFlow's ZerosLike and AddN do to lists. Ours are lowered, so they take only numbers.
-void define_arithmetic(OpRegistry& registry) {
-  registry.op("_TensorListZerosLike")
-      .input("x: variant")
-      .output("y: variant")
-      .shape(list_from_scalars<0>)
-      .kernel([](KernelContext& op) { return TensorList::in(op.input(0)).zeros().handle(); })
-      .no_gradient();
-
-  registry.op("_TensorListAddN")
-      .input("inputs: N * variant")
-      .output("sum: variant")
-      .attr("N: int")
+// These take a tensor of lists, and work on each.
+void define_batches(OpRegistry& registry) {
+  list_op(registry, "TensorListPushBackBatch")
+      .input("input_handles: variant")
+      .input("tensor: element_dtype")
+      .output("output_handles: variant")
       .shape([](const Inference& op) {
-        if (op.inputs().empty()) throw invalid_argument("There must be a list to add");
-        return Shape::scalar();
+        return Shape{merge(op.input(0).with_rank(1)[0], op.input(1).with_rank_at_least(1)[0])};
       })
       .kernel([](KernelContext& op) {
-        TensorList total = TensorList::in(op.input(0));
-        for (const Tensor& term : op.inputs().subspan(1)) total = total.plus(TensorList::in(term));
-        return total.handle();
+        const std::vector<Tensor> rows = unstack(op.input(1));
+        return map_lists(op, [&](const TensorList& list, int64_t i) { return list.pushed(rows[i]); });
       })
-      .gradient([](Backprop& op) { return std::vector(op.input_count(), op.grad()); });
+      .no_gradient();
+
+  list_op(registry, "TensorListConcatLists")
+      .input("input_a: variant")
+      .input("input_b: variant")
+      .output("output: variant")
+      .shape([](const Inference& op) { return merge(op.input(0), op.input(1)); })
+      .kernel([](KernelContext& op) {
+        return map_lists(op, [&](const TensorList& list, int64_t i) { return list.followed_by(list_at(op, 1, i)); });
+      })
+      .no_gradient();
 }
 
 void define_ops(OpRegistry& registry) {
   define_sources(registry);
   define_edits(registry);
   define_reads(registry);
-  define_arithmetic(registry);
+  define_batches(registry);
 }
 
 const OpFamily kFamily(define_ops);

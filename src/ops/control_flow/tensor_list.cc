@@ -1,9 +1,11 @@
 #include "ops/control_flow/tensor_list.h"
 
+#include <algorithm>
 #include <memory>
 
-#include "base/dtype_dispatch.h"
+#include "base/error.h"
 #include "base/tensor_rows.h"
+#include "ops/control_flow/variant_sums.h"
 
 namespace tensormill::ops {
 namespace {
@@ -21,23 +23,6 @@ Shape with_length(const Shape& shape, int64_t length) {
   Dims dims = shape.dims();
   dims.front() = length;
   return dims;
-}
-
-Tensor add(const Tensor& a, const Tensor& b) {
-  if (a.dtype() == DType::kVariant) return TensorList::in(a).plus(TensorList::in(b)).handle();
-  Tensor sum(a.dtype(), agreed(a.dims(), b.dims()).dims());
-  dispatch(a.dtype(), [&]<typename T>(std::type_identity<T>) {
-    for (int64_t i = 0; i < sum.size(); ++i) {
-      if constexpr (HalfPrecision<T>) {
-        sum.data<T>()[i] = T(static_cast<float>(a.data<T>()[i]) + static_cast<float>(b.data<T>()[i]));
-      } else if constexpr (std::is_floating_point_v<T> || Complex<T>) {
-        sum.data<T>()[i] = a.data<T>()[i] + b.data<T>()[i];
-      } else {
-        throw invalid_argument("Lists of {} cannot be added", to_string(a.dtype()));
-      }
-    }
-  });
-  return sum;
 }
 
 }  // namespace
@@ -99,6 +84,19 @@ TensorList TensorList::resized(int64_t size) const {
   while (elements.size() < size) elements = elements.pushed({});
   while (elements.size() > size) elements = elements.popped();
   return with(std::move(elements));
+}
+
+TensorList TensorList::scattered(const Dims& indices, const std::vector<Tensor>& elements) const {
+  const int64_t last = indices.empty() ? -1 : std::ranges::max(indices);
+  TensorList list = last < size() ? *this : resized(last + 1);
+  for (size_t i = 0; i < indices.size(); ++i) list = list.replaced(indices[i], elements[i]);
+  return list;
+}
+
+TensorList TensorList::followed_by(const TensorList& other) const {
+  TensorSequence elements = elements_;
+  for (const Tensor& element : other.elements_.elements()) elements = elements.pushed(element);
+  return {dtype_, agreed(element_shape_, other.element_shape_), std::move(elements)};
 }
 
 Tensor TensorList::filled_in(const Tensor& element, const Shape& shape) const {
@@ -163,7 +161,7 @@ std::pair<Tensor, Dims> TensorList::concatenate(const Shape& shape, const Dims& 
 TensorList TensorList::zeros() const {
   if (dtype_ != DType::kVariant) return with(TensorSequence::unset(size()));
   TensorSequence lists;  // An unset element would forget the length of its list.
-  for (const Tensor& list : elements_.elements()) lists = lists.pushed(list ? in(list).zeros().handle() : list);
+  for (const Tensor& list : elements_.elements()) lists = lists.pushed(list ? zeroed(list) : list);
   return with(std::move(lists));
 }
 
@@ -172,7 +170,7 @@ TensorList TensorList::plus(const TensorList& other) const {
     throw invalid_argument("Cannot add a list of {} {} to one of {} {}", size(), to_string(dtype_), other.size(),
                            to_string(other.dtype_));
   }
-  return {dtype_, either(element_shape_, other.element_shape_), elements_.combined(other.elements_, add), capacity_};
+  return {dtype_, either(element_shape_, other.element_shape_), elements_.combined(other.elements_, added), capacity_};
 }
 
 }  // namespace tensormill::ops

@@ -22,6 +22,7 @@ class TensorList final : public Object {
   Tensor handle() const;
 
   DType dtype() const { return dtype_; }
+  const Shape& element_shape() const { return element_shape_; }
   int64_t size() const { return elements_.size(); }
   const TensorSequence& elements() const { return elements_; }
 
@@ -30,6 +31,8 @@ class TensorList final : public Object {
   TensorList popped() const;
   TensorList replaced(int64_t index, const Tensor& element) const;
   TensorList resized(int64_t size) const;
+  TensorList scattered(const Dims& indices, const std::vector<Tensor>& elements) const;  // It grows to fit.
+  TensorList followed_by(const TensorList& other) const;
 
   // Reads. `shape` is what the reader knows of the elements. One that was never set is zeros, if its shape is known.
   Tensor get(int64_t index, const Shape& shape) const;

@@ -21,9 +21,10 @@ inline const std::string& object_name(const OpContext& op) {
 }
 
 // Its name among the session's resources. Nodes share an object if they have one kind, container and shared name.
-inline std::string object_key(const OpContext& op, std::string_view kind) {
-  return fmt::format("{}:{}:{}:{}", kind, op.attr<std::string>("shared_name").empty() ? "node" : "shared",
-                     op.attr<std::string>("container"), object_name(op));
+inline std::string object_key(const OpContext& op, std::string_view kind, bool shares_node_name = false) {
+  const bool is_shared = shares_node_name || !op.attr<std::string>("shared_name").empty();
+  return fmt::format("{}:{}:{}:{}", kind, is_shared ? "shared" : "node", op.attr<std::string>("container"),
+                     object_name(op));
 }
 
 inline Tensor handle_tensor(Handle object, DType dtype = DType::kResource) {

@@ -7,6 +7,7 @@
 
 #include "formats/little_endian.h"
 #include "ops/text/elements.h"
+#include "ops/text/hashing.h"
 
 namespace tensormill::ops {
 namespace {
@@ -38,13 +39,6 @@ class Murmur {
 
   uint64_t state_;
 };
-
-uint64_t murmur_hash(std::string_view bytes) {
-  Murmur hash(0xDECAFCAFFE, bytes.size());
-  const uint64_t rest = for_each_word(bytes, [&](uint64_t word) { hash.add(word); });
-  if (bytes.size() % sizeof(uint64_t) != 0) hash.add_rest(rest);
-  return hash.finish();
-}
 
 uint64_t combine(uint64_t first, uint64_t second) {
   Murmur hash(first, 1);
@@ -255,4 +249,12 @@ void define_ops(OpRegistry& registry) {
 const OpFamily kFamily(define_ops);
 
 }  // namespace
+
+uint64_t murmur_hash(std::string_view bytes) {
+  Murmur hash(0xDECAFCAFFE, bytes.size());
+  const uint64_t rest = for_each_word(bytes, [&](uint64_t word) { hash.add(word); });
+  if (bytes.size() % sizeof(uint64_t) != 0) hash.add_rest(rest);
+  return hash.finish();
+}
+
 }  // namespace tensormill::ops

@@ -37,6 +37,13 @@ TESTED_ELSEWHERE: dict[str, list[str]] = {
         "MutableHashTableOfTensorsV2",
         "MutableHashTableV2",
     ],
+    "test_tables.py": [
+        "AnonymousHashTable",
+        "AnonymousMutableDenseHashTable",
+        "AnonymousMutableHashTable",
+        "AnonymousMutableHashTableOfTensors",
+        "MutableDenseHashTableV2",
+    ],
     "test_distributions.py": ["RandomGamma", "RandomGammaGrad", "RandomPoissonV2"],
     "test_queues.py": [
         "FIFOQueueV2",
