@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from tensormill import _core, errors, protos
@@ -95,8 +96,34 @@ def export_meta_graph(
     return message
 
 
+@contextmanager
+def _naming(source: str) -> Iterator[None]:
+    from google.protobuf.message import DecodeError
+
+    try:
+        yield
+    except errors.OpError as error:
+        raise type(error)(None, None, f"{error.message}\n  while loading {source}") from None
+    except (DecodeError, LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"{error}\n  while loading {source}") from error
+
+
+def _import_nodes(
+    stored: _core.MetaGraph, unbound: Iterable[bytes], input_map: Mapping[str, Any], clear_devices: bool
+) -> None:
+    graph = get_default_graph()
+    given = {as_text(key): value for key, value in input_map.items()}
+    if lacking := sorted({name for name in map(as_text, unbound) if not {name, f"{name}:0"} & given.keys()}):
+        raise ValueError(f"Graph contains unbound inputs: {', '.join(lacking)}. Give them in `input_map`.")
+    controls = {key[1:]: graph._as_operation(value)._node for key, value in given.items() if key[:1] == "^"}
+    tensors = {key: convert_to_tensor(value) for key, value in given.items() if key[:1] != "^"}
+    if unused := stored.import_into(graph._core, tensors, controls, clear_devices):
+        raise ValueError(f"Attempted to map inputs that were not found in the MetaGraph: {unused}")
+
+
 def add_meta_graph(
     stored: _core.MetaGraph,
+    source: str,
     import_scope: str | None = None,
     clear_devices: bool = False,
     input_map: Mapping[str, Any] | None = None,
@@ -104,20 +131,13 @@ def add_meta_graph(
 ) -> tuple[Any, str]:
     """Adds its nodes and collections to the default graph. Gives its message, and the prefix of its names there."""
     graph = get_default_graph()
-    message = protos.MetaGraphDef.FromString(stored.serialized())
-    replacements = {as_text(key): value for key, value in (input_map or {}).items()}
-    if UNBOUND_INPUTS in message.collection_def:
-        unbound = map(as_text, message.collection_def[UNBOUND_INPUTS].bytes_list.value)
-        if lacking := sorted({name for name in unbound if not {name, f"{name}:0"} & replacements.keys()}):
-            raise ValueError(f"Graph contains unbound inputs: {', '.join(lacking)}. Give them in `input_map`.")
-    controls = {key[1:]: graph._as_operation(value)._node for key, value in replacements.items() if key[:1] == "^"}
-    tensors = {key: convert_to_tensor(value) for key, value in replacements.items() if key[:1] != "^"}
-
-    with graph.name_scope(import_scope or graph._core.scope.prefix) as prefix:
-        if unused := stored.import_into(graph._core, tensors, controls, clear_devices):
-            raise ValueError(f"Attempted to map inputs that were not found in the MetaGraph: {unused}")
-    keys = filter(restore_collections_predicate, message.collection_def)
-    import_collections(message, graph, prefix.removesuffix("/"), keys)
+    with _naming(source):
+        message = protos.MetaGraphDef.FromString(stored.serialized())
+        unbound = message.collection_def.get(UNBOUND_INPUTS, protos.CollectionDef()).bytes_list.value
+        with graph.name_scope(import_scope or graph._core.scope.prefix) as prefix:
+            _import_nodes(stored, unbound, input_map or {}, clear_devices)
+        keys = filter(restore_collections_predicate, message.collection_def)
+        import_collections(message, graph, prefix.removesuffix("/"), keys)
     return message, prefix
 
 
@@ -129,16 +149,17 @@ def import_meta_graph(
     It also takes `input_map` and `restore_collections_predicate`.
     """
     if hasattr(meta_graph_or_file, "meta_info_def"):
-        stored = _core.MetaGraph.parse(meta_graph_or_file.SerializeToString())
+        source, stored = "a MetaGraphDef", _core.MetaGraph.parse(meta_graph_or_file.SerializeToString())
     else:
+        source = os.fsdecode(meta_graph_or_file)
         try:
-            stored = _core.MetaGraph.read(os.fsdecode(meta_graph_or_file))
+            stored = _core.MetaGraph.read(source)
         except errors.OpError as error:
             raise OSError(error.message) from None
     graph = kwargs.pop("graph", None) or get_default_graph()
     with graph.as_default():
         known = len(graph.get_collection(GraphKeys.GLOBAL_VARIABLES))
-        message, prefix = add_meta_graph(stored, import_scope, clear_devices, **kwargs)
+        message, prefix = add_meta_graph(stored, source, import_scope, clear_devices, **kwargs)
         scope = prefix.removesuffix("/")
         if message.saver_def.restore_op_name:
             return Saver.from_proto(message.saver_def, scope)

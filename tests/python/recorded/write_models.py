@@ -1,0 +1,54 @@
+"""Writes the model files that the tests read: `PYTHON_WITH_1_14 write_models.py`."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import tensorflow as tf
+
+FOLDER = Path(__file__).resolve().parent / "models"
+
+
+def write_training_run():
+    """A checkpoint and its MetaGraph, with a queue, a branch and a loop."""
+    queue = tf.FIFOQueue(2, tf.float32, [2])
+    tf.train.add_queue_runner(tf.train.QueueRunner(queue, [queue.enqueue([[1.0, -2.0]])]))
+    x, w = queue.dequeue(), tf.Variable([0.5, 0.25], name="w")
+    b = tf.Variable(0.125, name="b", use_resource=True)
+    y = tf.cond(x[0] > 0, lambda: x * w, lambda: x)
+    y = tf.while_loop(lambda i, y: i < 3, lambda i, y: (i + 1, tf.tanh(y * w)), (0, y))[1]
+    loss = tf.square(tf.reduce_sum(y) + b - 1, name="loss")
+    tf.add_to_collection("loss", loss)
+    train = tf.train.MomentumOptimizer(0.1, 0.5).minimize(loss, tf.train.get_or_create_global_step())
+    with tf.train.SingularMonitoredSession() as session:
+        session.run(train)
+        tf.get_collection("savers")[0].save(session.raw_session(), "run/model", write_state=False)
+
+
+def write_served_model():
+    """A SavedModel with a vocabulary and a partitioned variable."""
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        Path("words.txt").write_text("red\ngreen\nblue\n")
+        words = tf.placeholder(tf.string, [None])
+        ids = tf.contrib.lookup.index_table_from_file("words.txt", default_value=0).lookup(words)
+        partitioner = tf.fixed_size_partitioner(2)
+        table = tf.get_variable(
+            "table", [3, 2], initializer=tf.random_normal_initializer(seed=1), partitioner=partitioner
+        )
+        outputs = {"vectors": tf.nn.embedding_lookup(table, ids, partition_strategy="div")}
+        with tf.Session() as session:
+            session.run(tf.global_variables_initializer())
+            tf.saved_model.simple_save(
+                session, str(FOLDER / "served"), {"words": words}, outputs, tf.tables_initializer()
+            )
+
+
+if __name__ == "__main__":
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    (FOLDER / "run").mkdir(parents=True)
+    os.chdir(FOLDER)
+    for write in write_training_run, write_served_model:
+        with tf.Graph().as_default():
+            write()

@@ -1,0 +1,109 @@
+"""SavedModels that TensorFlow 2 and Keras export. They are written in a process where eager execution is on."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import tensormill as tf
+
+EXPORT = """
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import layers
+
+folder = Path(sys.argv[1])
+keras.utils.set_random_seed(0)
+chance = np.random.default_rng(0)
+
+
+def keep(name, x, y):
+    np.savez(folder / name, x=x, y=y)
+
+
+def export(name, x, build):
+    inputs = keras.Input(x.shape[1:], dtype=x.dtype.name)
+    model = keras.Model(inputs, build(inputs))
+    model.export(folder / name, verbose=False)
+    keep(name, x, model(x))
+
+
+def convolutions(x):
+    x = layers.ReLU(6)(layers.BatchNormalization()(layers.SeparableConv2D(4, 3, strides=2, padding="same")(x)))
+    return layers.Dense(3, "softmax")(layers.GlobalAveragePooling2D()(layers.MaxPool2D()(x)))
+
+
+def transformer(ids):
+    x = layers.Embedding(9, 8)(ids)
+    x = layers.LayerNormalization()(x + layers.MultiHeadAttention(2, 4)(x, x, use_causal_mask=True))
+    return layers.Dense(8, "gelu")(x)
+
+
+ids = chance.integers(0, 9, (2, 5), np.int32)
+export("convolutions", chance.normal(size=(2, 8, 8, 3)).astype(np.float32), convolutions)
+export("lstm", ids, lambda x: layers.Bidirectional(layers.LSTM(4))(layers.Embedding(9, 3, mask_zero=True)(x)))
+export("transformer", ids, transformer)
+
+(folder / "words.txt").write_text("red\\ngreen\\nblue\\n")
+module = tf.Module()
+module.table = tf.lookup.StaticHashTable(tf.lookup.TextFileInitializer(folder.joinpath("words.txt").as_posix(), tf.string, -2, tf.int64, -1), -1)
+module.counts = tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, 0.0)
+module.counts.insert(tf.constant([0, 2], tf.int64), [5.0, 7.0])
+module.serve = tf.function(
+    lambda text: module.counts.lookup(module.table.lookup(tf.strings.split(tf.strings.lower(text)).to_tensor())),
+    input_signature=[tf.TensorSpec([None], tf.string)],
+)
+tf.saved_model.save(module, folder / "tables", module.serve)
+keep("tables", np.array([b"Red blue", b"green"]), module.serve(["Red blue", "green"]))
+(folder / "words.txt").unlink()
+
+# The other way: a model that Tensormill wrote, as TensorFlow 2's objects.
+ours = tf.saved_model.load(folder / "ours")
+np.save(folder / "ours.npy", ours.signatures["serving_default"](x=tf.constant(2.0))["y"])
+"""
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("keras")
+    with tf.Session(graph=tf.Graph()) as session:
+        x = tf.placeholder(tf.float32, [])
+        y = x * tf.Variable(3.0) + tf.Variable(1.0, use_resource=True)
+        session.run(tf.global_variables_initializer())
+        tf.saved_model.simple_save(session, folder / "ours", {"x": x}, {"y": y})
+    subprocess.run([sys.executable, "-c", EXPORT, folder], check=True, env=os.environ | {"KERAS_HOME": str(folder)})
+    return folder
+
+
+def predict(session, folder, x):
+    signature = tf.saved_model.load(session, ["serve"], folder).signature_def["serving_default"]
+    [source], [result] = signature.inputs.values(), signature.outputs.values()
+    return source.name, result.name, session.run(result.name, {source.name: x})
+
+
+@pytest.mark.parametrize("name", ["convolutions", "lstm", "transformer", "tables"])
+def test_an_exported_model_agrees(exported, session, name):
+    with np.load(exported / f"{name}.npz") as kept:
+        np.testing.assert_allclose(predict(session, exported / name, kept["x"])[2], kept["y"], rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["convolutions", "lstm", "transformer"])
+def test_an_exported_model_freezes(exported, session, tensorflow, name):
+    with np.load(exported / f"{name}.npz") as kept:
+        x, y = kept["x"], kept["y"]
+    source, result, _ = predict(session, exported / name, x)
+    frozen = tf.graph_util.convert_variables_to_constants(session, session.graph_def, [result])
+    for engine in tf, tensorflow:
+        with engine.Session(graph=engine.Graph()) as other:
+            engine.import_graph_def(engine.GraphDef.FromString(frozen.SerializeToString()), name="")
+            np.testing.assert_allclose(other.run(result, {source: x}), y, rtol=1e-4, atol=1e-5)
+
+
+def test_tensorflow_2_loads_our_model_as_an_object(exported):
+    assert np.load(exported / "ours.npy") == 7
