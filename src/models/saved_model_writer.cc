@@ -127,7 +127,9 @@ void SavedModelWriter::discard() {
   asset_sources_.clear();
   try {
     if (contains_saved_model(directory_)) return;
-    for (const char* folder : {kAssetsFolder, kVariablesFolder}) remove_tree(join_path(directory_, folder));
+    for (const char* name : {kAssetsFolder, kVariablesFolder}) {
+      if (const std::string folder = join_path(directory_, name); exists(folder)) remove_tree(folder);
+    }
   } catch (const Error&) {
     return;  // The failure that led here is the one to report.
   }

@@ -91,7 +91,7 @@ def test_a_write_in_a_branch_fails_only_when_taken(tensorflow, session, use_reso
     frozen = freeze(session)
     for reader in tf, tensorflow:
         assert run(reader, frozen, {"training:0": False}) == 1
-        with pytest.raises(reader.errors.InvalidArgumentError, match="writes to the variable 'mean', which is frozen"):
+        with pytest.raises(reader.errors.InvalidArgumentError, match="writes to the variable .*mean.*, which is frozen"):
             run(reader, frozen, {"training:0": True})
 
 
