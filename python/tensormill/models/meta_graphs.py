@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -14,46 +13,10 @@ from tensormill.framework.graph import Graph, GraphKeys, get_default_graph
 from tensormill.framework.scoped_names import is_in_scope, without_scope
 from tensormill.framework.tensor import convert_to_tensor
 from tensormill.models.collection_defs import UNBOUND_INPUTS, export_collections, import_collections
+from tensormill.models.partial_graphs import bind_inputs, cut_to_scope, remove_other_savers
 from tensormill.training.checkpoint_management import Path
 from tensormill.training.graph_io import write_graph
 from tensormill.training.saver import Saver
-
-_UNBOUND = "$unbound_inputs_"  # Before the name of an input from outside the exported scope.
-_COLOCATED = "loc:@"
-
-
-def _remove_nodes(graph_def: Any, is_removed: Callable[[str], bool]) -> None:
-    for index in reversed(range(len(graph_def.node))):
-        if is_removed(graph_def.node[index].name):
-            del graph_def.node[index]
-
-
-def _cut_to_scope(graph_def: Any, scope: str) -> list[bytes]:
-    """Keeps the nodes of a name scope, which their names lose. Gives the inputs that came from outside it."""
-    unbound: dict[bytes, None] = {}
-
-    def renamed(name: str) -> str:
-        mark, name = ("^", name[1:]) if name.startswith("^") else ("", name)
-        if is_in_scope(name, scope):
-            return mark + without_scope(name, scope)
-        unbound[(mark + _UNBOUND + name).encode()] = None
-        return mark + _UNBOUND + name
-
-    _remove_nodes(graph_def, lambda name: not is_in_scope(name, scope))
-    for node in graph_def.node:
-        node.name = without_scope(node.name, scope)
-        node.input[:] = map(renamed, list(node.input))
-        if "_class" in node.attr:
-            names = [as_text(entry).removeprefix(_COLOCATED) for entry in node.attr["_class"].list.s]
-            inside = (_COLOCATED + without_scope(name, scope) for name in names if is_in_scope(name, scope))
-            node.attr["_class"].list.s[:] = [entry.encode() for entry in inside]
-    return list(unbound)
-
-
-def _remove_other_savers(graph_def: Any, saver_def: Any) -> None:
-    scopes = {posixpath.dirname(node.name) for node in graph_def.node if node.op == "SaveV2"}
-    others = scopes - {"", posixpath.dirname(saver_def.restore_op_name) if saver_def else ""}
-    _remove_nodes(graph_def, lambda name: any(is_in_scope(name, scope) for scope in others))
 
 
 def export_meta_graph(
@@ -78,7 +41,7 @@ def export_meta_graph(
         message.meta_info_def.MergeFromString(meta_info_def.SerializeToString())
     keys = graph.get_all_collection_keys() if collection_list is None else list(collection_list)
     if clear_extraneous_savers:
-        _remove_other_savers(message.graph_def, saver_def)
+        remove_other_savers(message.graph_def, saver_def)
     export_collections(graph, keys, export_scope, message)
     if saver_def is not None:
         message.saver_def.MergeFromString(saver_def.SerializeToString())
@@ -89,7 +52,7 @@ def export_meta_graph(
     if clear_extraneous_savers and GraphKeys.SAVERS in message.collection_def:
         own = [message.saver_def.SerializeToString()] if message.HasField("saver_def") else []
         message.collection_def[GraphKeys.SAVERS].bytes_list.value[:] = own
-    if export_scope and (unbound := _cut_to_scope(message.graph_def, export_scope)):
+    if export_scope and (unbound := cut_to_scope(message.graph_def, export_scope)):
         message.collection_def[UNBOUND_INPUTS].bytes_list.value[:] = unbound
     if filename:
         write_graph(message, *os.path.split(os.fsdecode(filename)), as_text=as_text)
@@ -108,13 +71,13 @@ def _naming(source: str) -> Iterator[None]:
         raise ValueError(f"{error}\n  while loading {source}") from error
 
 
-def _import_nodes(
-    stored: _core.MetaGraph, unbound: Iterable[bytes], input_map: Mapping[str, Any], clear_devices: bool
-) -> None:
+def _import_nodes(stored: _core.MetaGraph, message: Any, input_map: Mapping[str, Any], clear_devices: bool) -> None:
     graph = get_default_graph()
     given = {as_text(key): value for key, value in input_map.items()}
-    if lacking := sorted({name for name in map(as_text, unbound) if not {name, f"{name}:0"} & given.keys()}):
-        raise ValueError(f"Graph contains unbound inputs: {', '.join(lacking)}. Give them in `input_map`.")
+    if UNBOUND_INPUTS in message.collection_def:
+        bound = protos.MetaGraphDef(graph_def=message.graph_def, meta_info_def=message.meta_info_def)
+        bind_inputs(bound.graph_def, message.collection_def[UNBOUND_INPUTS].bytes_list.value, given)
+        stored = _core.MetaGraph.parse(bound.SerializeToString())
     controls = {key[1:]: graph._as_operation(value)._node for key, value in given.items() if key[:1] == "^"}
     tensors = {key: convert_to_tensor(value) for key, value in given.items() if key[:1] != "^"}
     if unused := stored.import_into(graph._core, tensors, controls, clear_devices):
@@ -133,9 +96,8 @@ def add_meta_graph(
     graph = get_default_graph()
     with _naming(source):
         message = protos.MetaGraphDef.FromString(stored.serialized())
-        unbound = message.collection_def.get(UNBOUND_INPUTS, protos.CollectionDef()).bytes_list.value
         with graph.name_scope(import_scope or graph._core.scope.prefix) as prefix:
-            _import_nodes(stored, unbound, input_map or {}, clear_devices)
+            _import_nodes(stored, message, input_map or {}, clear_devices)
         keys = filter(restore_collections_predicate, message.collection_def)
         import_collections(message, graph, prefix.removesuffix("/"), keys)
     return message, prefix

@@ -72,9 +72,8 @@ StoredGraph::StoredGraph(const tensorflow::FunctionDef& def, const Ports& signat
     if (places[id].empty()) return edges.push_back({id, 0});  // An op that Tensormill lacks, which is never built.
     const auto place = parts.size() < named ? places[id].end() : places[id].find(parts[named - 1]);
     int index = 0;
-    if (place == places[id].end() ||
-        (parts.size() > named &&
-         (!absl::SimpleAtoi(parts[named], &index) || index < 0 || index >= place->second.second))) {
+    if (place == places[id].end() || (parts.size() > named && (!absl::SimpleAtoi(parts[named], &index) || index < 0 ||
+                                                               index >= place->second.second))) {
       throw invalid_argument("'{}' is not in the function", text);
     }
     const int count = parts.size() > named ? 1 : place->second.second;
@@ -151,7 +150,8 @@ void StoredGraph::find_conds() {
   std::set<Edge> originals;
   for (Node& node : nodes) {
     const bool is_switch = node.part == Part::kOrdinary && is_op(node, "Switch");
-    if (!is_switch || node.inputs.size() < 2 || node.inputs[0].index == kNone || node.inputs[1].index == kNone) continue;
+    if (!is_switch || node.inputs.size() < 2 || node.inputs[0].index == kNone || node.inputs[1].index == kNone)
+      continue;
     switches.push_back(&node);
     predicates.insert(node.inputs[1]);
     if (node.inputs[0] == node.inputs[1]) originals.insert(node.inputs[1]);
@@ -229,6 +229,11 @@ void StoredGraph::place(int id, const std::map<int, Edge>& back_edges) {
   } else if (is_op(node, "Switch") && input_is(1, Part::kLoopCond)) {
     take_part(Part::kSwitch, input_is(0, Part::kMerge));
   } else if (is_op(node, "Exit")) {
+    // An optimizer that gates its gradients puts an Identity after the Switch.
+    if (input_is(0, Part::kOrdinary)) {
+      const Node& gate = nodes[node.inputs[0].node];
+      if (is_op(gate, "Identity") && !gate.inputs.empty()) node.inputs[0] = gate.inputs[0];
+    }
     take_part(Part::kExit, input_is(0, Part::kSwitch) && node.inputs[0].index == 0);
   } else if (is_op(node, "NextIteration")) {
     take_part(Part::kNextIteration, true);
