@@ -49,7 +49,7 @@ def test_collections_of_every_kind(tf):
         for key, item in {**items, "other": object()}.items():
             tf.add_to_collection(key, item)
         meta_graph = tf.train.export_meta_graph()
-    saver = tf.train.import_meta_graph(meta_graph, import_scope="in")
+    saver = tf.train.import_meta_graph(meta_graph)
     return collections(tf), saver is not None, tf.global_variables()[0] is tf.trainable_variables()[0]
 
 
