@@ -51,7 +51,10 @@ void check_definition(const OpDef& op) {
     check_names(op.inputs(), "input");
     check_names(op.outputs(), "output");
     check_names(op.attrs(), "attribute");
-    for (const ArgDef& arg : op.inputs()) check_argument(op, arg);
+    for (const ArgDef& arg : op.inputs()) {
+      if (op.find_attr(arg.name) != nullptr) throw invalid_argument("'{}' is an input and an attribute", arg.name);
+      check_argument(op, arg);
+    }
     for (const ArgDef& arg : op.outputs()) check_argument(op, arg);
     for (const AttrDef& attr : op.attrs()) {
       if (attr.default_value) check_attr(attr, *attr.default_value);

@@ -76,6 +76,7 @@ def load_faulty_definitions(library):
         ("no type", malformed, "The type of 'x' is ''"),
         ("no space", malformed, "'x:float' is not a valid name for an input"),
         ("type", malformed, "Op 'Faulty' is malformed: The type of 'x' is 'T'"),
+        ("clash", malformed, "'x' is an input and an attribute"),
         ("length", malformed, "The length of 'x' is 'N'"),
         ("kind", malformed, "no kind of attribute called 'integer'"),
         ("default", malformed, "Attribute 'n' must be of type int"),

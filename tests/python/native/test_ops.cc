@@ -35,6 +35,7 @@ void define_faulty(OpRegistry& registry, const std::string& definition) {
   if (definition == "no type") registry.op("Faulty").input("x");
   if (definition == "no space") registry.op("Faulty").input("x:float");
   if (definition == "type") registry.op("Faulty").input("x: T");
+  if (definition == "clash") registry.op("Faulty").input("x: float").attr("x: int");
   if (definition == "length") registry.op("Faulty").input("x: N * float");
   if (definition == "kind") registry.op("Faulty").attr("n: integer");
   if (definition == "default") registry.op("Faulty").attr("n: int", "one");
