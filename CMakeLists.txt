@@ -59,6 +59,7 @@ include(cmake/input.cmake)
 include(cmake/text.cmake)
 include(cmake/numerics.cmake)
 
+include(cmake/c_api.cmake)
 include(cmake/headers.cmake)
 include(cmake/install.cmake)
 
@@ -72,7 +73,8 @@ if(TENSORMILL_TESTS)
   add_executable(tensormill_tests ${test_sources})
   target_include_directories(tensormill_tests PRIVATE tests/cpp)
   target_compile_options(tensormill_tests PRIVATE -O0)
-  target_link_libraries(tensormill_tests PRIVATE tensormill_in_tree tensormill_proto GTest::gmock GTest::gtest_main)
+  target_link_libraries(tensormill_tests PRIVATE tensormill_in_tree tensormill_c tensormill_proto GTest::gmock
+                                                 GTest::gtest_main)
 
   # The tests build these as users do. This target gives clang-tidy their compile commands.
   file(GLOB user_sources CONFIGURE_DEPENDS examples/cpp/*.cc examples/custom_op/*.cc tests/python/native/*.cc)
