@@ -4,7 +4,7 @@ SYSTEM_PYTHON ?= /usr/bin/python3
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 PYTHON := .venv/bin/python
-CXX_FILES = $(shell find src include tests examples tools $(wildcard benchmarks) -name '*.cc' -o -name '*.h')
+CXX_FILES = $(shell find src include tests examples tools $(wildcard benchmarks) -name '*.cc' -o -name '*.[ch]')
 
 BUILD_PACKAGES := ccache clang-19 cmake libabsl-dev libeigen3-dev libfarmhash-dev libfmt-dev libgif-dev \
   libgmock-dev libgtest-dev libjpeg-dev liblapacke-dev libleveldb-dev libpng-dev libprotobuf-dev libre2-dev \
