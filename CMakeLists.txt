@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(Tensormill VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TENSORMILL_TESTS "Build the C++ tests" OFF)
+option(TENSORMILL_FUZZ "Build the fuzzers, and all that they call with AddressSanitizer" OFF)
 option(TENSORMILL_PYTHON "Build the Python module" ON)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -18,6 +19,12 @@ endif()
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -ffunction-sections -fdata-sections
                     -fno-semantic-interposition)
 add_link_options(-Wl,--gc-sections)
+if(TENSORMILL_FUZZ)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG -gline-tables-only")
+  add_compile_options(-fsanitize=address,fuzzer-no-link)
+  add_compile_definitions(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+  add_link_options(-fsanitize=address)
+endif()
 
 find_package(Threads REQUIRED)
 find_package(absl REQUIRED)
@@ -67,14 +74,18 @@ if(TENSORMILL_PYTHON)
   include(cmake/python.cmake)
 endif()
 
+if(TENSORMILL_TESTS OR TENSORMILL_FUZZ)
+  include(cmake/fuzz.cmake)
+endif()
+
 if(TENSORMILL_TESTS)
   find_package(GTest REQUIRED)
   file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS tests/cpp/*.cc)
-  add_executable(tensormill_tests ${test_sources})
-  target_include_directories(tensormill_tests PRIVATE tests/cpp)
+  add_executable(tensormill_tests ${test_sources} ${fuzz_targets})
+  target_include_directories(tensormill_tests PRIVATE tests/cpp tests/fuzz)
   target_compile_options(tensormill_tests PRIVATE -O0)
   target_link_libraries(tensormill_tests PRIVATE tensormill_in_tree tensormill_c tensormill_proto GTest::gmock
-                                                 GTest::gtest_main)
+                                                 GTest::gtest_main ZLIB::ZLIB)
 
   # The tests build these as users do. This target gives clang-tidy their compile commands.
   file(GLOB user_sources CONFIGURE_DEPENDS examples/cpp/*.cc examples/custom_op/*.cc tests/python/native/*.cc)

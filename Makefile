@@ -1,4 +1,4 @@
-# Each of setup, install, demo, test, lint and bench does all of its own set-up on a fresh Debian 12.
+# Each of setup, install, demo, test, fuzz, lint and bench does all of its own set-up on a fresh Debian 12.
 
 SYSTEM_PYTHON ?= /usr/bin/python3
 PREFIX ?= /usr/local
@@ -11,7 +11,10 @@ BUILD_PACKAGES := ccache clang-19 cmake libabsl-dev libeigen3-dev libfarmhash-de
   libsimdjson-dev libsleef-dev libsnappy-dev libzstd-dev lld-19 llvm-19-dev ninja-build protobuf-compiler python3-dev \
   python3-venv zlib1g-dev
 
-.PHONY: setup install demo test lint format bench clean
+TOOLCHAIN := -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+  $(foreach kind,EXE MODULE SHARED,-DCMAKE_$(kind)_LINKER_FLAGS=-fuse-ld=lld-19)
+
+.PHONY: setup install demo test fuzz lint format bench clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -34,6 +37,15 @@ test: setup .venv/installed-test
 	$(PYTHON) -m pytest -q
 	if [ -d ../shared/corpus ]; then $(PYTHON) ../shared/corpus/check.py tensormill; fi
 
+# Each parser in turn, or those in FUZZ_TARGETS. FUZZER=tensormill_fuzz_formats builds only those of src/formats.
+FUZZER ?= tensormill_fuzz
+FUZZ_SECONDS ?= 30
+fuzz:
+	@tools/install_packages.sh $(BUILD_PACKAGES) libclang-rt-19-dev
+	cmake -S . -B build-fuzz -G Ninja -DTENSORMILL_FUZZ=ON -DTENSORMILL_PYTHON=OFF $(TOOLCHAIN)
+	ninja -C build-fuzz -j$(JOBS) $(FUZZER)
+	tests/fuzz/run.sh build-fuzz/$(FUZZER) $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
 lint: setup .venv/installed-lint
 	@tools/install_packages.sh clang-format-19 clang-tidy-19 libdnnl-dev
 	@cmake build > /dev/null  # A benchmark includes oneDNN, and has a compile command only once that is found.
@@ -52,19 +64,17 @@ format: .venv/installed-lint
 
 bench: setup .venv/installed-test
 	$(PYTHON) benchmarks/startup.py
+	$(PYTHON) benchmarks/checkpoints.py
 	$(PYTHON) benchmarks/saved_models.py
 	$(PYTHON) benchmarks/input_pipelines.py tensorflow
 	$(PYTHON) benchmarks/input_pipelines.py tensormill
 	$(PYTHON) benchmarks/compare.py --ours $(PYTHON) $(WORKLOADS)
 
 clean:
-	rm -rf build .venv python/tensormill/_core.* python/tensormill/protos.binpb
+	rm -rf build build-fuzz .venv python/tensormill/_core.* python/tensormill/protos.binpb
 
 build/build.ninja: Makefile .venv/installed-build
-	cmake -S . -B build -G Ninja -DTENSORMILL_TESTS=ON -DPython_EXECUTABLE=$(abspath $(PYTHON)) \
-	  -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
-	  -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld-19 -DCMAKE_MODULE_LINKER_FLAGS=-fuse-ld=lld-19 \
-	  -DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld-19
+	cmake -S . -B build -G Ninja -DTENSORMILL_TESTS=ON -DPython_EXECUTABLE=$(abspath $(PYTHON)) $(TOOLCHAIN)
 
 # The package is used where it lies, so a change to it needs no reinstalling.
 .venv/created: Makefile

@@ -30,7 +30,7 @@ class FetchingReader final : public FileStore::Reader {
   FetchingReader(FileStore& store, std::string path)
       : store_(store), path_(std::move(path)), opened_(store_.status(path_)), size_(opened_.size) {
     if (opened_.kind == FileStatus::Kind::kDirectory) throw file_error("read", path_, EISDIR);
-    if (size_ > kFirstFetchBytes / 2) return;
+    if (size_ == 0 || size_ > kFirstFetchBytes / 2) return;
     // One fetch gives one version, so a small file can be read however often it is replaced.
     block_ = store_.fetch(path_, 0, kFirstFetchBytes);
     if (block_.size() == kFirstFetchBytes) throw changed();

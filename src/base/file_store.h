@@ -81,6 +81,9 @@ class FileStore {
   // Gives a file a second, free name without passing its bytes through this process, and says whether it could.
   virtual bool link(const std::string& /*from*/, const std::string& /*to*/) { return false; }
 
+  // Quietly leaves a directory that has files.
+  virtual void remove_if_empty(const std::string& /*directory*/) {}
+
   // Makes a change to a name durable.
   virtual void sync_name(const std::string& /*path*/) {}
 

@@ -180,6 +180,8 @@ bool exists(const std::string& path) { return find_file(path).has_value(); }
 bool is_file(const std::string& path) { return has_kind(path, FileStatus::Kind::kFile); }
 bool is_directory(const std::string& path) { return has_kind(path, FileStatus::Kind::kDirectory); }
 
+std::string real_path(const std::string& path) { return store_of(path).real_path(path); }
+
 std::vector<std::string> list_directory(const std::string& directory) {
   std::vector<std::string> names = store_of(directory).list(directory);
   std::ranges::sort(names);

@@ -121,6 +121,9 @@ bool exists(const std::string& path);
 bool is_file(const std::string& path);
 bool is_directory(const std::string& path);
 
+// One spelling for all that name the same file, which need not exist.
+std::string real_path(const std::string& path);
+
 // Names, sorted. An object store has no empty directories, so for the second a missing directory is an empty one.
 std::vector<std::string> list_directory(const std::string& directory);
 std::vector<std::string> list_directory_if_any(const std::string& directory);

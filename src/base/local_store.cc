@@ -119,6 +119,8 @@ class LocalStore final : public FileStore {
 
   bool link(const std::string& from, const std::string& to) override { return ::link(c_path(from), c_path(to)) == 0; }
 
+  void remove_if_empty(const std::string& directory) override { rmdir(c_path(directory)); }
+
   void sync_name(const std::string& path) override {
     FileDescriptor(directory_of(c_path(path)), O_RDONLY | O_DIRECTORY).sync();
   }

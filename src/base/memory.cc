@@ -24,6 +24,9 @@ void count_allocation(int64_t bytes) {
 }  // namespace
 
 size_t memory_limit() {
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+  return size_t{64} << 20;  // A valid file may ask for gigabytes, which would only slow a fuzzer down.
+#endif
   static const size_t limit = [] {
     struct sysinfo info{};
     return sysinfo(&info) == 0 ? (info.totalram + info.totalswap) * info.mem_unit : SIZE_MAX / 2;

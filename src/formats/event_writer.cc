@@ -11,6 +11,8 @@
 namespace tensormill {
 namespace {
 
+constexpr std::chrono::seconds kRemoteFlushInterval{30};
+
 double seconds_since_1970() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
@@ -22,7 +24,7 @@ OutputFile create_event_file(const std::string& directory, std::string_view suff
   uname(&host);
   for (auto second = static_cast<int64_t>(seconds_since_1970());; ++second) {
     try {
-      return {fmt::format("{}/{}.out.tfevents.{:010}.{}{}", directory, stem, second, host.nodename, suffix),
+      return {join_path(directory, fmt::format("{}.out.tfevents.{:010}.{}{}", stem, second, host.nodename, suffix)),
               OutputFile::IfExists::kFail};
     } catch (const Error& error) {
       if (error.code() != Code::kAlreadyExists) throw;
@@ -43,7 +45,10 @@ EventWriter::EventWriter(const std::string& directory, std::string_view suffix, 
 void EventWriter::write(std::string_view serialized_event) {
   const std::scoped_lock lock(mutex_);
   append_record(file_, serialized_event);
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_flush_) return;
   file_.flush();
+  if (!is_local(file_.path())) next_flush_ = now + kRemoteFlushInterval;
 }
 
 void EventWriter::sync() {

@@ -1,8 +1,10 @@
 // Writes a new event file for TensorBoard. Any thread may call it.
 //
 // An event reaches the kernel before `write` returns, so a killed process loses none, and no thread has to flush them.
+// A remote file can only be sent whole, so `write` sends it at most every 30 seconds.
 #pragma once
 
+#include <chrono>
 #include <mutex>
 #include <string>
 #include <string_view>
@@ -24,6 +26,7 @@ class EventWriter {
  private:
   std::mutex mutex_;
   OutputFile file_;
+  std::chrono::steady_clock::time_point next_flush_;
 };
 
 }  // namespace tensormill

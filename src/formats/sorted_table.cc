@@ -4,10 +4,13 @@
 #include <leveldb/table.h>
 #include <leveldb/table_builder.h>
 
-#include <memory>
+#include <exception>
+#include <mutex>
 #include <new>
+#include <utility>
 
 #include "base/error.h"
+#include "formats/little_endian.h"
 
 namespace tensormill {
 namespace {
@@ -15,21 +18,13 @@ namespace {
 using leveldb::Slice;
 using leveldb::Status;
 
-struct StringSource : leveldb::RandomAccessFile {
-  explicit StringSource(std::string bytes) : bytes(std::move(bytes)) {}
+constexpr size_t kFooterBytes = 48;
+constexpr size_t kBlockTrailerBytes = 5;
 
-  Status Read(uint64_t offset, size_t count, Slice* result, char* /*scratch*/) const override {
-    // LevelDB adds the trailer to a length from the file. A count below it has wrapped around.
-    constexpr size_t kTrailerBytes = 5;
-    if (count < kTrailerBytes || offset > bytes.size() || count > bytes.size() - offset) {
-      return Status::Corruption("a block lies outside the file");
-    }
-    *result = {bytes.data() + offset, count};
-    return Status::OK();
-  }
+// Keys share their prefixes, so a small file could spell enormous ones.
+constexpr uint64_t kMostKeyBytesPerFileByte = 1024;
 
-  std::string bytes;
-};
+std::string_view view_of(const Slice& slice) { return {slice.data(), slice.size()}; }
 
 struct StringSink : leveldb::WritableFile {
   Status Append(const Slice& data) override {
@@ -43,33 +38,105 @@ struct StringSink : leveldb::WritableFile {
   std::string bytes;
 };
 
-Status decode_table(StringSource& source, SortedTable& entries) try {
-  leveldb::Options options;
-  options.paranoid_checks = true;
-  leveldb::Table* opened = nullptr;
-  if (Status status = leveldb::Table::Open(options, &source, source.bytes.size(), &opened); !status.ok()) return status;
-  const std::unique_ptr<leveldb::Table> table(opened);
-
-  leveldb::ReadOptions read_options;
-  read_options.verify_checksums = true;
-  const std::unique_ptr<leveldb::Iterator> entry(table->NewIterator(read_options));
-  for (entry->SeekToFirst(); entry->Valid(); entry->Next()) {
-    entries.emplace_hint(entries.end(), entry->key().ToString(), entry->value().ToString());
-  }
-  return entry->status();
-} catch (const std::bad_alloc&) {  // LevelDB allocates a block before it asks whether the file has one.
-  return Status::Corruption("a block is larger than memory");
-}
-
 }  // namespace
 
-SortedTable read_table(const InputFile& file) {
-  StringSource source(file.read_all());
-  SortedTable entries;
-  if (const Status status = decode_table(source, entries); !status.ok()) {
-    throw data_loss("{} is damaged ({})", file.path(), status.ToString());
+class TableReader::Table : leveldb::RandomAccessFile {
+ public:
+  explicit Table(InputFile opened) : file(std::move(opened)), size(file.size()) {
+    check_footer();
+    leveldb::Options options;
+    options.paranoid_checks = true;
+    leveldb::Table* table = nullptr;
+    check(leveldb::Table::Open(options, this, size, &table));
+    table_.reset(table);
   }
-  return entries;
+
+  Error damaged(std::string_view cause) const { return data_loss("{} is damaged ({})", file.path(), cause); }
+
+  // The cursor is kept, and with it the block that it is in.
+  void use_cursor(absl::FunctionRef<void(leveldb::Iterator&)> use) {
+    const std::scoped_lock lock(mutex_);
+    leveldb::ReadOptions options;
+    options.verify_checksums = true;
+    std::unique_ptr<leveldb::Iterator> cursor(cursor_ ? cursor_.release() : table_->NewIterator(options));
+    try {
+      use(*cursor);
+    } catch (const std::bad_alloc&) {  // LevelDB allocates a block before it asks whether the file has one.
+      throw damaged("a block is larger than memory");
+    }
+    check(cursor->status());
+    cursor_ = std::move(cursor);
+  }
+
+  const InputFile file;
+  const uint64_t size;
+
+ private:
+  // It has no checksum. Its varints are the offset and the size of two blocks.
+  void check_footer() const {
+    if (size < kFooterBytes) throw damaged("it is cut short, or of another kind");
+    std::string footer(kFooterBytes, '\0');
+    file.read(size - kFooterBytes, footer);
+    std::string_view rest = footer;
+    for (int i = 0; i < 4; ++i) {
+      if (take_varint(rest).value_or(size) >= size) throw damaged("it is cut short, or of another kind");
+    }
+  }
+
+  void check(const Status& status) const {
+    if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+    if (!status.ok()) throw damaged(status.ToString());
+  }
+
+  Status Read(uint64_t offset, size_t count, Slice* result, char* scratch) const override {
+    // LevelDB adds the trailer to a length from the file. A count below it has wrapped around.
+    if (count < kBlockTrailerBytes || offset > size || count > size - offset) {
+      return Status::Corruption("a block lies outside the file");
+    }
+    try {
+      file.read(offset, {scratch, count});
+    } catch (const Error& error) {
+      failure_ = std::make_exception_ptr(error);  // It must not pass through LevelDB.
+      return Status::IOError(error.what());
+    }
+    *result = {scratch, count};
+    return Status::OK();
+  }
+
+  std::mutex mutex_;
+  mutable std::exception_ptr failure_;
+  std::unique_ptr<leveldb::Table> table_;
+  std::unique_ptr<leveldb::Iterator> cursor_;
+};
+
+TableReader::TableReader(InputFile file) : table_(std::make_unique<Table>(std::move(file))) {}
+TableReader::TableReader(TableReader&&) noexcept = default;
+TableReader::~TableReader() = default;
+
+const InputFile& TableReader::file() const { return table_->file; }
+
+std::optional<std::string> TableReader::find(std::string_view key) const {
+  std::optional<std::string> value;
+  table_->use_cursor([&](leveldb::Iterator& cursor) {
+    cursor.Seek({key.data(), key.size()});
+    if (cursor.Valid() && view_of(cursor.key()) == key) value = cursor.value().ToString();
+  });
+  return value;
+}
+
+void TableReader::for_each(absl::FunctionRef<void(std::string_view key, std::string_view value)> visit) const {
+  table_->use_cursor([&](leveldb::Iterator& cursor) {
+    std::optional<std::string> previous;
+    uint64_t key_bytes = 0;
+    for (cursor.SeekToFirst(); cursor.Valid() && cursor.status().ok(); cursor.Next()) {
+      const std::string_view key = view_of(cursor.key());
+      key_bytes += key.size();
+      if (previous && key <= *previous) throw table_->damaged("its keys are out of order");
+      if (key_bytes / kMostKeyBytesPerFileByte > table_->size) throw table_->damaged("its keys are absurdly long");
+      previous = key;
+      visit(key, view_of(cursor.value()));
+    }
+  });
 }
 
 std::string encode_table(const SortedTable& table) {

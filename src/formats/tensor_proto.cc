@@ -5,12 +5,23 @@
 #include <limits>
 
 #include "base/dtype_dispatch.h"
+#include "base/memory.h"
 #include "tensormill/tensor.pb.h"
 
 namespace tensormill {
 namespace {
 
 using tensorflow::TensorProto;
+
+// A few bytes can stand for any number of equal elements.
+void check_expansion(int64_t count, size_t element_bytes) {
+  const uint64_t limit = std::min<uint64_t>(kMaxExpandedBytes, memory_limit());
+  if (element_bytes > 0 && count > limit / element_bytes) {
+    throw resource_exhausted(
+        "Out of memory: a TensorProto stands for {} elements of {} bytes, but the limit is {} bytes", count,
+        element_bytes, limit);
+  }
+}
 
 // The accessors of the field that lists elements of type T: one to read, one to write.
 template <typename T>
@@ -59,6 +70,9 @@ void read_list(const TensorProto& proto, std::span<T> elements) {
     } else {
       elements[i] = static_cast<T>(list[i]);
     }
+  }
+  if constexpr (std::is_same_v<T, std::string>) {
+    if (count > 0) check_expansion(std::ssize(elements) - count, elements[count - 1].size());
   }
   std::ranges::fill(elements.subspan(count), count == 0 ? T() : elements[count - 1]);
 }
@@ -119,6 +133,7 @@ Tensor from_proto(const TensorProto& proto) {
     return tensor;
   }
 
+  check_expansion(shape.size(), size_of(dtype));
   Tensor tensor(dtype, shape.dims());
   dispatch(dtype, [&]<typename T>(std::type_identity<T>) {
     if constexpr (std::is_same_v<T, Handle>) {
@@ -128,6 +143,12 @@ Tensor from_proto(const TensorProto& proto) {
     }
   });
   return tensor;
+}
+
+int64_t listed_element_count(const TensorProto& proto) {
+  return dispatch(dtype_numbered(proto.dtype()), [&]<typename T>(std::type_identity<T>) -> int64_t {
+    return (proto.*list_field<T>().first)().size() / (Complex<T> ? 2 : 1);
+  });
 }
 
 void to_proto(const Tensor& tensor, TensorProto& proto) {

@@ -1,6 +1,7 @@
 // Tensors and shapes to and from their messages. Any thread may call these.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -14,9 +15,15 @@ class TensorShapeProto;
 
 namespace tensormill {
 
-// These throw kInvalidArgument for a message that contradicts itself.
+inline constexpr uint64_t kMaxExpandedBytes = uint64_t{16} << 30;
+
+// These throw kInvalidArgument for a message that contradicts itself, and kResourceExhausted for one that stands for
+// more than kMaxExpandedBytes.
 Shape from_proto(const tensorflow::TensorShapeProto& proto);
 Tensor from_proto(const tensorflow::TensorProto& proto);
+
+// The number of elements in the list for its dtype, which may be fewer than its shape has.
+int64_t listed_element_count(const tensorflow::TensorProto& proto);
 
 // These fill an empty message. A tensor whose elements are all alike takes the room of one; any other must be under the
 // 2 GB that a message can hold.

@@ -21,6 +21,7 @@ namespace nb = nanobind;
 
 void bind_control_flow(nb::module_& module);
 void bind_errors();
+void bind_files(nb::module_& module);
 void bind_formats(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_graph(nb::module_& module);
@@ -33,7 +34,10 @@ void bind_session(nb::module_& module);
 // The engine's session behind `session._core`.
 Session& session_of(nb::handle core);
 
-// Whether this thread is running Python on behalf of a PyFunc node.
+// Lets the engine use fsspec's URLs.
+void install_url_store();
+
+// Whether this thread is running Python on behalf of the engine, as for a PyFunc node.
 bool is_in_py_func();
 
 // The innermost Python frame outside the package, as "train.py:12".

@@ -49,7 +49,7 @@ void bind_errors() {
     try {
       std::rethrow_exception(exception);
     } catch (const Error& error) {
-      set_op_error(error);
+      if (PyErr_Occurred() == nullptr) set_op_error(error);  // Otherwise a KeyboardInterrupt caused it.
     }
   });
 }

@@ -11,6 +11,7 @@
 #include "graph/graph_def.h"
 #include "graph/graph_import.h"
 #include "python/bindings.h"
+#include "python/paths.h"
 
 namespace tensormill::python {
 namespace {
@@ -54,11 +55,9 @@ void bind_checkpoints(nb::module_& module) {
       .def("read", [](const CheckpointReader& reader, const std::string& name) {
         return to_numpy(without_gil([&] { return reader.read(name); }));
       });
+  module.def("find_checkpoint", [](const Path& prefix) { return find_checkpoint(prefix.text); }, WithoutGil());
+  module.def("v1_checkpoint_files", v1_checkpoint_files, WithoutGil());
   module.def("delete_checkpoint", delete_checkpoint, WithoutGil());
-  module.def("replace_file", [](const std::string& path, const nb::bytes& contents) {
-    const std::string_view bytes(contents.c_str(), contents.size());
-    without_gil([&] { replace_file(path, bytes); });
-  });
 }
 
 void bind_events(nb::module_& module) {
@@ -78,8 +77,8 @@ void bind_events(nb::module_& module) {
   nb::class_<RecordReader>(module, "RecordReader")
       .def(
           "__init__",
-          [](RecordReader* reader, const std::string& path, std::string_view compression) {
-            new (reader) RecordReader(path, parse_compression(compression));
+          [](RecordReader* reader, const Path& path, std::string_view compression) {
+            new (reader) RecordReader(path.text, parse_compression(compression));
           },
           WithoutGil())
       .def("next", [](RecordReader& reader) -> std::optional<nb::bytes> {

@@ -9,9 +9,15 @@ namespace {
 
 std::map<std::string, int64_t> read_counters() {
   const Counters& counts = counters();
-  return {{"allocations", counts.allocations}, {"plans", counts.plans},
-          {"bindings", counts.bindings},       {"bound_calls", counts.bound_calls},
-          {"kernels", counts.kernels},         {"compiled_kernels", counts.compiled_kernels}};
+  return {{"allocations", counts.allocations},
+          {"plans", counts.plans},
+          {"bindings", counts.bindings},
+          {"bound_calls", counts.bound_calls},
+          {"kernels", counts.kernels},
+          {"compiled_kernels", counts.compiled_kernels},
+          {"bytes_in_use", counts.bytes_in_use},
+          {"peak_bytes", counts.peak_bytes},
+          {"sync_nanoseconds", counts.sync_nanoseconds}};
 }
 
 }  // namespace
@@ -27,6 +33,7 @@ NB_MODULE(_core, module) {
   bind_functions(module);
   bind_py_func(module);
   bind_session(module);
+  bind_files(module);
   bind_formats(module);
   bind_models(module);
   bind_json(module);

@@ -43,7 +43,7 @@ class Binder {
 
  private:
   void add_input(int index, const Tensor* tensor) {
-    const auto& [reg, variable, is_known] = recipe_.inputs[index];
+    const auto& [reg, variable, is_known, is_spare] = recipe_.inputs[index];
     variables_[reg] = variable;
     if (tensor != nullptr && is_known) {
       registers_[reg] = constant(builder_, tensor->owned());
@@ -151,10 +151,13 @@ class Binder {
     std::vector<ir::Builder::Update> updates;
     for (const auto& [input, reg] : recipe_.carries) updates.push_back({initial_[input], registers_[reg]});
     for (size_t i = 0; i < initial_.size(); ++i) {
-      const auto& [reg, variable, is_known] = recipe_.inputs[i];
+      const auto& [reg, variable, is_known, is_spare] = recipe_.inputs[i];
       const ir::Value& value = registers_[reg];
       if (last_writers_[reg] < 0) continue;
-      if (initial_[i] && initial_[i].dims() == value.dims() && kPlainTypes.contains(value.dtype())) {
+      if (const auto input = tensor_inputs.find(value.id());
+          input != tensor_inputs.end() && recipe_.inputs[input->second].is_spare) {
+        binding_.results.push_back({value.dtype(), value.dims(), last_writers_[reg], variable, input->second});
+      } else if (initial_[i] && initial_[i].dims() == value.dims() && kPlainTypes.contains(value.dtype())) {
         updates.push_back({initial_[i], value});
       } else {
         binding_.results.push_back({value.dtype(), value.dims(), last_writers_[reg], variable});

@@ -123,6 +123,8 @@ class Partitioner {
       if (source.variable != nullptr || graph_[source.vertex].is_given() || task_of_[source.vertex] == consumer) return;
       if (!slots_.contains(source)) exports_[source.vertex].push_back(source.index);
       slot_of(source);
+      int& only = only_consumers_.try_emplace(source, consumer).first->second;
+      if (only != consumer) only = kNoTask;
     };
     for (int id = 0; id < graph_.size(); ++id) {
       for (const Vertex::Input& input : graph_[id].inputs) note(input.source, task_of_[id]);
@@ -143,6 +145,11 @@ class Partitioner {
     const int slot = slot_of(source);
     ++plan_.use_counts[slot];
     return {.slot = slot};
+  }
+
+  bool is_spare(const Source& source) const {
+    return source.variable == nullptr && graph_[source.vertex].kind == Kind::kKernel &&
+           only_consumers_.at(source) != kNoTask;
   }
 
   Task lone_task(int id) {
@@ -176,7 +183,8 @@ class Partitioner {
       if (Operand operand = operand_for(source); operand.constant) {
         recipe.constants.emplace_back(recipe.register_count, std::move(operand.constant));
       } else {
-        recipe.inputs.push_back({recipe.register_count, source.variable});
+        recipe.inputs.push_back(
+            {.reg = recipe.register_count, .variable = source.variable, .is_spare = is_spare(source)});
         task.inputs.push_back(std::move(operand));
       }
       return recipe.register_count++;
@@ -221,6 +229,7 @@ class Partitioner {
   std::vector<int> task_of_;
   std::vector<StepGraph::Ids> exports_;  // For each vertex, which outputs.
   absl::flat_hash_map<Source, int> slots_;
+  absl::flat_hash_map<Source, int> only_consumers_;  // The task, or kNoTask if there are several or it is fetched.
 };
 
 }  // namespace

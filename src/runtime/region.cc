@@ -97,7 +97,10 @@ Results<Tensor> Region::execute(const Binding& binding, const Inputs& inputs, St
   Inputs outputs;
   for (const Binding::Result& result : binding.results) {
     if (!result.is_computed()) {
-      results.push_back(result.constant ? result.constant : inputs[result.forwarded_input]->reshaped(result.dims));
+      const Tensor& given = result.constant ? result.constant : *inputs[result.forwarded_input];
+      // A variable is updated in place, so it takes over only what nothing else can see.
+      const bool needs_copy = result.variable != nullptr && !given.is_sole_owner();
+      results.push_back(needs_copy ? given.clone().reshaped(result.dims) : given.reshaped(result.dims));
       continue;
     }
     try {

@@ -199,3 +199,61 @@ def test_a_kill_at_any_moment_loses_no_finished_save(tmp_path, numbered):
     subprocess.run([*command, "once"], check=True, stdout=subprocess.DEVNULL)
     name = os.path.basename(tf.train.latest_checkpoint(tmp_path))
     assert sorted(os.listdir(tmp_path)) == ["checkpoint", f"{name}.data-00000-of-00001", f"{name}.index"]
+
+
+def merge_parts(tf, top):
+    parts = [tf.raw_ops.ShardedFilename(basename=f"{top}/temp/part", shard=i, num_shards=2) for i in range(2)]
+    saves = [
+        tf.raw_ops.SaveV2(prefix=part, tensor_names=["table", name], shape_and_slices=[cut, ""], tensors=[rows, i])
+        for i, (part, name, cut, rows) in enumerate(
+            zip(parts, "ab", ["20000 3 0,5:-", "20000 3 5,19995:-"], [TABLE[:5], TABLE[5:]], strict=True)
+        )
+    ]
+    with tf.control_dependencies(saves):
+        merge = tf.raw_ops.MergeV2Checkpoints(checkpoint_prefixes=tf.stack(parts), destination_prefix=f"{top}/model")
+    with tf.Session() as session:
+        for _ in "first", "over the first":
+            os.makedirs(f"{top}/temp")
+            session.run(merge)
+    return sorted(os.listdir(top))
+
+
+def test_merging_gives_the_files_that_tensorflow_gives(tmp_path):
+    assert in_tensormill(merge_parts, f"{tmp_path}/ours") == in_tensorflow(merge_parts, f"{tmp_path}/theirs")
+    expected = {"table": TABLE, "a": np.array(0, np.int32), "b": np.array(1, np.int32)}
+    assert_same(in_tensorflow(read, f"{tmp_path}/ours/model"), expected)
+    assert_same(read(tf, f"{tmp_path}/theirs/model"), expected)
+
+
+def test_a_refused_merge_changes_nothing(tmp_path, session):
+    sources = [in_tensormill(save, f"{tmp_path}/{name}", {"same": TABLE[0]}) for name in "ab"]
+    before = sorted(os.listdir(tmp_path))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="Two tensors have the name same"):
+        session.run(tf.raw_ops.MergeV2Checkpoints(sources, sources[0]))
+    with pytest.raises(tf.errors.NotFoundError, match=r"absent\.index"):
+        session.run(tf.raw_ops.MergeV2Checkpoints([sources[0], f"{tmp_path}/absent"], sources[1]))
+    session.run(tf.raw_ops.MergeV2Checkpoints([sources[0], f"{tmp_path}/absent"], sources[0], allow_missing_files=True))
+    assert sorted(os.listdir(tmp_path)) == before
+    assert_same(read(tf, sources[0]), {"same": TABLE[0]})
+
+
+def test_a_variable_takes_over_what_is_restored_unless_another_can_see_it(tmp_path, session):
+    prefix = in_tensormill(save, str(tmp_path / "model"), {"table": TABLE})
+    [value] = tf.raw_ops.RestoreV2(prefix, ["table"], [""], [tf.float32])
+    first, second = tf.Variable(value, validate_shape=False), tf.Variable(TABLE)
+    session.run(first.initializer)
+    allocations = tf._core.counters()["allocations"]
+    session.run(first.initializer)
+    alone = tf._core.counters()["allocations"] - allocations
+
+    both = tf.group(first.initializer, second.assign(value))
+    session.run(both)
+    allocations = tf._core.counters()["allocations"]
+    session.run(both)
+    assert (alone, tf._core.counters()["allocations"] - allocations) == (1, 2)
+    session.run(second.assign_add(TABLE))
+    np.testing.assert_array_equal(session.run([first, second]), [TABLE, 2 * TABLE])
+
+    with tf.control_dependencies([first.initializer]):
+        fetched, _ = session.run([value, tf.assign_add(first, TABLE)])
+    np.testing.assert_array_equal(fetched, TABLE)

@@ -64,7 +64,7 @@ def test_directories(tmp_path):
         (lambda: tf.gfile.Copy("file", "file", overwrite=True), tf.errors.UnknownError),
         (lambda: tf.gfile.Rename("absent", "other"), tf.errors.NotFoundError),
         (lambda: tf.gfile.ListDirectory("absent"), tf.errors.NotFoundError),
-        (lambda: tf.gfile.MakeDirs("gs://bucket/a"), tf.errors.UnimplementedError),
+        (lambda: tf.gfile.MakeDirs("nosuchscheme://bucket/a"), tf.errors.UnimplementedError),
         (lambda: tf.io.TFRecordWriter("absent/a"), tf.errors.NotFoundError),
         (lambda: tf.io.TFRecordWriter("file", "LZMA"), ValueError),
     ],

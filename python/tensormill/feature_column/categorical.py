@@ -11,6 +11,7 @@ import numpy as np
 
 from tensormill import _core, raw_ops
 from tensormill.feature_column.column import CategoricalColumn, Ids, Inputs, require_kind, require_positive
+from tensormill.files import gfile
 from tensormill.framework import dtypes
 from tensormill.framework.dtypes import DType
 from tensormill.framework.tensor import Tensor
@@ -208,7 +209,7 @@ def categorical_column_with_vocabulary_file(
     default_value: int | None = None,
     dtype: Any = dtypes.string,
 ) -> Any:
-    if not vocabulary_file or (vocabulary_size is None and not os.path.exists(vocabulary_file)):
+    if not vocabulary_file or (vocabulary_size is None and not gfile.exists(vocabulary_file)):
         raise ValueError(f"The vocabulary_file {vocabulary_file!r} of column {key} does not exist")
     size = _core.count_lines(os.fsdecode(vocabulary_file)) if vocabulary_size is None else vocabulary_size
     require_positive("vocabulary_size", size)

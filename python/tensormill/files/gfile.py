@@ -1,57 +1,29 @@
-"""`tf.io.gfile` and `tf.gfile`: local files, with TensorFlow's exceptions in place of OSError."""
+"""`tf.io.gfile` and `tf.gfile`: local files and URLs, through the engine's file system."""
 
 from __future__ import annotations
 
 import errno
 import os
-import re
-import stat as file_modes
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import IO, Any, NamedTuple
 
-from tensormill import errors
+from tensormill import _core, errors
 from tensormill.compat import as_bytes
+from tensormill.files import paths
+from tensormill.files.open_files import close_at_exit, open_file
+from tensormill.files.paths import Path
 from tensormill.framework.arguments import either
 from tensormill.framework.exports import export
-
-Path = str | bytes | os.PathLike[str]
-
-_ERRORS: dict[int | None, type[errors.OpError]] = {
-    errno.ENOENT: errors.NotFoundError,
-    errno.EEXIST: errors.AlreadyExistsError,
-    **dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS), errors.PermissionDeniedError),
-    **dict.fromkeys((errno.EISDIR, errno.ENOTDIR, errno.ENOTEMPTY), errors.FailedPreconditionError),
-    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE), errors.ResourceExhaustedError),
-    **dict.fromkeys((errno.EINVAL, errno.ENAMETOOLONG), errors.InvalidArgumentError),
-}
-
-
-def local_path(path: Path) -> str:
-    """Refuses a path such as gs://bucket, which would otherwise quietly name a local folder."""
-    text = os.fsdecode(path).removeprefix("file://")
-    if scheme := re.match(r"([a-zA-Z][a-zA-Z0-9.]*)://", text):
-        raise errors.UnimplementedError(None, None, f"File system scheme {scheme[1]!r} not implemented: {text}")
-    return text
-
-
-def _translated(error: OSError, path: str) -> errors.OpError:
-    kind = _ERRORS.get(error.errno, errors.UnknownError)
-    return kind(None, None, f"{error.filename or path}; {error.strerror or error}")
-
-
-@contextmanager
-def _using(path: Path) -> Iterator[str]:
-    local = local_path(path)
-    try:
-        yield local
-    except OSError as error:
-        raise _translated(error, local) from None
 
 
 @export("io.gfile.GFile", "gfile.GFile", "gfile.Open", "gfile.FastGFile")
 class GFile:
-    """A file that opens on first use. Text is UTF-8 and positions count bytes. Either mode writes text or bytes."""
+    """A file that opens on first use. Text is UTF-8 and positions count bytes. Either mode writes text or bytes.
+
+    A remote file is written through a local copy, which replaces it at each `flush` and at `close`.
+    """
+
+    _editor: _core.FileEditor | None = None
 
     def __init__(self, name: Path, mode: str = "r") -> None:
         self._access = mode.replace("b", "").replace("t", "")
@@ -59,19 +31,28 @@ class GFile:
             raise errors.InvalidArgumentError(None, None, f"The mode {mode!r} is not r, w, a, r+, w+ or a+")
         self.name = name
         self.mode = mode
-        self._path = local_path(name)
+        self._path = os.fsdecode(name)
         self._file: IO[bytes] | None = None
         self._is_closed = False
+        self._has_changed = False
 
     def _call(self, method: str, *args: Any) -> Any:
         if self._is_closed:
             raise errors.FailedPreconditionError(None, None, f"{self._path} is closed")
         try:
             if self._file is None:
-                self._file = open(self._path, f"{self._access}b")  # noqa: SIM115
+                self._file, self._editor = open_file(self._path, self._access)
+                if self.writable():
+                    close_at_exit(self, self._path)
             return getattr(self._file, method)(*args)
         except OSError as error:
-            raise _translated(error, self._path) from None
+            number = error.errno or errno.EINVAL
+        return _core.raise_file_error(method, self._path, number)
+
+    def _publish(self) -> None:
+        if self._editor is not None and self._has_changed:
+            self._editor.flush()
+            self._has_changed = False
 
     def _read(self, method: str, *args: Any) -> bytes:
         if not self.readable():
@@ -103,6 +84,7 @@ class GFile:
     def write(self, file_content: Any) -> int:
         if not self.writable():
             raise errors.PermissionDeniedError(None, None, f"{self._path} isn't open for writing")
+        self._has_changed = True
         return self._call("write", as_bytes(file_content) if isinstance(file_content, str) else file_content)
 
     def seek(self, offset: int | None = None, whence: int = 0, position: int | None = None) -> int:
@@ -118,14 +100,20 @@ class GFile:
     def flush(self) -> None:
         if self._file is not None:
             self._call("flush")
+            self._publish()
 
     def close(self) -> None:
         """A file for writing exists afterwards, even if nothing was written."""
         try:
             if not self._is_closed and (self._file is not None or self.writable()):
                 self._call("close")
+                self._publish()
         finally:
-            self._file, self._is_closed = None, True
+            self._file, self._editor, self._is_closed = None, None, True
+
+    def __del__(self) -> None:
+        if self._editor is not None:
+            self.close()
 
     def __enter__(self) -> GFile:
         return self
@@ -152,93 +140,103 @@ class FileStatistics(NamedTuple):
 
 @export("io.gfile.stat")
 def stat(path: Path) -> FileStatistics:
-    with _using(path) as local:
-        status = os.stat(local)
-    return FileStatistics(status.st_size, status.st_mtime_ns, file_modes.S_ISDIR(status.st_mode))
+    status = _core.file_status(path)
+    return FileStatistics(status.size, status.modified_nanoseconds, status.is_directory)
 
 
 @export("io.gfile.exists")
 def exists(path: Path) -> bool:
-    return os.path.exists(local_path(path))
+    return _core.find_file(path) is not None
+
+
+def isfile(path: Path) -> bool:
+    status = _core.find_file(path)
+    return status is not None and status.is_file
 
 
 @export("io.gfile.isdir")
 def isdir(path: Path) -> bool:
-    return os.path.isdir(local_path(path))
+    status = _core.find_file(path)
+    return status is not None and status.is_directory
 
 
 @export("io.gfile.listdir")
 def listdir(path: Path) -> list[str]:
-    with _using(path) as local:
-        return sorted(os.listdir(local))
+    return _core.list_directory(path)
 
 
 @export("io.gfile.glob")
 def glob(pattern: Path | list[Path] | tuple[Path, ...]) -> list[str]:
     """The matches of each pattern, sorted."""
-    from glob import glob as matches
-
     patterns = pattern if isinstance(pattern, (list, tuple)) else [pattern]
-    return [path for each in patterns for path in sorted(matches(local_path(each)))]
+    return [path for each in patterns for path in _core.matching_paths(each)]
 
 
 @export("io.gfile.mkdir")
 def mkdir(path: Path) -> None:
-    with _using(path) as local:
-        if not os.path.isdir(local):
-            os.mkdir(local)
+    if _core.is_local(path):  # Elsewhere an empty parent may not be seen.
+        stat(paths.directory_of(os.fsdecode(path).rstrip("/")) or ".")
+    makedirs(path)
 
 
 @export("io.gfile.makedirs")
 def makedirs(path: Path) -> None:
-    with _using(path) as local:
-        os.makedirs(local or ".", exist_ok=True)
+    if isfile(path):
+        _core.raise_file_error("create", path, errno.EEXIST)
+    _core.make_directories(path or ".")
 
 
 @export("io.gfile.remove")
 def remove(path: Path) -> None:
-    with _using(path) as local:
-        os.remove(local)
+    _core.remove_file(path)
 
 
 @export("io.gfile.rmtree")
 def rmtree(path: Path) -> None:
     """A link is removed, and not followed."""
-    import shutil
-
-    with _using(path) as local:
-        if os.path.isdir(local) and not os.path.islink(local):
-            shutil.rmtree(local)
-        else:
-            os.remove(local)
+    _core.remove_tree(path)
 
 
-def _transfer(move: Callable[[str, str], object], src: Path, dst: Path, overwrite: bool) -> None:
-    with _using(dst) as target:
-        if not overwrite and os.path.lexists(target):
-            raise errors.AlreadyExistsError(None, None, f"{target}; file already exists")
-        move(local_path(src), target)
+def _check_target(path: Path, overwrite: bool) -> None:
+    if not overwrite and (exists(path) or os.path.islink(path)):
+        _core.raise_file_error("create", path, errno.EEXIST)
 
 
 @export("io.gfile.copy")
 def copy(src: Path, dst: Path, overwrite: bool = False) -> None:
-    import shutil
-
-    _transfer(shutil.copyfile, src, dst, overwrite)
+    _check_target(dst, overwrite)
+    _core.copy_file(src, dst)
 
 
 @export("io.gfile.rename")
 def rename(src: Path, dst: Path, overwrite: bool = False) -> None:
-    _transfer(os.replace, src, dst, overwrite)
+    _check_target(dst, overwrite)
+    _core.rename_file(src, dst)
 
 
 @export("io.gfile.walk")
 def walk(
     top: Path, topdown: bool = True, onerror: Callable[[errors.OpError], object] | None = None
 ) -> Iterator[tuple[str, list[str], list[str]]]:
-    root = local_path(top)
-    report = None if onerror is None else lambda error: onerror(_translated(error, root))
-    return os.walk(root, topdown, report, followlinks=True)
+    top = os.fsdecode(top)
+    try:
+        names = listdir(top)
+    except errors.OpError as error:
+        if onerror is not None:
+            onerror(error)
+        elif not isinstance(error, errors.NotFoundError) and not _core.is_local(top):
+            raise  # A store that cannot be reached is not an empty one.
+        return
+    directories: list[str] = []
+    files: list[str] = []
+    for name in names:
+        (directories if isdir(os.path.join(top, name)) else files).append(name)
+    if topdown:
+        yield top, directories, files
+    for name in directories:
+        yield from walk(os.path.join(top, name), topdown, onerror)
+    if not topdown:
+        yield top, directories, files
 
 
 # The older spellings, whose arguments have other names.

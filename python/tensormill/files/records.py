@@ -10,7 +10,9 @@ from typing import Any, ClassVar
 
 from tensormill import _core, errors
 from tensormill.compat import as_bytes
-from tensormill.files.gfile import GFile, Path, local_path
+from tensormill.files.gfile import GFile
+from tensormill.files.open_files import close_at_exit
+from tensormill.files.paths import Path
 from tensormill.framework.exports import export, export_proto
 
 export_proto("train.BytesList", "train.FloatList", "train.Int64List", "train.Feature", "train.Features")
@@ -85,6 +87,7 @@ class TFRecordWriter:
         file = GFile(path, "wb")
         file.write(b"")  # A bad path fails here.
         self._file = file
+        close_at_exit(self, path)
 
     def _put(self, data: bytes, flush_mode: int | None) -> GFile:
         if self._file is None:
@@ -123,5 +126,5 @@ class TFRecordWriter:
 
 @export("io.tf_record_iterator", "python_io.tf_record_iterator")
 def tf_record_iterator(path: Path, options: Any = None) -> Iterator[bytes]:
-    reader = _core.RecordReader(local_path(path), TFRecordOptions.get_compression_type_string(options))
+    reader = _core.RecordReader(path, TFRecordOptions.get_compression_type_string(options))
     yield from iter(reader.next, None)

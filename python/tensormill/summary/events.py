@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from tensormill import _core, protos
+from tensormill.files import paths
+from tensormill.files.open_files import close_at_exit
 from tensormill.files.records import tf_record_iterator
 from tensormill.framework.exports import export, export_proto
 from tensormill.framework.graph import Graph, get_default_graph
@@ -31,7 +33,8 @@ class FileWriter:
     """Writes events to a new file in `logdir`. Any thread may use it.
 
     Nothing is queued: TensorBoard can see each event at once, and it outlives the process. So `max_queue` and
-    `flush_secs` change nothing.
+    `flush_secs` change nothing. A remote file is sent by `flush`, `close`, and an event that comes 30 s after the last
+    time.
     """
 
     def __init__(
@@ -49,6 +52,7 @@ class FileWriter:
         self._lock = threading.Lock()
         self._file: _core.EventWriter | None = None
         self._open()
+        close_at_exit(self, self._logdir)
         if graph is not None or graph_def is not None:
             self.add_graph(graph, graph_def=graph_def)
 
@@ -137,7 +141,7 @@ class EventsWriter:
     """The bare writer of `pywrap_tensorflow`. Its file's name starts with `file_prefix`."""
 
     def __init__(self, file_prefix: str | bytes) -> None:
-        self._directory, self._stem = os.path.split(os.fsdecode(file_prefix))
+        self._directory, self._stem = paths.split(os.fsdecode(file_prefix))
         self._suffix = ""
         self._file: _core.EventWriter | None = None
 

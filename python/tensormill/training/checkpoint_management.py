@@ -12,19 +12,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tensormill import _core, errors, protos
+from tensormill.files import gfile, paths
+from tensormill.files.paths import Path
 from tensormill.framework.exports import export
 from tensormill.platform import logs
 
-Path = str | bytes | os.PathLike[str]
-
 STATE_NAME = "checkpoint"
 
-_STEP = re.compile(r"-(\d+)$")
+_V2 = 2  # SaverDef.V2, which would import protobuf.
+_STEP = re.compile(r"-(\d+)(-\?{5}-of-\d{5})?$")  # The shards of the V1 format go by a pattern.
 
 
 def series_of(prefix: str) -> tuple[str, str]:
-    directory, name = os.path.split(prefix)
-    return os.path.realpath(directory), _STEP.sub("", name)
+    directory, name = paths.split(prefix)
+    return _core.real_path(directory), _STEP.sub("", name)
 
 
 def _state_path(directory: str, latest_filename: str | None) -> str:
@@ -33,25 +34,26 @@ def _state_path(directory: str, latest_filename: str | None) -> str:
 
 @export("train.checkpoint_exists")
 def checkpoint_exists(checkpoint_prefix: Path) -> bool:
-    prefix = os.fsdecode(checkpoint_prefix)
-    return os.path.isfile(f"{prefix}.index") or os.path.isfile(prefix)  # The V1 format is one file.
+    return _core.find_checkpoint(checkpoint_prefix) is not None
 
 
 @export("train.get_checkpoint_mtimes")
 def get_checkpoint_mtimes(checkpoint_prefixes: Iterable[Path]) -> list[float]:
     """When each checkpoint that exists was written."""
-    indexes = (f"{os.fsdecode(prefix)}.index" for prefix in checkpoint_prefixes)
-    return [os.path.getmtime(index) for index in indexes if os.path.isfile(index)]
+    return [found.modified_nanoseconds / 1e9 for found in map(_core.find_checkpoint, checkpoint_prefixes) if found]
 
 
 @export("train.remove_checkpoint")
 def remove_checkpoint(
-    checkpoint_prefix: Path, checkpoint_format_version: int = 2, meta_graph_suffix: str = "meta"
+    checkpoint_prefix: Path, checkpoint_format_version: int = _V2, meta_graph_suffix: str = "meta"
 ) -> None:
     prefix = os.fsdecode(checkpoint_prefix)
-    with contextlib.suppress(FileNotFoundError):
-        os.remove(f"{prefix}.{meta_graph_suffix}")
+    with contextlib.suppress(errors.NotFoundError):
+        gfile.remove(f"{prefix}.{meta_graph_suffix}")
     _core.delete_checkpoint(prefix)
+    if checkpoint_format_version != _V2:
+        for path in _core.v1_checkpoint_files(prefix):
+            gfile.remove(path)
 
 
 # Writing the list.
@@ -59,10 +61,10 @@ def remove_checkpoint(
 
 def _as_listed(directory: str, prefix: str) -> str:
     """A checkpoint in the directory is listed by its bare name, so that the directory can be moved."""
-    folder, name = os.path.split(prefix)
-    if os.path.realpath(folder) == os.path.realpath(directory):
+    folder, name = paths.split(prefix)
+    if _core.real_path(folder) == _core.real_path(directory):
         return name or "./"
-    if os.path.isabs(prefix) or os.path.isabs(directory):
+    if paths.is_absolute(prefix) or paths.is_absolute(directory):
         return prefix
     return os.path.join(os.path.relpath(folder or ".", directory or "."), name)
 
@@ -120,9 +122,11 @@ def update_checkpoint_state(
 def _locate(directory: str, listed: str) -> str:
     """The prefix that a listed path means. An absolute one may be from before the directory was moved or copied."""
     name = "" if listed == "." else re.split(r"[/\\]", listed)[-1]
-    as_written, beside = os.path.join(directory, listed), os.path.join(directory, name)
-    candidates = (beside, as_written) if os.path.isabs(listed) or listed == "./" else (as_written, beside)
-    return next(filter(checkpoint_exists, candidates), as_written)
+    as_written, beside = paths.join(directory, listed), os.path.join(directory, name)
+    candidates = (beside, as_written) if paths.is_absolute(listed) or listed == "./" else (as_written, beside)
+    with contextlib.suppress(errors.UnimplementedError):  # It was saved to a scheme that is not installed here.
+        return next(filter(checkpoint_exists, candidates), as_written)
+    return as_written
 
 
 def read_listed_state(directory: str, latest_filename: str | None) -> Any:
@@ -130,9 +134,9 @@ def read_listed_state(directory: str, latest_filename: str | None) -> Any:
     from google.protobuf import text_format
 
     try:
-        with open(_state_path(directory, latest_filename), encoding="utf-8") as file:
-            state = text_format.Merge(file.read(), protos.CheckpointState())
-    except (FileNotFoundError, NotADirectoryError, UnicodeError, text_format.ParseError):
+        with gfile.GFile(_state_path(directory, latest_filename), "rb") as file:
+            state = text_format.Merge(file.read().decode("utf-8-sig"), protos.CheckpointState())
+    except (errors.NotFoundError, errors.FailedPreconditionError, UnicodeError, text_format.ParseError):
         return None
     if not state.model_checkpoint_path:
         return None
@@ -143,7 +147,7 @@ def read_listed_state(directory: str, latest_filename: str | None) -> Any:
 
 def _found_in(directory: str) -> list[str]:
     """Every checkpoint in a directory, oldest first. Steps are the better guide, since copying changes files' times."""
-    names = (name.removesuffix(".index") for name in os.listdir(directory or ".") if name.endswith(".index"))
+    names = (name.removesuffix(".index") for name in gfile.listdir(directory or ".") if name.endswith(".index"))
     prefixes = [os.path.join(directory, name) for name in names]
     steps = {prefix: int(match[1]) for prefix in prefixes if (match := _STEP.search(prefix))}
     if len(steps) == len(prefixes) and len(set(map(series_of, prefixes))) == 1:
@@ -176,7 +180,7 @@ def get_checkpoint_state(checkpoint_dir: Path, latest_filename: str | None = Non
     """
     directory = os.fsdecode(checkpoint_dir)
     path = _state_path(directory, latest_filename)
-    if not os.path.isfile(path):
+    if not gfile.isfile(path):
         return None
 
     faults = {}

@@ -7,6 +7,7 @@ from typing import Any
 
 from tensormill import _core, protos
 from tensormill.compat import as_str
+from tensormill.files import gfile
 from tensormill.framework.dtypes import DType, as_dtype
 from tensormill.framework.exports import export
 from tensormill.training.checkpoint_management import Path, latest_checkpoint
@@ -41,7 +42,7 @@ class CheckpointReader:
 
 def resolve_checkpoint(ckpt_dir_or_file: Path) -> str:
     """A prefix, or that of the latest checkpoint in a directory."""
-    prefix = latest_checkpoint(ckpt_dir_or_file) if os.path.isdir(ckpt_dir_or_file) else ckpt_dir_or_file
+    prefix = latest_checkpoint(ckpt_dir_or_file) if gfile.isdir(ckpt_dir_or_file) else ckpt_dir_or_file
     if prefix is None:
         raise ValueError(f"Couldn't find 'checkpoint' file or checkpoints in {os.fsdecode(ckpt_dir_or_file)}")
     return os.fsdecode(prefix)

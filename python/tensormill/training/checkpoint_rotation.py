@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import time
 
+from tensormill import _core
+from tensormill.files import paths
 from tensormill.training.checkpoint_management import (
     get_checkpoint_mtimes,
     read_listed_state,
@@ -18,7 +19,7 @@ NEVER_HOURS = 10000.0  # TensorFlow's default, by which it means never.
 
 def _identity(prefix: str) -> str:
     """The same for every spelling of a prefix."""
-    return os.path.realpath(f"{prefix}.index")
+    return _core.real_path(f"{prefix}.index")
 
 
 class CheckpointRotation:
@@ -36,7 +37,7 @@ class CheckpointRotation:
 
     def note_save(self, prefix: str, latest_filename: str | None, meta_graph_suffix: str) -> None:
         """Lists a new checkpoint as the latest, and deletes those that it displaces."""
-        directory = os.path.dirname(prefix)
+        directory = paths.directory_of(prefix)
         displaced = []
         if self._max_to_keep:
             if series_of(prefix) in self._restored_series:
@@ -60,7 +61,7 @@ class CheckpointRotation:
 
     def adopt_series(self, prefix: str, latest_filename: str | None) -> None:
         """Takes over from an earlier run. What it preserved for good is no longer listed, and so stays."""
-        state = read_listed_state(os.path.dirname(prefix), latest_filename)
+        state = read_listed_state(paths.directory_of(prefix), latest_filename)
         if state is None:
             return
         known = {_identity(kept) for kept, _ in self.kept}

@@ -9,6 +9,7 @@ from typing import Any
 from tensormill import protos
 from tensormill.client.session import Session
 from tensormill.client.timeline import Timeline
+from tensormill.files.gfile import GFile
 from tensormill.framework import nest
 from tensormill.framework.graph import GraphKeys
 from tensormill.platform import logs
@@ -224,7 +225,7 @@ class ProfilerHook(_WritingHook):
         if self._is_tracing or self._next_step is None:
             self._timer.update_last_triggered_step(step)
         if self._is_tracing:
-            with open(os.path.join(self._directory, f"timeline-{step}.json"), "w", encoding="utf-8") as file:
+            with GFile(os.path.join(self._directory, f"timeline-{step}.json"), "w") as file:
                 file.write(Timeline(run_values.run_metadata.step_stats).generate_chrome_trace_format(*self._view))
             self._summary_writer.add_run_metadata(run_values.run_metadata, f"step_{step}")
         self._next_step = step + 1

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from tensormill import raw_ops
+from tensormill.files.gfile import GFile
 from tensormill.framework.graph import GraphKeys, colocate_with, device, get_collection, init_scope, name_scope
 from tensormill.framework.tensor import Tensor
 from tensormill.ops import array
@@ -96,7 +97,7 @@ class VocabInfo(NamedTuple):
 
 
 def _words(path: Path, count: int) -> list[bytes]:
-    with open(path, "rb") as file:
+    with GFile(path, "rb") as file:
         words = [line.rstrip(b"\r\n") for line in islice(file, None if count < 0 else count)]
     if len(words) < count:
         raise ValueError(f"{os.fsdecode(path)} has {len(words)} lines, not {count}")

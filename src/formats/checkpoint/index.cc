@@ -1,9 +1,10 @@
 #include "formats/checkpoint/index.h"
 
+#include <algorithm>
 #include <cstdio>
+#include <iterator>
 
 #include "base/error.h"
-#include "formats/sorted_table.h"
 #include "formats/tensor_proto.h"
 #include "tensormill/checkpoint.pb.h"
 
@@ -15,19 +16,7 @@ using tensorflow::BundleHeaderProto;
 
 constexpr int kFormatVersion = 1;
 
-int decode_shard_count(const SortedTable& table, const std::string& path) {
-  BundleHeaderProto header;
-  if (!table.contains("") || !header.ParseFromString(table.at("")) || header.num_shards() < 1) {
-    throw data_loss("{} has no valid header", path);
-  }
-  if (header.endianness() != BundleHeaderProto::LITTLE) throw unimplemented("{} is big-endian", path);
-  if (header.version().min_consumer() > kFormatVersion) throw unimplemented("{} is in a newer format", path);
-  return header.num_shards();
-}
-
-CheckpointEntry decode_entry(const std::string& serialized, int shard_count) {
-  BundleEntryProto proto;
-  if (!proto.ParseFromString(serialized)) throw data_loss("it cannot be parsed");
+CheckpointEntry decode_entry(const BundleEntryProto& proto, int shard_count) {
   const Shape shape = from_proto(proto.shape());
   if (shape.size() == kUnknown) throw data_loss("its shape is {}", to_string(shape));
   if (proto.shard_id() < 0 || proto.shard_id() >= shard_count || proto.offset() < 0 || proto.size() < 0) {
@@ -39,15 +28,7 @@ CheckpointEntry decode_entry(const std::string& serialized, int shard_count) {
       .shard = proto.shard_id(),
       .bytes = {static_cast<uint64_t>(proto.offset()), static_cast<uint64_t>(proto.size()), proto.crc32c()},
   };
-  for (const tensorflow::TensorSliceProto& slice : proto.slices()) {
-    Dims starts;
-    Dims lengths;
-    for (const auto& extent : slice.extent()) {
-      starts.push_back(extent.start());
-      lengths.push_back(extent.has_length() ? extent.length() : TensorSlice::kWholeAxis);
-    }
-    entry.slices.emplace_back(entry.dims, starts, lengths);
-  }
+  for (const tensorflow::TensorSliceProto& slice : proto.slices()) entry.slices.emplace_back(entry.dims, slice);
   return entry;
 }
 
@@ -72,18 +53,54 @@ std::string encode_entry(const CheckpointEntry& entry) {
 
 }  // namespace
 
-CheckpointIndex CheckpointIndex::read(const InputFile& file) {
-  const SortedTable table = read_table(file);
-  CheckpointIndex index{.shard_count = decode_shard_count(table, file.path())};
-  for (const auto& [key, serialized] : table) {
-    if (key.empty()) continue;
-    try {
-      index.entries.emplace_hint(index.entries.end(), key, decode_entry(serialized, index.shard_count));
-    } catch (const Error& error) {
-      throw data_loss("{} has a damaged entry: {}", file.path(), error.what());
-    }
+int CheckpointIndex::read_shard_count(const TableReader& table) {
+  const std::string& path = table.file().path();
+  const std::optional<std::string> serialized = table.find("");
+  BundleHeaderProto header;
+  if (!serialized || !header.ParseFromString(*serialized) || header.num_shards() < 1) {
+    throw data_loss("{} has no valid header", path);
   }
+  if (header.endianness() != BundleHeaderProto::LITTLE) throw unimplemented("{} is big-endian", path);
+  if (header.version().min_consumer() > kFormatVersion) throw unimplemented("{} is in a newer format", path);
+  return header.num_shards();
+}
+
+CheckpointIndex CheckpointIndex::read(const TableReader& table) {
+  CheckpointIndex index{.shard_count = read_shard_count(table)};
+  BundleEntryProto proto;
+  table.for_each([&](std::string_view key, std::string_view serialized) {
+    if (key.empty()) return;
+    try {
+      if (!proto.ParseFromArray(serialized.data(), static_cast<int>(serialized.size()))) {
+        throw data_loss("it cannot be parsed");
+      }
+      index.entries.emplace_hint(index.entries.end(), key, decode_entry(proto, index.shard_count));
+    } catch (const Error& error) {
+      throw data_loss("{} has a damaged entry: {}", table.file().path(), error.what());
+    }
+  });
   return index;
+}
+
+void CheckpointIndex::add(const std::string& key, CheckpointEntry entry) {
+  const auto found = entries.lower_bound(key);
+  if (found == entries.end() || found->first != key) {
+    entries.emplace_hint(found, key, std::move(entry));
+    return;
+  }
+  CheckpointEntry& known = found->second;
+  if (key.starts_with('\0')) throw invalid_argument("Two slices of a tensor overlap entirely");
+  if (known.slices.empty() || entry.slices.empty()) throw invalid_argument("Two tensors have the name {}", key);
+  if (known.dtype_number != entry.dtype_number || known.dims != entry.dims) {
+    throw invalid_argument("The slices of {} disagree about its dtype or shape", key);
+  }
+  std::ranges::move(entry.slices, std::back_inserter(known.slices));
+}
+
+void CheckpointIndex::check_slices() const {
+  for (const auto& [name, entry] : entries) {
+    if (any_overlap(entry.slices)) throw invalid_argument("The slices of {} overlap", name);
+  }
 }
 
 std::string CheckpointIndex::encode() const {
@@ -104,7 +121,7 @@ std::string shard_path(const std::string& prefix, int shard, int shard_count) {
 std::vector<std::string> stray_shards(const std::string& prefix, int shard_count) {
   const std::string stem = name_of(prefix);
   std::vector<std::string> paths;
-  for (const std::string& name : list_directory(directory_of(prefix))) {
+  for (const std::string& name : list_directory_if_any(directory_of(prefix))) {
     int shard = 0;
     int count = 0;
     // Spelling the name again checks the numbers.

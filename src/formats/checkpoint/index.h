@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "base/file_system.h"
 #include "base/shape.h"
 #include "formats/checkpoint/slice.h"
+#include "formats/sorted_table.h"
 
 namespace tensormill {
 
@@ -18,6 +18,8 @@ struct StoredBytes {
   uint64_t offset = 0;
   uint64_t size = 0;
   uint32_t checksum = 0;  // Masked.
+
+  uint64_t end() const { return offset + size; }
 };
 
 struct CheckpointEntry {
@@ -30,8 +32,13 @@ struct CheckpointEntry {
 
 struct CheckpointIndex {
   // Throws kDataLoss for an index that is damaged or contradicts itself.
-  static CheckpointIndex read(const InputFile& file);
+  static CheckpointIndex read(const TableReader& table);
+  static int read_shard_count(const TableReader& table);
   std::string encode() const;
+
+  // Adds a tensor, or more slices of one. These throw kInvalidArgument for entries that contradict each other.
+  void add(const std::string& key, CheckpointEntry entry);
+  void check_slices() const;
 
   int shard_count = 1;
   std::map<std::string, CheckpointEntry> entries;  // By a tensor's name or a slice's key.

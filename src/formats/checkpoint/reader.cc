@@ -8,32 +8,39 @@
 namespace tensormill {
 
 CheckpointReader::CheckpointReader(std::string prefix) : prefix_(std::move(prefix)) {
-  if (is_file(prefix_) && !is_file(index_path(prefix_))) {
-    throw data_loss(
-        "{} is a file, not the prefix of a V2 checkpoint. Leave out '.index' or '.data-...' if it ends so; "
-        "the single-file V1 format is not supported",
-        prefix_);
-  }
-  // A writer never changes the shards that the index in place names. So if the index is still there once the shards
-  // are open, they belong together.
-  while (true) {
-    const InputFile index_file(index_path(prefix_));
-    index_ = CheckpointIndex::read(index_file);
-    try {
-      open_shards();
-      if (index_file.is_in_place()) return;
-    } catch (const Error&) {
-      if (index_file.is_in_place()) throw;
-    }
+  if (!is_file(index_path(prefix_)) && !v1_checkpoint_files(prefix_).empty()) {
+    open_v1();
+  } else {
+    while (!open_v2()) shards_.clear();
   }
 }
 
-void CheckpointReader::open_shards() {
-  shards_.clear();
-  for (const auto& [key, entry] : index_.entries) {
-    if (entry.slices.empty() && !shards_.contains(entry.shard)) {
-      shards_.emplace(entry.shard, shard_path(prefix_, entry.shard, index_.shard_count));
+// A writer never changes the shards that the index in place names. So if the index is still there once the shards are
+// open, they belong together. Returns whether it was.
+bool CheckpointReader::open_v2() {
+  std::optional<TableReader> table;
+  try {
+    index_ = CheckpointIndex::read(table.emplace(InputFile(index_path(prefix_))));
+    for (const auto& [key, entry] : index_.entries) {
+      if (entry.slices.empty() && !shards_.contains(entry.shard)) {
+        shards_.emplace(entry.shard, shard_path(prefix_, entry.shard, index_.shard_count));
+      }
     }
+  } catch (const Error& error) {
+    if (!table || error.code() == Code::kCancelled || table->file().is_in_place()) throw;
+    return false;
+  }
+  return table->file().is_in_place();
+}
+
+void CheckpointReader::open_v1() {
+  try {
+    v1_.emplace(prefix_, index_);
+  } catch (const Error& error) {
+    const std::string name = name_of(prefix_);
+    const size_t suffix = std::min({name.rfind(".index"), name.rfind(".meta"), name.rfind(".data-")});
+    if (error.code() != Code::kDataLoss || suffix == std::string::npos) throw;
+    throw data_loss("{} is a file, not the prefix of a V2 checkpoint. Leave out '{}'", prefix_, name.substr(suffix));
   }
 }
 
@@ -51,10 +58,33 @@ const CheckpointEntry& CheckpointReader::entry(const std::string& name) const {
   return found->second;
 }
 
+DType CheckpointReader::dtype(const std::string& name) const {
+  const int number = entry(name).dtype_number;
+  try {
+    return dtype_numbered(number);
+  } catch (const Error& error) {
+    throw Error(error.code(), fmt::format("{}, but checkpoint {} uses it for {}", error.what(), prefix_, name));
+  }
+}
+
+void CheckpointReader::check_readable(const std::string& name) const {
+  if (!is_storable(dtype(name))) {
+    throw unimplemented("Checkpoint {} holds {} as a {} tensor, which cannot be read", prefix_, name,
+                        to_string(dtype(name)));
+  }
+}
+
+uint64_t CheckpointReader::element_limit() const {
+  uint64_t limit = v1_ ? v1_->element_limit() : 0;
+  for (const auto& [number, shard] : shards_) limit += shard.size();
+  return limit;
+}
+
 // Reads a slice that was saved as such, or else all of a tensor that is not partitioned.
 Tensor CheckpointReader::read_part(const std::string& name, const TensorSlice& slice) const {
+  if (v1_) return v1_->read(name, dtype(name), slice);
   const CheckpointEntry& whole = entry(name);
-  if (whole.slices.empty()) return read_from_shard(shards_.at(whole.shard), name, whole);
+  if (whole.slices.empty()) return read(name);
 
   const auto found = index_.entries.find(slice.key(name));
   if (found == index_.entries.end() || found->second.dtype_number != whole.dtype_number ||
@@ -64,37 +94,54 @@ Tensor CheckpointReader::read_part(const std::string& name, const TensorSlice& s
   return read_from_shard(shards_.at(found->second.shard), name, found->second);
 }
 
+Tensor CheckpointReader::read(const std::string& name) const {
+  const CheckpointEntry& whole = entry(name);
+  if (!whole.slices.empty()) return read(name, TensorSlice(whole.dims));
+  check_readable(name);
+  return read_from_shard(shards_.at(whole.shard), name, whole);
+}
+
 Tensor CheckpointReader::read(const std::string& name, const TensorSlice& wanted) const {
   const CheckpointEntry& whole = entry(name);
+  check_readable(name);
   if (wanted.whole() != whole.dims) {
     throw invalid_argument("{} has shape {} in checkpoint {}, not {}", name, to_string(whole.dims), prefix_,
                            to_string(wanted.whole()));
   }
 
   std::vector<TensorSlice> parts = whole.slices.empty() ? std::vector{TensorSlice(whole.dims)} : whole.slices;
-  std::erase_if(parts, [&](const TensorSlice& part) { return part.intersect(wanted).empty(); });
+  std::erase_if(parts, [&](const TensorSlice& part) { return !part.overlaps(wanted); });
+  if (any_overlap(parts)) throw data_loss("Checkpoint {} lists slices of {} that overlap", prefix_, name);
   int64_t missing = element_count(wanted.dims());
-  for (auto part = parts.begin(); part != parts.end(); ++part) {
-    if (std::any_of(parts.begin(), part, [&](const TensorSlice& other) { return !other.intersect(*part).empty(); })) {
-      throw data_loss("{} lists slices of {} that overlap", index_path(prefix_), name);
-    }
-    missing -= element_count(part->intersect(wanted).dims());
-  }
+  for (const TensorSlice& part : parts) missing -= element_count(part.intersect(wanted).dims());
   if (missing != 0) {
     throw invalid_argument("Checkpoint {} holds only some slices of {}: {} of the wanted elements are missing", prefix_,
                            name, missing);
   }
 
   if (parts.size() == 1 && parts[0].dims() == wanted.dims()) return read_part(name, parts[0]);
+  if (element_count(wanted.dims()) > element_limit()) {
+    throw data_loss("Checkpoint {} is too small to hold {}, of shape {}", prefix_, name, to_string(whole.dims));
+  }
   Tensor tensor(dtype(name), wanted.dims());
   for (const TensorSlice& part : parts) copy_overlap(part, read_part(name, part), wanted, tensor);
   return tensor;
 }
 
 void CheckpointReader::check_sizes() const {
+  std::map<int, uint64_t> ends;
   for (const auto& [key, entry] : index_.entries) {
-    if (entry.slices.empty()) check_within_shard(shards_.at(entry.shard), entry.bytes);
+    if (entry.slices.empty() && entry.bytes.size > 0)
+      ends[entry.shard] = std::max(ends[entry.shard], entry.bytes.end());
   }
+  for (const auto& [shard, end] : ends) shards_.at(shard).check_size(end);
+}
+
+std::optional<FileStatus> find_checkpoint(const std::string& prefix) {
+  std::optional<FileStatus> index = find_file(index_path(prefix));
+  if (index && index->kind == FileStatus::Kind::kFile) return index;
+  const std::vector<std::string> paths = v1_checkpoint_files(prefix);
+  return paths.empty() ? std::nullopt : find_file(paths.front());
 }
 
 }  // namespace tensormill

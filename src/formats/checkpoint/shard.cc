@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/thread_pool.h"
 #include "formats/crc32c.h"
 #include "formats/little_endian.h"
 
@@ -15,22 +16,12 @@ namespace tensormill {
 namespace {
 
 // Small enough to be still in cache when it is checksummed.
-constexpr uint64_t kChunkBytes = uint64_t{512} << 10;
+constexpr uint64_t kChunkBytes = uint64_t{256} << 10;
+constexpr uint64_t kTaskBytes = uint64_t{2} << 20;
 
 // Checksums cover a string's length as a fixed-size integer, not as the varint that is stored.
 uint32_t length_crc32c(uint64_t length, uint32_t crc) {
   return crc32c(bytes_of(length).substr(0, length <= std::numeric_limits<uint32_t>::max() ? 4 : 8), crc);
-}
-
-std::optional<uint64_t> take_varint(std::string_view& bytes) {
-  uint64_t value = 0;
-  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
-    const auto byte = static_cast<uint8_t>(bytes.front());
-    bytes.remove_prefix(1);
-    value |= uint64_t{byte & 0x7fU} << shift;
-    if (byte < 0x80) return value;
-  }
-  return std::nullopt;
 }
 
 void append_varint(OutputFile& shard, uint64_t value) {
@@ -39,6 +30,7 @@ void append_varint(OutputFile& shard, uint64_t value) {
   shard.append(bytes += static_cast<char>(value));
 }
 
+// Through a copy, which no other step can change between the checksum and the write.
 uint32_t append_numbers(OutputFile& shard, const Tensor& tensor) {
   uint32_t crc = 0;
   std::string chunk;
@@ -65,14 +57,30 @@ uint32_t append_strings(OutputFile& shard, const Tensor& tensor) {
   return crc;
 }
 
-// Returns whether the checksum is right.
-bool read_numbers(const InputFile& shard, const StoredBytes& bytes, char* destination) {
+uint32_t read_checksummed(const InputFile& shard, uint64_t offset, std::span<char> into) {
   uint32_t crc = 0;
-  for (uint64_t done = 0; done < bytes.size; done += kChunkBytes) {
-    const std::span chunk(destination + done, std::min(kChunkBytes, bytes.size - done));
-    shard.read(bytes.offset + done, chunk);
+  for (uint64_t done = 0; done < into.size(); done += kChunkBytes) {
+    const std::span chunk = into.subspan(done, std::min(kChunkBytes, into.size() - done));
+    shard.read(offset + done, chunk);
     crc = crc32c({chunk.data(), chunk.size()}, crc);
   }
+  return crc;
+}
+
+// Returns whether the checksum is right. A remote file is read in order, since it is fetched ahead.
+bool read_numbers(const InputFile& shard, const StoredBytes& bytes, char* destination) {
+  const std::span all(destination, bytes.size);
+  if (bytes.size <= kTaskBytes || !is_local(shard.path())) {
+    return masked(read_checksummed(shard, bytes.offset, all)) == bytes.checksum;
+  }
+  std::vector<uint32_t> crcs((bytes.size + kTaskBytes - 1) / kTaskBytes);
+  const auto piece = [&](size_t i) {
+    return all.subspan(i * kTaskBytes, std::min(kTaskBytes, bytes.size - i * kTaskBytes));
+  };
+  parallel_for(std::ssize(crcs),
+               [&](int64_t i) { crcs[i] = read_checksummed(shard, bytes.offset + i * kTaskBytes, piece(i)); });
+  uint32_t crc = 0;
+  for (size_t i = 0; i < crcs.size(); ++i) crc = combine_crc32c(crc, crcs[i], piece(i).size());
   return masked(crc) == bytes.checksum;
 }
 
@@ -102,29 +110,17 @@ bool read_strings(const InputFile& shard, const StoredBytes& bytes, std::span<st
 
 }  // namespace
 
-void check_storable(std::string_view name, DType dtype) {
-  if (!kPlainTypes.contains(dtype) && dtype != DType::kString) {
-    throw unimplemented("{} is a {} tensor, which checkpoints cannot hold", name, to_string(dtype));
-  }
-}
-
 StoredBytes append_to_shard(OutputFile& shard, const Tensor& tensor) {
   const uint64_t offset = shard.size();
   const uint32_t crc = tensor.dtype() == DType::kString ? append_strings(shard, tensor) : append_numbers(shard, tensor);
   return {.offset = offset, .size = shard.size() - offset, .checksum = masked(crc)};
 }
 
-void check_within_shard(const InputFile& shard, const StoredBytes& bytes) {
-  char last = 0;
-  if (bytes.size > 0) shard.read(bytes.offset + bytes.size - 1, {&last, 1});
-}
-
 Tensor read_from_shard(const InputFile& shard, std::string_view name, const CheckpointEntry& entry) {
   const DType dtype = dtype_numbered(entry.dtype_number);
-  check_storable(name, dtype);
 
-  // Nothing is allocated until the file is known to be large enough to fill it.
-  check_within_shard(shard, entry.bytes);
+  // Nothing large is allocated until the file is known to be large enough to fill it.
+  if (entry.bytes.size > kChunkBytes) shard.check_size(entry.bytes.end());
   const uint64_t count = element_count(entry.dims);
   const uint64_t size = entry.bytes.size;
   if (dtype == DType::kString ? count > size : size % size_of(dtype) != 0 || size / size_of(dtype) != count) {
@@ -136,6 +132,9 @@ Tensor read_from_shard(const InputFile& shard, std::string_view name, const Chec
   const bool intact = dtype == DType::kString ? read_strings(shard, entry.bytes, tensor.elements<std::string>())
                                               : read_numbers(shard, entry.bytes, tensor.data<char>());
   if (!intact) throw data_loss("{} is damaged: the bytes of {} do not match their checksum", shard.path(), name);
+  if (dtype == DType::kBool) {
+    for (uint8_t& byte : tensor.elements<uint8_t>()) byte = static_cast<uint8_t>(byte != 0);
+  }
   return tensor;
 }
 

@@ -10,16 +10,13 @@
 
 namespace tensormill {
 
-// Throws kUnimplemented for a dtype that checkpoints cannot hold.
-void check_storable(std::string_view name, DType dtype);
+// The other functions take only these.
+inline bool is_storable(DType dtype) { return kPlainTypes.contains(dtype) || dtype == DType::kString; }
 
 // The checksum is that of the bytes written, even if another step is updating the numbers.
 StoredBytes append_to_shard(OutputFile& shard, const Tensor& tensor);
 
 // Throws kDataLoss, naming the tensor and the file, if the bytes are not those that the entry describes.
 Tensor read_from_shard(const InputFile& shard, std::string_view name, const CheckpointEntry& entry);
-
-// Throws as reading would if the file is too short for the bytes.
-void check_within_shard(const InputFile& shard, const StoredBytes& bytes);
 
 }  // namespace tensormill

@@ -5,9 +5,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <vector>
+#include <set>
 
 #include "base/error.h"
+#include "tensormill/tensor.pb.h"
 
 namespace tensormill {
 namespace {
@@ -39,6 +40,14 @@ void append_string(std::string& key, std::string_view text) {
   key += {'\0', '\1'};
 }
 
+using Extent = tensorflow::TensorSliceProto::Extent;
+
+Dims of_each_extent(const tensorflow::TensorSliceProto& proto, int64_t (*number)(const Extent&)) {
+  Dims numbers;
+  for (const Extent& extent : proto.extent()) numbers.push_back(number(extent));
+  return numbers;
+}
+
 }  // namespace
 
 TensorSlice::TensorSlice(const Dims& whole)
@@ -56,6 +65,12 @@ TensorSlice::TensorSlice(Dims whole, Dims starts, Dims lengths)
     throw invalid_argument("A slice of size {} at {} does not lie within the shape {}", to_string(lengths_),
                            to_string(starts_), to_string(whole_));
   }
+}
+
+TensorSlice::TensorSlice(const Dims& whole, const tensorflow::TensorSliceProto& proto)
+    : TensorSlice(whole, of_each_extent(proto, [](const Extent& extent) { return extent.start(); }),
+                  of_each_extent(
+                      proto, [](const Extent& extent) { return extent.has_length() ? extent.length() : kWholeAxis; })) {
 }
 
 std::optional<TensorSlice> TensorSlice::parse(std::string_view text) {
@@ -91,16 +106,19 @@ Dims TensorSlice::dims() const {
 }
 
 TensorSlice TensorSlice::intersect(const TensorSlice& other) const {
-  const Dims own_dims = dims();
-  const Dims other_dims = other.dims();
   TensorSlice shared(whole_);
   for (size_t axis = 0; axis < whole_.size(); ++axis) {
-    const int64_t start = std::max(starts_[axis], other.starts_[axis]);
-    const int64_t end = std::min(starts_[axis] + own_dims[axis], other.starts_[axis] + other_dims[axis]);
-    shared.starts_[axis] = start;
-    shared.lengths_[axis] = std::max<int64_t>(end - start, 0);
+    shared.starts_[axis] = std::max(starts_[axis], other.starts_[axis]);
+    shared.lengths_[axis] = std::max<int64_t>(std::min(end(axis), other.end(axis)) - shared.starts_[axis], 0);
   }
   return shared;
+}
+
+bool TensorSlice::overlaps(const TensorSlice& other) const {
+  for (size_t axis = 0; axis < whole_.size(); ++axis) {
+    if (std::max(starts_[axis], other.starts_[axis]) >= std::min(end(axis), other.end(axis))) return false;
+  }
+  return true;
 }
 
 std::string TensorSlice::key(std::string_view name) const {
@@ -113,6 +131,25 @@ std::string TensorSlice::key(std::string_view name) const {
     append_signed(key, lengths_[axis]);
   }
   return key;
+}
+
+// Sorted along the axis that is cut finest, a slice has to be compared only with those that start before it ends.
+bool any_overlap(std::vector<TensorSlice> slices) {
+  if (slices.size() < 2) return false;
+  if (slices.front().whole().empty()) return true;
+  std::vector<std::set<int64_t>> cuts(slices.front().whole().size());
+  for (const TensorSlice& slice : slices) {
+    for (size_t axis = 0; axis < cuts.size(); ++axis) cuts[axis].insert(slice.starts()[axis]);
+  }
+  const size_t axis =
+      std::ranges::max_element(cuts, {}, [](const auto& starts) { return starts.size(); }) - cuts.begin();
+  std::ranges::sort(slices, {}, [&](const TensorSlice& slice) { return slice.starts()[axis]; });
+  for (auto slice = slices.begin(); slice != slices.end(); ++slice) {
+    for (auto next = slice + 1; next != slices.end() && next->starts()[axis] < slice->end(axis); ++next) {
+      if (slice->overlaps(*next)) return true;
+    }
+  }
+  return false;
 }
 
 void copy_overlap(const TensorSlice& from_slice, const Tensor& from, const TensorSlice& to_slice, const Tensor& to) {

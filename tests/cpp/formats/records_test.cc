@@ -16,6 +16,13 @@ TEST(Crc32c, GivesTheStandardCheckValueAtEverySplit) {
   }
 }
 
+TEST(Crc32c, LongRunsAgreeWithTheTablesAndCombine) {
+  std::string bytes;
+  for (int i = 0; i < 100'003; ++i) bytes += static_cast<char>(i * 37 + i / 251);
+  EXPECT_EQ(crc32c(bytes, 5), portable_crc32c(bytes, 5));
+  EXPECT_EQ(combine_crc32c(crc32c(bytes.substr(0, 3)), crc32c(bytes.substr(3)), 100'000), crc32c(bytes));
+}
+
 class Records : public InTemporaryDirectory {
  protected:
   void write(const std::vector<std::string>& payloads) const {

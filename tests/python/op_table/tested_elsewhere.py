@@ -1,7 +1,8 @@
 """The ops that need more than one step or a file, by the file that checks them against TensorFlow."""
 
 TESTED_ELSEWHERE: dict[str, list[str]] = {
-    "test_checkpoint_format.py": ["RestoreV2", "SaveV2"],
+    "test_checkpoint_format.py": ["MergeV2Checkpoints", "RestoreV2", "SaveV2", "ShardedFilename"],
+    "test_checkpoint_v1.py": ["Restore", "RestoreSlice", "Save", "SaveSlices", "ShardedFilespec"],
     "test_media.py": [
         "AudioSummaryV2",
         "DecodeAndCropJpeg",
