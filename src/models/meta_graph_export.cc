@@ -27,18 +27,20 @@ void strip_default_attrs(const tensorflow::OpDef& op, tensorflow::NodeDef& node)
 
 void complete_meta_graph(tensorflow::MetaGraphDef& message, const MetaGraphOptions& options) {
   std::map<std::string, tensorflow::OpDef> ops;
-  const auto complete = [&](tensorflow::NodeDef& node) {
+  const auto complete = [&](tensorflow::NodeDef& node, bool strip) {
     if (options.clear_devices) node.clear_device();
     const OpDef* op = OpRegistry::global().find_or_null(node.op());
     if (op == nullptr) return;
     const auto [entry, is_new] = ops.try_emplace(node.op());
     if (is_new) to_proto(*op, entry->second);
-    if (options.strip_default_attrs) strip_default_attrs(entry->second, node);
+    if (strip) strip_default_attrs(entry->second, node);
   };
   tensorflow::GraphDef& graph = *message.mutable_graph_def();
-  for (tensorflow::NodeDef& node : *graph.mutable_node()) complete(node);
+  for (tensorflow::NodeDef& node : *graph.mutable_node()) complete(node, options.strip_default_attrs);
+  // Within functions, TensorFlow 1 does not consult the signatures, and refuses any attribute that it lacks.
   for (int i = 0; i < graph.library().function_size(); ++i) {
-    for (tensorflow::NodeDef& node : *graph.mutable_library()->mutable_function(i)->mutable_node_def()) complete(node);
+    for (tensorflow::NodeDef& node : *graph.mutable_library()->mutable_function(i)->mutable_node_def())
+      complete(node, true);
   }
 
   auto& info = *message.mutable_meta_info_def();

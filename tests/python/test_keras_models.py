@@ -52,14 +52,16 @@ export("transformer", ids, transformer)
 
 (folder / "words.txt").write_text("red\\ngreen\\nblue\\n")
 module = tf.Module()
-module.table = tf.lookup.StaticHashTable(tf.lookup.TextFileInitializer(folder.joinpath("words.txt").as_posix(), tf.string, -2, tf.int64, -1), -1)
+lines = tf.lookup.TextFileInitializer(str(folder / "words.txt"), tf.string, -2, tf.int64, -1)
+module.table = tf.lookup.StaticHashTable(lines, -1)
 module.counts = tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, 0.0)
 module.counts.insert(tf.constant([0, 2], tf.int64), [5.0, 7.0])
 module.serve = tf.function(
     lambda text: module.counts.lookup(module.table.lookup(tf.strings.split(tf.strings.lower(text)).to_tensor())),
     input_signature=[tf.TensorSpec([None], tf.string)],
 )
-tf.saved_model.save(module, folder / "tables", module.serve)
+module.split = tf.function(lambda text: {"words": tf.strings.split(text)}, input_signature=module.serve.input_signature)
+tf.saved_model.save(module, folder / "tables", {"serving_default": module.serve, "split": module.split})
 keep("tables", np.array([b"Red blue", b"green"]), module.serve(["Red blue", "green"]))
 (folder / "words.txt").unlink()
 
@@ -103,6 +105,25 @@ def test_an_exported_model_freezes(exported, session, tensorflow, name):
         with engine.Session(graph=engine.Graph()) as other:
             engine.import_graph_def(engine.GraphDef.FromString(frozen.SerializeToString()), name="")
             np.testing.assert_allclose(other.run(result, {source: x}), y, rtol=1e-4, atol=1e-5)
+
+
+def test_a_ragged_output_comes_in_parts(exported, session):
+    signature = tf.saved_model.load(session, ["serve"], exported / "tables").signature_def["split"]
+    words = tf.saved_model.get_tensor_from_tensor_info(signature.outputs["words"])
+    values, splits = session.run(words, {signature.inputs["text"].name: ["a b", "c"]})
+    assert (values.tolist(), splits.tolist()) == ([b"a", b"b", b"c"], [0, 2, 3])
+
+
+def test_a_loaded_model_is_written_again_only_with_its_saver(exported, session, tmp_path):
+    loaded = tf.saved_model.load(session, ["serve"], exported / "lstm")
+    arguments = session, ["serve"], {"serving_default": loaded.signature_def["serving_default"]}
+    builder = tf.saved_model.Builder(tmp_path)
+    with pytest.raises(ValueError, match="would be lost"):
+        builder.add_meta_graph_and_variables(*arguments)
+    builder.add_meta_graph_and_variables(*arguments, saver=tf.train.Saver(saver_def=loaded.saver_def))
+    builder.save()
+    with tf.Session(graph=tf.Graph()) as other, np.load(exported / "lstm.npz") as kept:
+        np.testing.assert_allclose(predict(other, tmp_path, kept["x"])[2], kept["y"], rtol=1e-4, atol=1e-5)
 
 
 def test_tensorflow_2_loads_our_model_as_an_object(exported):

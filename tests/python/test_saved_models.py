@@ -83,6 +83,19 @@ def test_training_moves_between_the_engines(tensorflow, tmp_path, writer, use_re
         np.testing.assert_array_equal(first.train.load_variable(again, "w"), session.run(second.global_variables()[0]))
 
 
+def test_exported_updates_wait_for_every_gradient_which_can_still_be_fed(session):
+    a, b = tf.Variable(1.0), tf.Variable(2.0)
+    optimizer = tf.train.GradientDescentOptimizer(1.0)
+    pairs = optimizer.compute_gradients(a * b * tf.placeholder(tf.float32))
+    train = optimizer.apply_gradients(pairs)
+    for update in train.control_inputs:
+        needed = {node.name for node in tf.graph_util.extract_sub_graph(session.graph_def, [update.name]).node}
+        assert needed >= {gradient.op.name for gradient, _ in pairs}
+    session.run(tf.global_variables_initializer())
+    session.run(train, {gradient: 0.5 for gradient, _ in pairs})
+    assert session.run([a, b]) == [0.5, 1.5]
+
+
 def test_several_meta_graphs_share_the_variables(tensorflow, tmp_path):
     builder = tf.saved_model.Builder(tmp_path / "model")
     for tags, factor in (["train"], 1.0), (["serve", "gpu"], 2.0):
@@ -102,7 +115,9 @@ def test_several_meta_graphs_share_the_variables(tensorflow, tmp_path):
     assert builder.save(as_text=True) == bytes(tmp_path / "model/saved_model.pbtxt")
 
     for engine in tf, tensorflow:
-        assert predict(engine, tmp_path / "model", {"x": ([[0], [2]], [1, 4], [3])}, ["gpu", "serve"], "sum") == {"y": 30}
+        assert predict(engine, tmp_path / "model", {"x": ([[0], [2]], [1, 4], [3])}, ["gpu", "serve"], "sum") == {
+            "y": 30
+        }
     with pytest.raises(RuntimeError, match=r"\[serve\] in .*saved_model.pbtxt, which has \[train\] and \[gpu, serve\]"):
         predict(tf, tmp_path / "model", {})
 

@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from tensormill import _core, errors, protos
 from tensormill.client.session import Session
 from tensormill.framework.elements import Operation
@@ -17,7 +19,12 @@ from tensormill.models.meta_graphs import export_meta_graph
 from tensormill.models.signatures import predict_signature_def, tensor_names
 from tensormill.ops.lookup import tables_initializer
 from tensormill.ops.sources import group
-from tensormill.ops.variables import global_variables_initializer, local_variables_initializer
+from tensormill.ops.variables import (
+    global_variables,
+    global_variables_initializer,
+    local_variables,
+    local_variables_initializer,
+)
 from tensormill.training.checkpoint_management import Path
 from tensormill.training.saver import Saver
 
@@ -30,11 +37,23 @@ def _check_signatures(graph: Graph, signatures: Mapping[str, Any]) -> None:
                     raise ValueError(f"The signature {key!r} names {name!r}, which is not in the exported graph")
 
 
+def _default_saver() -> Saver:
+    graph = get_default_graph()
+    listed = {variable.op for variable in global_variables() + local_variables()}
+    for op in graph.get_operations():
+        if op.type == "VarHandleOp" and op not in listed and graph._core.find(f"{op.name}/Assign") is None:
+            raise ValueError(
+                f"The variable {op.name!r} would be lost: it has no initializer and is in no collection, as in a "
+                "model of TensorFlow 2. Give the builder saver=tf.train.Saver(saver_def=meta_graph.saver_def)"
+            )
+    return Saver(allow_empty=True)
+
+
 def _path_in(asset: Any) -> str:
-    path = constant_value(asset) if is_tensor(asset) else None
-    if not isinstance(path, bytes) and not (path is not None and path.shape == () and isinstance(path.item(), bytes)):
+    path = np.asarray(constant_value(asset) if is_tensor(asset) else None).tolist()
+    if not isinstance(path, bytes):
         raise TypeError(f"An asset must be a constant string tensor that names a file, not {asset!r}")
-    return os.fsdecode(path if isinstance(path, bytes) else path.item())
+    return os.fsdecode(path)
 
 
 class SavedModelBuilder:
@@ -64,10 +83,12 @@ class SavedModelBuilder:
             raise AssertionError("The variables are already saved. Call `add_meta_graph()` for each further graph.")
         try:
             with sess.graph.as_default():
-                saver = saver or Saver(allow_empty=True)
+                saver = saver or _default_saver()
                 saver.save(sess, self._writer.variables_prefix(), write_meta_graph=False, write_state=False)
                 init_op = legacy_init_op if main_op is None else main_op
-                self._add(tags, signature_def_map, assets_collection, init_op, clear_devices, strip_default_attrs, saver)
+                self._add(
+                    tags, signature_def_map, assets_collection, init_op, clear_devices, strip_default_attrs, saver
+                )
         except BaseException:
             self._writer.discard()
             raise
@@ -86,7 +107,7 @@ class SavedModelBuilder:
         """Adds the default graph, whose variables must be among those saved."""
         if not self._meta_graphs:
             raise AssertionError("The variables are not saved yet. Call `add_meta_graph_and_variables()` first.")
-        saver = saver or Saver(allow_empty=True)
+        saver = saver or _default_saver()
         init_op = legacy_init_op if main_op is None else main_op
         self._add(tags, signature_def_map, assets_collection, init_op, clear_devices, strip_default_attrs, saver)
 
@@ -115,7 +136,9 @@ class SavedModelBuilder:
         for place, asset in enumerate(assets or ()):
             if place == 0:  # A graph that was itself loaded lists its assets under their old names.
                 message.collection_def[Layout.ASSETS_KEY].Clear()
-            file = protos.AssetFileDef(filename=self._writer.add_asset(_path_in(asset)), tensor_info={"name": asset.name})
+            file = protos.AssetFileDef(
+                filename=self._writer.add_asset(_path_in(asset)), tensor_info={"name": asset.name}
+            )
             message.collection_def[Layout.ASSETS_KEY].any_list.value.add().Pack(file)
         self._meta_graphs.append(_core.MetaGraph.parse(message.SerializeToString()))
 
@@ -138,7 +161,9 @@ def simple_save(
     signatures = {Signatures.DEFAULT_SERVING_SIGNATURE_DEF_KEY: predict_signature_def(inputs, outputs)}
     assets = session.graph.get_collection(GraphKeys.ASSET_FILEPATHS)
     builder = SavedModelBuilder(export_dir)
-    builder.add_meta_graph_and_variables(session, [Tags.SERVING], signatures, assets, legacy_init_op, clear_devices=True)
+    builder.add_meta_graph_and_variables(
+        session, [Tags.SERVING], signatures, assets, legacy_init_op, clear_devices=True
+    )
     try:
         builder.save()
     except BaseException:

@@ -32,6 +32,15 @@ from tensormill.training.slots import create_filled_slot, create_slot
 Gradient = Tensor | IndexedSlices
 
 
+def _gate(grads: list[Gradient]) -> list[Operation]:
+    """What the updates wait for. It takes the gradients as data, so that they can still be fed.
+
+    It costs nothing here, but TensorFlow would otherwise run an exported update while a gradient reads its variable.
+    """
+    values = [grad.values if isinstance(grad, IndexedSlices) else grad for grad in grads]
+    return [raw_ops.IdentityN(values, name="gate")[0].op] if len(values) > 1 else []
+
+
 @export("train.Optimizer")
 class Optimizer:
     """Adds the ops that move variables against the gradient of a loss."""
@@ -121,7 +130,8 @@ class Optimizer:
                 self._create_slots(variables)
             with name_scope(name, self._name) as scope:
                 self._prepare()
-                updates = [self._update(grad, var) for grad, var in converted]
+                with control_dependencies(_gate([grad for grad, _ in converted])):
+                    updates = [self._update(grad, var) for grad, var in converted]
                 if global_step is None:
                     train_op = self._finish(updates, scope)
                 else:
