@@ -1,4 +1,5 @@
-# Regular expressions and string fingerprints.
+# Regular expressions, string fingerprints and Unicode.
 find_library(RE2_LIBRARY re2 REQUIRED)
 find_library(FARMHASH_LIBRARY farmhash REQUIRED)
-target_link_libraries(tensormill_ops PUBLIC ${RE2_LIBRARY} ${FARMHASH_LIBRARY})
+find_library(ICU_LIBRARY icuuc REQUIRED)
+target_link_libraries(tensormill_ops PUBLIC ${RE2_LIBRARY} ${FARMHASH_LIBRARY} ${ICU_LIBRARY})

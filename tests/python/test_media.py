@@ -44,6 +44,16 @@ def test_decoding_matches_tensorflow(on_both, kind, channels):
     np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
+def test_the_op_that_decodes_any_format(on_both, dtype):
+    def decode(tf):
+        options = [(FILES[kind], True) for kind in ("jpeg", "clear png", "bmp", "gif")] + [(ANIMATION, False)]
+        return [tf.raw_ops.DecodeImage(contents=file, dtype=dtype, expand_animations=whole) for file, whole in options]
+
+    for ours, theirs in zip(*evaluated(on_both, decode), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-6, strict=True)
+
+
 def test_each_decoder_and_its_options(on_both):
     jpeg, png = FILES["jpeg"], FILES["clear png"]
     ours, theirs = evaluated(

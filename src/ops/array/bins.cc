@@ -1,8 +1,10 @@
 // Ops that put numbers into bins, and count them there.
 #include <algorithm>
+#include <map>
 
 #include "ops/array/binary_search.h"
 #include "ops/array/extents.h"
+#include "ops/array/rows.h"
 #include "ops/array/zeros.h"
 #include "ops/family.h"
 #include "ops/ragged/splits.h"
@@ -96,6 +98,86 @@ void define_counts(OpRegistry& registry) {
       .lower(lower_sparse_count);
 }
 
+// The same counts as a sparse tensor, which has as many bins as the values need. Gives the row of each value, and the
+// shape of the rows.
+std::pair<Dims, Dims> counted_rows(const KernelContext& op, const Tensor& values) {
+  Dims rows(values.size());
+  if (op.node().type().starts_with("Ragged")) {
+    const Dims splits = checked_splits(op.input(0), values.size());
+    for (int64_t row = 1; row < std::ssize(splits); ++row)
+      std::fill(rows.begin() + splits[row - 1], rows.begin() + splits[row], row - 1);
+    return {rows, {std::ssize(splits) - 1}};
+  }
+  const bool is_sparse = op.node().type().starts_with("Sparse");
+  const Dims outer = rows_of(is_sparse ? op.input(2).integers() : values.dims()).dims();
+  for (int64_t i = 0; i < values.size() && !outer.empty(); ++i) {
+    rows[i] = is_sparse ? op.input(0).data<int64_t>()[2 * i] : i / values.dims()[1];
+    if (rows[i] < 0 || rows[i] >= outer[0]) throw invalid_argument("Row {} is not in [0, {})", rows[i], outer[0]);
+  }
+  return {rows, outer};
+}
+
+std::vector<Tensor> count_sparsely(KernelContext& op) {
+  const Tensor& input = op.input(op.input_count() == 2 ? 0 : 1);
+  const Tensor& weights = op.inputs().back();
+  const Dims values = input.integers();
+  auto [rows, shape] = counted_rows(op, input);
+  const int64_t most = op.attr<int64_t>("maxlength");
+  const bool is_binary = op.attr<bool>("binary_output");
+  int64_t bins = std::max({most, op.attr<int64_t>("minlength"), int64_t{1}});
+  std::map<std::pair<int64_t, int64_t>, double> counts;
+  for (int64_t i = 0; i < input.size(); ++i) {
+    if (values[i] < 0) throw invalid_argument("The values must be non-negative, but hold {}", values[i]);
+    if (most >= 0 && values[i] >= most) continue;
+    double& total = counts[{rows[i], values[i]}];
+    total = is_binary ? 1 : total + (weights.size() > 0 ? weights.number(i) : 1);
+    bins = std::max(bins, add_extents(values[i], 1));
+  }
+  Dims coordinates;
+  const Tensor totals(DType::kFloat64, {std::ssize(counts)});
+  for (auto* next = totals.data<double>(); const auto& [place, total] : counts) {
+    if (!shape.empty()) coordinates.push_back(place.first);
+    coordinates.push_back(place.second);
+    *next++ = total;
+  }
+  shape.push_back(most >= 0 ? most : bins);
+  return {Tensor::of_integers(DType::kInt64, coordinates).reshaped({totals.size(), std::ssize(shape)}),
+          converted(totals, weights.dtype()), Tensor::of_integers(DType::kInt64, shape)};
+}
+
+void define_sparse_counts(OpRegistry& registry) {
+  // `rank_of` checks the inputs that give the rows.
+  const auto counting = [](OpDef& definition, int64_t (*rank_of)(const Inference&)) {
+    definition.input("weights: output_type")
+        .output("output_indices: int64")
+        .output("output_values: output_type")
+        .output("output_dense_shape: int64")
+        .attr("T", kIndexTypes)
+        .attr("minlength: int", -1)
+        .attr("maxlength: int", -1)
+        .attr("binary_output: bool")
+        .attr("output_type", kIndexTypes | DTypeSet{DType::kFloat32, DType::kFloat64})
+        .shape([rank_of](const Inference& op) {
+          if (op.inputs().back().size() > 0) merge(op.input(op.input_count() == 2 ? 0 : 1), op.inputs().back());
+          return std::vector{Shape{kUnknown, rank_of(op)}, Shape{kUnknown}, Shape{rank_of(op)}};
+        })
+        .kernel(count_sparsely)
+        .no_gradient();
+  };
+  counting(registry.op("DenseCountSparseOutput").input("values: T"),
+           [](const Inference& op) -> int64_t { return op.input(0).with_rank_at_least(1).rank(); });
+  counting(registry.op("RaggedCountSparseOutput").input("splits: int64").input("values: T"),
+           [](const Inference& op) -> int64_t {
+             op.input(1).with_rank(1);
+             return op.input(0).with_rank(1).rank() + 1;
+           });
+  counting(
+      registry.op("SparseCountSparseOutput").input("indices: int64").input("values: T").input("dense_shape: int64"),
+      [](const Inference& op) {
+        return merge(op.input(0), {op.input(1).with_rank(1)[0], op.input(2).with_rank(1)[0]})[1];
+      });
+}
+
 // Values outside the range count in the nearest bin.
 Value lower_histogram(Lowering& op) {
   const int64_t count = op.output_dims()[0];
@@ -135,6 +217,7 @@ std::vector<Value> lower_quantile_buckets(Lowering& op) {
 
 void define_ops(OpRegistry& registry) {
   define_counts(registry);
+  define_sparse_counts(registry);
 
   registry.op("HistogramFixedWidth")
       .input("values: T")

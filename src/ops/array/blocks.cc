@@ -2,6 +2,7 @@
 #include "ops/array/extents.h"
 #include "ops/array/zeros.h"
 #include "ops/family.h"
+#include "ops/other_op.h"
 
 namespace tensormill::ops {
 namespace {
@@ -144,6 +145,34 @@ void define_ops(OpRegistry& registry) {
   batch_op("BatchToSpaceND", "crops", "SpaceToBatchND")
       .shape([](const Inference& op) { return batched_shape(op, false); })
       .lower(lower_batch_to_space);
+
+  // The first versions, for square blocks of images.
+  const auto square_op = [&](const std::string& name, const std::string& border, const std::string& type,
+                             const char* transpose) {
+    const auto block_of = [](const OpContext& op) {
+      return Tensor::of_integers(DType::kInt64, Dims(2, op.attr<int64_t>("block_size")));
+    };
+    registry.op(name)
+        .input("input: T")
+        .known_input(border + ": " + type)
+        .output("output: T")
+        .attr("T", kAllTypes)
+        .attr(type, kIndexTypes, DType::kInt32)
+        .attr("block_size: int")
+        .shape([=](const Inference& op) {
+          const std::array shapes{op.input(0).with_rank(4), Shape{2}, op.input(1)};
+          const auto value = [&](int index) { return index == 1 ? block_of(op) : op.value(1); };
+          return batched_shape(Inference(op.node(), shapes, value), name == "SpaceToBatch");
+        })
+        .lower([=](Lowering& op) {
+          return lower_as(name + "ND", op, {op.input(0), constant(op.builder(), block_of(op)), op.input(1)});
+        })
+        .gradient([=](Backprop& op) {
+          return apply(transpose, {op.grad(), op.input(1)}, {{"block_size", op.node().attr("block_size")}});
+        });
+  };
+  square_op("SpaceToBatch", "paddings", "Tpaddings", "BatchToSpace");
+  square_op("BatchToSpace", "crops", "Tidx", "SpaceToBatch");
 
   const auto depth_op = [&](const char* name, const char* transpose) -> OpDef& {
     return registry.op(name)

@@ -144,6 +144,39 @@ void define_tensor_scatters(OpRegistry& registry) {
   scatter_op("TensorScatterSub", kNumberTypes)
       .lower([](Lowering& op) { return scatter_nd(Fn::kAdd, op.input(0), op.input(1), -op.input(2)); })
       .gradient([](Backprop& op) { return std::vector{op.grad(), Output(), -kParts(op)}; });
+
+  // All that equal the result share its gradient.
+  for (const auto& [name, fn] : {std::pair{"TensorScatterMin", Fn::kMin}, {"TensorScatterMax", Fn::kMax}}) {
+    scatter_op(name, kRealTypes)
+        .lower([fn](Lowering& op) { return scatter_nd(fn, op.input(0), op.input(1), op.input(2)); })
+        .gradient([](Backprop& op) {
+          const auto parts = [&](Output x) { return apply("GatherNd", {x, op.input(1)}); };
+          const auto ties = [](Output x, Output y) { return cast(apply("Equal", {x, y}), x.dtype()); };
+          const Output kept = ties(op.input(0), op.output());
+          const Output chosen = ties(op.input(2), parts(op.output()));
+          const Output share = op.grad() / apply("TensorScatterAdd", {kept, op.input(1), chosen});
+          return std::vector{kept * share, Output(), chosen * parts(share)};
+        });
+  }
+
+  // These change rows of a copy, whatever their names say.
+  for (const std::string kind : {"Update", "Add", "Sub"}) {
+    registry.op("Inplace" + kind)
+        .input("x: T")
+        .input("i: int32")
+        .input("v: T")
+        .output("y: T")
+        .attr("T", kind == "Update" ? kAllTypes : kNumberTypes)
+        .shape([](const Inference& op) {
+          merge(joined({op.input(1).with_rank(1), trailing(op.input(0).with_rank_at_least(1), 1)}), op.input(2));
+          return op.input(0);
+        })
+        .lower([kind](Lowering& op) {
+          return scatter(kind == "Update" ? Fn::kCopy : Fn::kAdd, op.input(0),
+                         checked_indices(op.input(1), op.input(0).dim(0), "i"),
+                         kind == "Sub" ? -op.input(2) : op.input(2));
+        });
+  }
 }
 
 void define_ops(OpRegistry& registry) {

@@ -145,6 +145,15 @@ void define_ops(OpRegistry& registry) {
       .shape(one_hot_shape)
       .lower(lower_one_hot)
       .no_gradient();
+
+  registry.op("Empty")
+      .known_input("shape: int32")
+      .output("output: dtype")
+      .attr("dtype", kPlainTypes | DTypeSet{DType::kString})
+      .attr("init: bool", false)
+      .shape([](const Inference& op) { return op.shape_value(0); })
+      .lower([](Lowering& op) { return zeros(op.builder(), op.attr<DType>("dtype"), op.output_dims()); })
+      .no_gradient();
 }
 
 const OpFamily kFamily(define_ops);

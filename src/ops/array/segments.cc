@@ -136,6 +136,20 @@ OpDef::GradientRule gradient_of(Reduction reduction) {
   };
 }
 
+// The op that TensorFlow's own gradients of the sparse ops hold.
+Value lower_sparse_gradient(Lowering& op, Reduction reduction) {
+  const Value gradient = widen(op.input(0));
+  const Value ids = checked_indices(op.input(2), gradient.dim(0), "segment_ids");
+  const auto filled = [&](const Dims& dims, int number) { return full(op.builder(), gradient.dtype(), dims, number); };
+  Dims column(gradient.rank(), 1);
+  column[0] = gradient.dim(0);
+  const Value sizes = reshape(scatter(Fn::kAdd, filled({column[0]}, 0), ids, filled({}, 1)), column);
+  const Value shares =
+      reduction == Reduction::kSum ? gradient : gradient / (reduction == Reduction::kMean ? sizes : sqrt(sizes));
+  const Value rows = checked_indices(op.input(1), op.output_dims()[0]);
+  return cast(scatter(Fn::kAdd, filled(op.output_dims(), 0), rows, gather(shares, ids, 0)), op.input(0).dtype());
+}
+
 void define_ops(OpRegistry& registry) {
   const auto unsorted = [&](const std::string& name, DTypeSet dtypes, Reduction reduction, Fn fn) {
     registry.op("UnsortedSegment" + name)
@@ -178,10 +192,27 @@ void define_ops(OpRegistry& registry) {
   const auto sparse = [&](const std::string& name, DTypeSet dtypes, Reduction reduction) {
     for (const std::string suffix : {"", "WithNumSegments"}) {
       OpDef& op = sorted(fmt::format("SparseSegment{}{}", name, suffix), dtypes, reduction);
-      op.input("indices: Tidx").input("segment_ids: int32").attr("Tidx", kIndexTypes, DType::kInt32);
+      op.input("indices: Tidx")
+          .input("segment_ids: Tsegmentids")
+          .attr("Tidx", kIndexTypes, DType::kInt32)
+          .attr("Tsegmentids", kIndexTypes, DType::kInt32);
       if (!suffix.empty())
         op.known_input("num_segments: Tnumsegments").attr("Tnumsegments", kIndexTypes, DType::kInt32);
     }
+    registry.op(fmt::format("SparseSegment{}Grad", name))
+        .input("grad: T")
+        .input("indices: Tidx")
+        .input("segment_ids: Tsegmentids")
+        .known_input("output_dim0: int32")
+        .output("output: T")
+        .attr("T", kFloatTypes)
+        .attr("Tidx", kIndexTypes, DType::kInt32)
+        .attr("Tsegmentids", kIndexTypes, DType::kInt32)
+        .shape([](const Inference& op) {
+          merge(op.input(1).with_rank(1), op.input(2));
+          return with_axis(trailing(op.input(0).with_rank_at_least(1), 1), 0, scalar_extent(op, 3));
+        })
+        .lower([reduction](Lowering& op) { return lower_sparse_gradient(op, reduction); });
   };
   sparse("Sum", kRealTypes, Reduction::kSum);
   sparse("Mean", kFloatTypes, Reduction::kMean);

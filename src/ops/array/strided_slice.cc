@@ -5,7 +5,7 @@
 
 #include "ops/array/extents.h"
 #include "ops/array/zeros.h"
-#include "ops/family.h"
+#include "ops/math/elementwise.h"
 #include "ops/state/variable_forms.h"
 
 namespace tensormill::ops {
@@ -121,13 +121,15 @@ Shape selected_shape(const Inference& op, const Shape& input) {
   return Selection(input, parse_items(op, vector(1), vector(2), vector(3))).result();
 }
 
-ir::Layout selected_layout(const Lowering& op, const Dims& input) {
+Selection selection_of(const Lowering& op, const Dims& input) {
   const auto vector = [&](int index) {
     const Dims integers = op.integers(index);
     return PartialIntegers(integers.begin(), integers.end());
   };
-  return Selection(input, parse_items(op, vector(1), vector(2), vector(3))).layout();
+  return {input, parse_items(op, vector(1), vector(2), vector(3))};
 }
+
+ir::Layout selected_layout(const Lowering& op, const Dims& input) { return selection_of(op, input).layout(); }
 
 Attrs masks_of(const OpContext& op) {
   Attrs masks;
@@ -164,6 +166,30 @@ void define_ops(OpRegistry& registry) {
       .gradient([](Backprop& op) {
         const Output shape = shape_of(op.input(0), op.attr<DType>("Index"));
         return apply("StridedSliceGrad", {shape, op.input(1), op.input(2), op.input(3), op.grad()}, masks_of(op));
+      });
+
+  with_subscript(registry.op("TensorStridedSliceUpdate").input("input: T"))
+      .output("output: T")
+      .input("value: T")
+      .shape([](const Inference& op) {
+        const Shape part = selected_shape(op, op.input(0));
+        merge(broadcast(part, op.input(4)), part);
+        return op.input(0);
+      })
+      .lower([](Lowering& op) {
+        const Selection part = selection_of(op, op.input(0).dims());
+        return write(Fn::kCopy, op.input(0), reshape(broadcast_to(op.input(4), part.result()), part.layout().extents),
+                     part.layout());
+      })
+      .gradient([](Backprop& op) {
+        std::vector arguments{op.grad(), op.input(1), op.input(2), op.input(3)};
+        const Output part = tensormill::apply("StridedSlice", arguments, masks_of(op));
+        arguments.push_back(zeros_like(part));
+        return std::vector<Output>{tensormill::apply("TensorStridedSliceUpdate", arguments, masks_of(op)),
+                                   {},
+                                   {},
+                                   {},
+                                   sum_over_broadcast(part, op.input(4))};
       });
 
   with_subscript(registry.op("StridedSliceGrad").known_input("shape: Index"))

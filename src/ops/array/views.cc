@@ -3,7 +3,7 @@
 
 #include "ops/array/distinct.h"
 #include "ops/array/extents.h"
-#include "ops/family.h"
+#include "ops/math/elementwise.h"
 
 namespace tensormill::ops {
 namespace {
@@ -86,10 +86,8 @@ Dims reversal_steps(int rank, const Dims& axes) {
   return steps;
 }
 
-Value lower_reverse(Lowering& op) {
-  const Value& x = op.input(0);
+Value reversed(const Value& x, const Dims& steps) {
   if (x.size() == 0) return x;
-  const Dims steps = reversal_steps(x.rank(), op.integers(1));
   Dims begin;
   for (int axis = 0; axis < x.rank(); ++axis) begin.push_back(steps[axis] < 0 ? x.dim(axis) - 1 : 0);
   return slice(x, begin, x.dims(), steps);
@@ -138,17 +136,22 @@ Value lower_roll(Lowering& op) {
 }
 
 void define_ops(OpRegistry& registry) {
-  registry.op("Transpose")
-      .input("x: T")
-      .known_input("perm: Tperm")
-      .output("y: T")
-      .attr("T", kAllTypes)
-      .attr("Tperm", kIndexTypes, DType::kInt32)
-      .shape(transposed_shape)
+  const auto transposition = [&](const std::string& name) -> OpDef& {
+    return registry.op(name)
+        .input("x: T")
+        .known_input("perm: Tperm")
+        .output("y: T")
+        .attr("T", kAllTypes)
+        .attr("Tperm", kIndexTypes, DType::kInt32)
+        .shape(transposed_shape)
+        .gradient([name](Backprop& op) { return apply(name, {op.grad(), apply("InvertPermutation", {op.input(1)})}); });
+  };
+  transposition("Transpose")
       .lower([](Lowering& op) { return transpose(op.input(0), op.integers(1)); })
-      .moves_elements()
-      .gradient(
-          [](Backprop& op) { return apply("Transpose", {op.grad(), apply("InvertPermutation", {op.input(1)})}); });
+      .moves_elements();
+  transposition("ConjugateTranspose").lower([](Lowering& op) {
+    return conjugate(transpose(op.input(0), op.integers(1)));
+  });
 
   registry.op("InvertPermutation")
       .input("x: T")
@@ -195,9 +198,23 @@ void define_ops(OpRegistry& registry) {
         if (axes && op.input(0).has_rank()) reversal_steps(op.input(0).rank(), *axes);
         return op.input(0);
       })
-      .lower(lower_reverse)
+      .lower([](Lowering& op) { return reversed(op.input(0), reversal_steps(op.input(0).rank(), op.integers(1))); })
       .moves_elements()
       .gradient([](Backprop& op) { return apply("ReverseV2", {op.grad(), op.input(1)}); });
+
+  registry.op("Reverse")
+      .input("tensor: T")
+      .known_input("dims: bool")
+      .output("output: T")
+      .attr("T", kAllTypes)
+      .shape(
+          [](const Inference& op) { return merge(op.input(0), Shape::of_rank(common_rank(op.input(0), op.input(1)))); })
+      .lower([](Lowering& op) {
+        Dims steps = op.integers(1);
+        for (int64_t& step : steps) step = step != 0 ? -1 : 1;
+        return reversed(op.input(0), steps);
+      })
+      .gradient([](Backprop& op) { return apply("Reverse", {op.grad(), op.input(1)}); });
 
   registry.op("ReverseSequence")
       .input("input: T")

@@ -2,13 +2,14 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
 
 #include "ops/family.h"
 
 namespace tensormill::ops {
 namespace {
 
-enum class Method : uint8_t { kNearest, kBilinear, kBicubic, kArea };
+enum class Method : uint8_t { kNearest, kBilinear, kBicubic, kArea, kFiltered };
 
 // More taps than this are summed in a loop, and not written out.
 constexpr int64_t kMostUnrolledTaps = 4;
@@ -65,7 +66,7 @@ std::pair<int64_t, float> tap_of(Method method, const Axis& axis, int64_t output
       const float distance = std::rint(fraction * 1024) / 1024 + 1 - static_cast<float>(tap);
       return {source, cubic_weight(distance, axis.has_half_pixels ? -0.5F : -0.75F)};
     }
-    case Method::kArea: break;
+    default: break;
   }
   const auto left = static_cast<float>(below + tap);
   const float overlap = std::min(left + 1, axis.position(output + 1)) - std::max(left, position);
@@ -89,6 +90,68 @@ Taps taps_of(Method method, const Axis& axis) {
   return taps;
 }
 
+// ScaleAndTranslate's filters, as functions of the distance in pixels.
+struct Filter {
+  std::string_view name;
+  float radius;
+  float (*weight)(float distance);
+};
+
+template <int kRadius>
+float lanczos(float d) {
+  const float angle = std::numbers::pi_v<float> * d;
+  return d <= 1e-3F ? 1 : kRadius * std::sin(angle) * std::sin(angle / kRadius) / (angle * angle);
+}
+
+float mitchell_weight(float d) {
+  return d < 1 ? ((7.0F / 6 * d - 2) * d) * d + 8.0F / 9 : ((-7.0F / 18 * d + 2) * d - 10.0F / 3) * d + 16.0F / 9;
+}
+
+const Filter& filter_of(const OpContext& op) {
+  static constexpr std::array<Filter, 8> kFilters{{
+      {"lanczos1", 1, lanczos<1>},
+      {"lanczos3", 3, lanczos<3>},
+      {"lanczos5", 5, lanczos<5>},
+      {"gaussian", 1.5, [](float d) { return d < 1.5F ? std::exp(-2 * d * d) : 0; }},
+      {"box", 0.5, [](float d) { return d < 0.5F ? 1 : 0.5F; }},
+      {"triangle", 1, [](float d) { return 1 - d; }},
+      {"keyscubic", 2, [](float d) { return cubic_weight(d, -0.5F); }},
+      {"mitchellcubic", 2, mitchell_weight},
+  }};
+  const auto& name = op.attr<std::string>("kernel_type");
+  const auto* found = std::ranges::find(kFilters, name, &Filter::name);
+  if (found == kFilters.end()) throw invalid_argument("There is no kernel_type '{}'", name);
+  return *found;
+}
+
+// Inputs 2 and 3 are the scale and the translation. To antialias, the filter is widened as the image shrinks.
+Taps filtered_taps(const Lowering& op, int axis, int64_t inputs, int64_t outputs) {
+  const Filter& filter = filter_of(op);
+  const float step = 1 / op.value(2).data<float>()[axis];
+  const float origin = -step * op.value(3).data<float>()[axis];
+  if (!(step > 0 && std::isfinite(origin)))
+    throw invalid_argument("The scale must be positive, and the translation finite");
+  const float width = op.attr<bool>("antialias") ? std::max(step, 1.0F) : 1;
+  const auto limit = static_cast<float>(inputs);
+  const auto count = static_cast<int64_t>(std::min(2 * std::ceil(filter.radius * width) + 1, limit));
+  const Taps taps{Tensor::filled(DType::kInt64, {count, outputs}, 0),
+                  Tensor::filled(DType::kFloat32, {count, outputs}, 0)};
+  auto* const weights = taps.weights.data<float>();
+  for (int64_t output = 0; output < outputs; ++output) {
+    const float centre = (static_cast<float>(output) + 0.5F) * step + origin;
+    if (centre < 0 || centre > limit) continue;
+    const auto first = static_cast<int64_t>(std::max(std::ceil(centre - filter.radius * width - 0.5F), 0.0F));
+    float total = 0;
+    for (int64_t tap = 0; tap < std::min(count, inputs - first); ++tap) {
+      const float distance = std::abs((static_cast<float>(first + tap) + 0.5F - centre) * (1 / width));
+      taps.sources.data<int64_t>()[tap * outputs + output] = first + tap;
+      total += weights[tap * outputs + output] = distance > filter.radius ? 0 : filter.weight(distance);
+    }
+    for (int64_t tap = 0; tap < count && total != 0; ++tap) weights[tap * outputs + output] /= total;
+  }
+  return taps;
+}
+
 // One axis of a resize, in either direction. Its arrays are seen as [outer, that axis, inner].
 class Resampler {
  public:
@@ -96,7 +159,8 @@ class Resampler {
       : input_(input), output_(input), is_weighted_(method != Method::kNearest) {
     output_[axis] = outputs;
     const int64_t inner = row_major_strides(input)[axis];
-    const Taps taps = taps_of(method, Axis(op, input[axis], outputs));
+    const Taps taps = method == Method::kFiltered ? filtered_taps(op, axis - 1, input[axis], outputs)
+                                                  : taps_of(method, Axis(op, input[axis], outputs));
     count_ = taps.sources.dims()[0];
     layout_ = {{count_, element_count(Dims(input.begin(), input.begin() + axis)), outputs, inner},
                {0, input[axis] * inner, 0, 1}};
@@ -147,7 +211,9 @@ Shape resized(const Inference& op, const Shape& size) {
   const Shape images = op.input(0).with_rank(4);
   if (images[1] == 0 || images[2] == 0 || size[0] == 0 || size[1] == 0)
     throw invalid_argument("An image's height and width must be positive");
-  if (op.attr<bool>("align_corners") && Axis(op, 1, 1).has_half_pixels) {
+  if (op.input_count() == 4) {
+    merge(merge(op.input(2), op.input(3)), {2});
+  } else if (op.attr<bool>("align_corners") && Axis(op, 1, 1).has_half_pixels) {
     throw invalid_argument("If half_pixel_centers is True, align_corners must be False");
   }
   return {images[0], size[0], size[1], images[3]};
@@ -227,6 +293,30 @@ void define_ops(OpRegistry& registry) {
       .shape(resized_to_size)
       .lower([](Lowering& op) { return resize_gradient(op, Method::kNearest); })
       .gradient(undone_by("ResizeNearestNeighbor"));
+
+  const auto filtered = [](OpDef& op) -> OpDef& {
+    return op.known_input("scale: float")
+        .known_input("translation: float")
+        .attr("kernel_type: string", "lanczos3")
+        .attr("antialias: bool", true);
+  };
+  filtered(registry.op("ScaleAndTranslate").input("images: T").known_input("size: int32"))
+      .output("resized_images: float")
+      .attr("T", kRealTypes)
+      .shape(resized_to_size)
+      .lower([](Lowering& op) { return resize(op, Method::kFiltered); })
+      .gradient([](Backprop& op) {
+        Attrs attrs = op.node().attrs();
+        attrs.erase("T");
+        const Output original = cast(op.input(0), DType::kFloat32);
+        return cast(apply("ScaleAndTranslateGrad", {op.grad(), original, op.input(2), op.input(3)}, attrs),
+                    op.input(0).dtype());
+      });
+  filtered(registry.op("ScaleAndTranslateGrad").input("grads: T").measured_input("original_image: T"))
+      .output("output: T")
+      .attr("T", DTypeSet{DType::kFloat32})
+      .shape(resized_to_original)
+      .lower([](Lowering& op) { return resize_gradient(op, Method::kFiltered); });
 }
 
 const OpFamily kFamily(define_ops);

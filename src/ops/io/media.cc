@@ -1,8 +1,10 @@
 // Decoding and encoding images and sound.
 #include <algorithm>
 
+#include "base/tensor_rows.h"
 #include "formats/media/images.h"
 #include "formats/media/wav.h"
+#include "ops/array/rows.h"
 #include "ops/family.h"
 
 namespace tensormill::ops {
@@ -44,6 +46,27 @@ Tensor decode_image(std::string_view file, const JpegDecoding& options, DType dt
     throw invalid_argument("Got a GIF of {} frames and 3 channels: decode it with decode_gif", frames.dims()[0]);
   }
   return frames.reshaped({frames.dims()[1], frames.dims()[2], 3});
+}
+
+// Samples span their dtype's range, or [0, 1] for floats.
+Tensor decode_any_image(KernelContext& op) {
+  const std::string_view file = contents_of(op);
+  const DType dtype = op.attr<DType>("dtype");
+  const ImageFormat format = format_of_image(file);
+  const bool is_deep = format == ImageFormat::kPng && dtype != DType::kUInt8;
+  Tensor image;
+  if (format == ImageFormat::kGif) {
+    if (int_attr(op, "channels") % 3 != 0) throw invalid_argument("A GIF has 3 channels");
+    image = decode_gif(file);
+    if (!op.attr<bool>("expand_animations")) image = unstack(image).at(0);
+  } else {
+    image = decode_image(file, {.channels = int_attr(op, "channels")}, is_deep ? DType::kUInt16 : DType::kUInt8);
+  }
+  if (image.dtype() == dtype) return image;
+  const Tensor samples = converted(image, DType::kFloat32);
+  const float scale = dtype == DType::kUInt16 ? 256.0F : 1.0F / (is_deep ? UINT16_MAX : UINT8_MAX);
+  for (float& sample : samples.elements<float>()) sample *= scale;
+  return converted(samples, dtype);
 }
 
 Tensor cropped(const Tensor& image, const Dims& window) {
@@ -143,6 +166,17 @@ void define_ops(OpRegistry& registry) {
       .kernel([](KernelContext& op) {
         return decode_image(contents_of(op), {int_attr(op, "channels")}, op.attr<DType>("dtype"));
       });
+
+  decoder("DecodeImage")
+      .output("image: dtype")
+      .attr("channels: int", int64_t{0})
+      .attr("dtype", {DType::kUInt8, DType::kUInt16, DType::kFloat32}, DType::kUInt8)
+      .attr("expand_animations: bool", true)
+      .shape([](const Inference& op) {
+        const Shape still = image_shape(op);
+        return op.attr<bool>("expand_animations") ? Shape() : still;
+      })
+      .kernel(decode_any_image);
 
   decoder("DecodeBmp")
       .output("image: uint8")

@@ -59,6 +59,11 @@ void define_comparisons(OpRegistry& registry) {
   };
   equality("Equal", Fn::kEqual);
   equality("NotEqual", Fn::kNotEqual);
+
+  comparison("ApproximateEqual", kFloatTypes)
+      .attr("tolerance: float", 1e-5)
+      .shape(merge_inputs)
+      .lower([](Lowering& op) { return abs(op.input(0) - op.input(1)) < op.attr<float>("tolerance"); });
 }
 
 void define_connectives(OpRegistry& registry) {

@@ -1,4 +1,6 @@
 // Products of matrices, and of vectors.
+#include "ops/math/matmul.h"
+
 #include <complex>
 
 #include "ops/array/rows.h"
@@ -30,22 +32,6 @@ Shape product_shape(const Inference& op, Flags flags, const Shape& a, const Shap
   return dims;
 }
 
-// A complex product is four real ones.
-Value multiply(const Value& a, const Value& b, const ir::Dot& geometry) {
-  const DType dtype = a.dtype();
-  if (!kComplexTypes.contains(dtype)) return dot(a, b, geometry);
-  const Tensor unit(DType::kComplex128, {});
-  *unit.data<std::complex<double>>() = {0, 1};
-  const Value i = constant(a.builder(), converted(unit, dtype));
-  const auto real = [&](const Value& x) {
-    return cast(x, dtype == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64);
-  };
-  const auto part = [&](const Value& x, const Value& y) { return dot(real(x), real(y), geometry); };
-  const Value a_turned = a * -i;
-  const Value b_turned = b * -i;
-  return cast(part(a, b) - part(a_turned, b_turned), dtype) + i * cast(part(a, b_turned) + part(a_turned, b), dtype);
-}
-
 Value lower_product(Lowering& op, Flags flags) {
   const Dims& dims = op.output_dims();
   const Dims batch = batch_of(dims).dims();
@@ -54,8 +40,12 @@ Value lower_product(Lowering& op, Flags flags) {
     full.insert(full.end(), {x.dim(-2), x.dim(-1)});
     return broadcast_to(x, full);
   };
-  const Value a = flags.conjugate && op.attr<bool>(flags.a) ? conjugate(op.input(0)) : op.input(0);
-  const Value b = flags.conjugate && op.attr<bool>(flags.b) ? conjugate(op.input(1)) : op.input(1);
+  const auto operand = [&](int index, const char* flag) {
+    const Value x = cast(op.input(index), op.node().output_dtype(0));
+    return flags.conjugate && op.attr<bool>(flag) ? conjugate(x) : x;
+  };
+  const Value a = operand(0, flags.a);
+  const Value b = operand(1, flags.b);
   ir::Dot geometry{.batch = element_count(batch),
                    .m = dims[dims.size() - 2],
                    .n = dims.back(),
@@ -71,14 +61,18 @@ Value lower_product(Lowering& op, Flags flags) {
 
 std::vector<Output> product_gradient(Backprop& op, Flags flags) {
   const auto product = [&](Output x, bool transpose_x, Output y, bool transpose_y) {
-    return apply(op.node().type(), {x, y}, {{flags.a, transpose_x}, {flags.b, transpose_y}});
+    const char* type = !flags.conjugate                    ? "MatMul"
+                       : op.node().type() == "BatchMatMul" ? "BatchMatMul"
+                                                           : "BatchMatMulV2";
+    return apply(type, {cast(x, op.grad().dtype()), cast(y, op.grad().dtype())},
+                 {{flags.a, transpose_x}, {flags.b, transpose_y}});
   };
   const Output a = flags.conjugate ? op.input(0) : conjugate(op.input(0));
   const Output b = flags.conjugate ? op.input(1) : conjugate(op.input(1));
   const bool ta = op.attr<bool>(flags.a);
   const bool tb = op.attr<bool>(flags.b);
-  return {ta ? product(b, tb, op.grad(), true) : product(op.grad(), false, b, !tb),
-          tb ? product(op.grad(), true, a, ta) : product(a, !ta, op.grad(), false)};
+  return {cast(ta ? product(b, tb, op.grad(), true) : product(op.grad(), false, b, !tb), a.dtype()),
+          cast(tb ? product(op.grad(), true, a, ta) : product(a, !ta, op.grad(), false), b.dtype())};
 }
 
 Value cross(const Value& a, const Value& b) {
@@ -108,26 +102,27 @@ void define_ops(OpRegistry& registry) {
       }));
 
   static constexpr Flags kTranspose{"transpose_a", "transpose_b"};
-  registry.op("MatMul")
-      .input("a: T")
-      .input("b: T")
-      .output("product: T")
-      .attr("transpose_a: bool", false)
-      .attr("transpose_b: bool", false)
-      .attr("T", kInexactTypes | kIndexTypes)
-      .shape([](const Inference& op) {
-        return product_shape(op, kTranspose, op.input(0).with_rank(2), op.input(1).with_rank(2), Shape::scalar());
-      })
-      .lower([](Lowering& op) { return lower_product(op, kTranspose); })
-      .gradient([](Backprop& op) { return product_gradient(op, kTranspose); });
+  const auto single = [&](const std::string& name) -> OpDef& {
+    return registry.op(name)
+        .attr("transpose_a: bool", false)
+        .attr("transpose_b: bool", false)
+        .shape([](const Inference& op) {
+          return product_shape(op, kTranspose, op.input(0).with_rank(2), op.input(1).with_rank(2), Shape::scalar());
+        })
+        .lower([](Lowering& op) { return lower_product(op, kTranspose); })
+        .gradient([](Backprop& op) { return product_gradient(op, kTranspose); });
+  };
+  single("MatMul").input("a: T").input("b: T").output("product: T").attr("T", kInexactTypes | kIndexTypes);
+  OpDef& hinted = single("SparseMatMul").output("product: float");
+  for (const std::string name : {"a", "b"}) {
+    hinted.input(fmt::format("{0}: T{0}", name))
+        .attr(name + "_is_sparse: bool", false)
+        .attr("T" + name, {DType::kFloat32, DType::kBFloat16}, DType::kFloat32);
+  }
 
   static constexpr Flags kAdjoint{"adj_x", "adj_y", true};
   const auto batched = [&](const std::string& name, Shape (*combine_batches)(const Shape&, const Shape&)) -> OpDef& {
     return registry.op(name)
-        .input("x: T")
-        .input("y: T")
-        .output("output: T")
-        .attr("T", kInexactTypes | kIndexTypes)
         .attr("adj_x: bool", false)
         .attr("adj_y: bool", false)
         .shape([=](const Inference& op) {
@@ -137,14 +132,41 @@ void define_ops(OpRegistry& registry) {
         })
         .lower([](Lowering& op) { return lower_product(op, kAdjoint); });
   };
-  batched("BatchMatMul", merge).gradient([](Backprop& op) { return product_gradient(op, kAdjoint); });
-  batched("BatchMatMulV2", broadcast).gradient([](Backprop& op) {
+  const auto of_one_type = [](OpDef& op) -> OpDef& {
+    return op.input("x: T").input("y: T").output("output: T").attr("T", kInexactTypes | kIndexTypes);
+  };
+  const auto summed_gradient = [](Backprop& op) {
     const std::vector<Output> full = product_gradient(op, kAdjoint);
     return std::vector{sum_over_broadcast(full[0], op.input(0)), sum_over_broadcast(full[1], op.input(1))};
-  });
+  };
+  of_one_type(batched("BatchMatMul", merge)).gradient([](Backprop& op) { return product_gradient(op, kAdjoint); });
+  of_one_type(batched("BatchMatMulV2", broadcast)).gradient(summed_gradient);
+  OpDef& mixed = batched("BatchMatMulV3", broadcast)
+                     .input("x: Ta")
+                     .input("y: Tb")
+                     .output("output: Tout")
+                     .gradient(summed_gradient);
+  for (const char* type : {"Ta", "Tb", "Tout"}) mixed.attr(type, kNumberTypes);
 }
 
 const OpFamily kFamily(define_ops);
 
 }  // namespace
+
+// A complex product is four real ones.
+Value multiply(const Value& a, const Value& b, const ir::Dot& geometry) {
+  const DType dtype = a.dtype();
+  if (!kComplexTypes.contains(dtype)) return dot(a, b, geometry);
+  const Tensor unit(DType::kComplex128, {});
+  *unit.data<std::complex<double>>() = {0, 1};
+  const Value i = constant(a.builder(), converted(unit, dtype));
+  const auto real = [&](const Value& x) {
+    return cast(x, dtype == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64);
+  };
+  const auto part = [&](const Value& x, const Value& y) { return dot(real(x), real(y), geometry); };
+  const Value a_turned = a * -i;
+  const Value b_turned = b * -i;
+  return cast(part(a, b) - part(a_turned, b_turned), dtype) + i * cast(part(a, b_turned) + part(a_turned, b), dtype);
+}
+
 }  // namespace tensormill::ops

@@ -81,6 +81,12 @@ double series_start(double q) {
   return q;
 }
 
+// Near zero, one step of Newton's method brings back the digits that 1 - x loses.
+double inverse_erf(double x) {
+  const double y = std::copysign(eigen::ndtri((1 - std::abs(x)) / 2) / std::numbers::sqrt2, x);
+  return std::abs(x) < 0.5 ? y - (std::erf(y) - x) * std::exp(y * y) * std::sqrt(std::numbers::pi) / 2 : y;
+}
+
 Output log_gamma(Output x) { return apply("Lgamma", {x}); }
 
 Output igamma_by_a(Backprop& op) { return op.grad() * apply("IgammaGradA", {op.input(0), op.input(1)}); }
@@ -167,6 +173,13 @@ void define_ops(OpRegistry& registry) {
   special("BesselI1e", {"x"}, "y", [](const Arguments& v) {
     return eigen::bessel_i1e(v[0]);
   }).gradient(bessel_i1e_gradient);
+
+  special("Ndtri", {"x"}, "y", [](const Arguments& v) { return eigen::ndtri(v[0]); }).gradient([](Backprop& op) {
+    return op.grad() * std::sqrt(2 * std::numbers::pi) * apply("Exp", {op.output() * op.output() / 2});
+  });
+  special("Erfinv", {"x"}, "y", [](const Arguments& v) { return inverse_erf(v[0]); }).gradient([](Backprop& op) {
+    return op.grad() * (std::sqrt(std::numbers::pi) / 2) * apply("Exp", {op.output() * op.output()});
+  });
 }
 
 const OpFamily kFamily(define_ops);

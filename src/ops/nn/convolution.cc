@@ -15,21 +15,27 @@ struct Shapes {
       : input(to_channels_last(op, given_input).dims()),
         filter(given_filter.with_rank(static_cast<int>(input.size())).dims()) {
     int64_t& channels = filter[filter.size() - 2];
-    if (!Shape{input.back()}.is_compatible_with({channels})) {
-      throw invalid_argument("The input has {} channels, but the filter takes {}", input.back(), channels);
+    const bool has_both = input.back() != kUnknown && channels != kUnknown;
+    if (has_both && input.back() != channels) {
+      groups = is_depthwise || channels == 0 || input.back() % channels != 0 ? 0 : input.back() / channels;
+      if (groups == 0)
+        throw invalid_argument("The input has {} channels, but the filter takes {}", input.back(), channels);
     }
-    channels = input.back() = merge(input.back(), channels);
+    if (is_depthwise) channels = input.back() = merge(input.back(), channels);
     windows = slide(op, input, filter, spatial_attr(op, "dilations"));
     const int64_t depth = is_depthwise ? multiply_extents(channels, filter.back()) : filter.back();
     output = merge(to_channels_last(op, given_output), dims_of(input[0], windows, &ir::Window::output, depth)).dims();
     input[0] = output[0];
     if (!is_depthwise) filter.back() = output.back();
+    if (output.back() != kUnknown && output.back() % groups != 0)
+      throw invalid_argument("{} output channels cannot be shared among {} groups", output.back(), groups);
   }
 
   Dims input;
   Dims filter;
   Dims output;
   Windows windows;
+  int64_t groups = 1;  // A filter with fewer channels than the input convolves each group of them apart.
 };
 
 // The operands of a pass are in the order that ir::Convolution gives, channels last.
@@ -119,6 +125,28 @@ Value convolve_depthwise(Pass pass, const Shapes& shapes, const Value& first, co
   return reshape(taps.sum_into_filter(images.dtype(), products), shapes.filter);
 }
 
+// Groups of one channel are a depthwise convolution. Others are computed in turn.
+Value convolve_groups(Algorithm algorithm, Pass pass, Shapes shapes, const Value& first, const Value& second) {
+  const int64_t groups = shapes.groups;
+  if (const Dims filter = shapes.filter; filter.size() == 4 && filter[2] == 1 && kFloatTypes.contains(first.dtype())) {
+    shapes.filter = {filter[0], filter[1], groups, filter[3] / groups};
+    if (pass == Pass::kFilterGradient) return reshape(convolve_depthwise(pass, shapes, first, second), filter);
+    return convolve_depthwise(pass, shapes, first, reshape(second, shapes.filter));
+  }
+  for (Dims* dims : {&shapes.input, &shapes.filter, &shapes.output}) dims->back() /= groups;
+  const auto share = [&](const Value& x, int64_t group) {
+    Dims begin(x.rank(), 0);
+    Dims extents = x.dims();
+    extents.back() /= groups;
+    begin.back() = group * extents.back();
+    return slice(x, begin, extents);
+  };
+  std::vector<Value> parts;
+  for (int64_t group = 0; group < groups; ++group)
+    parts.push_back(algorithm(pass, shapes, share(first, group), share(second, group)));
+  return concat(parts, first.rank() - 1);
+}
+
 struct Kind {
   std::string forward;
   std::string to_input;
@@ -132,6 +160,8 @@ struct Kind {
   }
 
   Value run(Pass pass, const Shapes& shapes, const Value& first, const Value& second) const {
+    if (shapes.groups > 1)
+      return cast(convolve_groups(algorithm, pass, shapes, widen(first), widen(second)), first.dtype());
     return cast(algorithm(pass, shapes, widen(first), widen(second)), first.dtype());
   }
 };

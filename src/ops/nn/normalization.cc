@@ -1,6 +1,7 @@
 // Normalising images: each channel over the batch, or each pixel over nearby channels.
 #include <algorithm>
 
+#include "ops/array/rows.h"
 #include "ops/math/elementwise.h"
 #include "ops/nn/windows.h"
 
@@ -8,15 +9,27 @@ namespace tensormill::ops {
 namespace {
 
 // Batch normalisation needs no transposes: its vectors take a shape that broadcasts along the channel axis.
-Dims pooled_axes(const OpContext& op) { return is_channels_first(op) ? Dims{0, 2, 3} : Dims{0, 1, 2}; }
+Dims pooled_axes(const OpContext& op) {
+  Dims axes = first_rows(std::ssize(op.attr<std::string>("data_format")));
+  axes.erase(is_channels_first(op) ? axes.begin() + 1 : axes.end() - 1);
+  return axes;
+}
+
 Dims vector_dims(const OpContext& op, int64_t channels) {
-  return is_channels_first(op) ? Dims{channels, 1, 1} : Dims{channels};
+  Dims dims(is_channels_first(op) ? pooled_axes(op).size() : 1, 1);
+  dims[0] = channels;
+  return dims;
+}
+
+// Whether the op reads the running moments: in their place, or to move them towards the batch's.
+bool has_moments(const OpContext& op) {
+  return !op.attr<bool>("is_training") || op.attr<float>("exponential_avg_factor") != 1;
 }
 
 // The images' shape, refined by the vectors that must have a number for each channel.
 Shape with_channels(const Inference& op, const Shape& images, std::span<const Shape> vectors) {
   Dims dims = to_channels_last(op, images).dims();
-  for (const Shape& vector : vectors) dims[3] = merge(dims[3], vector.with_rank(1)[0]);
+  for (const Shape& vector : vectors) dims.back() = merge(dims.back(), vector.with_rank(1)[0]);
   return from_channels_last(op, dims);
 }
 
@@ -58,7 +71,12 @@ std::vector<Value> normalize_batch(const Lowering& op) {
   const Value variance = cast(maximum(channels.total(wide * wide) / count - wide_mean * wide_mean, 0), x.dtype());
   const Value factor = scale * channels.inverse_deviation(variance);
   const Value y = (x - channels.spread(mean)) * channels.spread(factor) + channels.spread(offset);
-  return {cast(y, op.input(0).dtype()), mean, variance * (count / std::max(count - 1, 1.0)), mean, variance};
+  const auto running = [&](int index, const Value& moment) {
+    const float weight = op.attr<float>("exponential_avg_factor");
+    return has_moments(op) ? (1 - weight) * op.input(index) + weight * moment : moment;
+  };
+  return {cast(y, op.input(0).dtype()), running(3, mean), running(4, variance * (count / std::max(count - 1, 1.0))),
+          mean, variance};
 }
 
 std::vector<Value> normalize_batch_back(const Lowering& op) {
@@ -108,7 +126,8 @@ std::vector<Output> second_derivative(Backprop& op) {
           apply("Sum", {agreement * inverse, axes})};
 }
 
-// The second version lets the images be of half precision. The third adds an output that only cuDNN would use.
+// The second version lets the images be of half precision. The third takes volumes, and adds an output that only
+// cuDNN would use.
 void define_batch_norm(OpRegistry& registry, int version) {
   const std::string suffix = version == 1 ? "" : fmt::format("V{}", version);
   const std::string vector = version == 1 ? ": T" : ": U";
@@ -117,12 +136,12 @@ void define_batch_norm(OpRegistry& registry, int version) {
     OpDef& op = registry.op(name + suffix)
                     .attr("T", version == 1 ? float32 : float32 | kHalfTypes)
                     .attr("epsilon: float", 0.0001)
-                    .attr(kDataFormat, "NHWC")
+                    .attr(version == 3 ? "data_format: {NHWC, NCHW, NDHWC, NCDHW}" : kDataFormat, "NHWC")
                     .attr("is_training: bool", true);
     return version == 1 ? op : op.attr("U", float32);
   };
 
-  OpDef& forward = define("FusedBatchNorm").input("x: T").output("y: T");
+  OpDef& forward = define("FusedBatchNorm").input("x: T").output("y: T").attr("exponential_avg_factor: float", 1.0);
   for (const char* name : {"scale", "offset", "mean", "variance"}) forward.input(name + vector);
   for (const char* name : {"batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2"}) {
     forward.output(name + vector);
@@ -130,9 +149,8 @@ void define_batch_norm(OpRegistry& registry, int version) {
   if (version == 3) forward.output("reserve_space_3: U");
   forward
       .shape([version](const Inference& op) {
-        const Shape images =
-            with_channels(op, op.input(0), op.inputs().subspan(1, op.attr<bool>("is_training") ? 2 : 4));
-        std::vector shapes(5, Shape{to_channels_last(op, images)[3]});
+        const Shape images = with_channels(op, op.input(0), op.inputs().subspan(1, has_moments(op) ? 4 : 2));
+        std::vector shapes(5, Shape{to_channels_last(op, images)[-1]});
         shapes[0] = images;
         if (version == 3) shapes.push_back(Shape::scalar());
         return shapes;
@@ -165,11 +183,37 @@ void define_batch_norm(OpRegistry& registry, int version) {
   backward
       .shape([](const Inference& op) {
         const Shape images = with_channels(op, merge_inputs(op), op.inputs().subspan(2, 3));
-        const Shape channels{to_channels_last(op, images)[3]};
+        const Shape channels{to_channels_last(op, images)[-1]};
         return std::vector{images, channels, channels, Shape{0}, Shape{0}};
       })
       .lower(normalize_batch_back)
       .gradient(second_derivative);
+}
+
+// What TensorFlow had before 1.0, and the first Inception graphs hold. The moments are given.
+void define_global_normalization(OpRegistry& registry) {
+  OpDef& definition = registry.op("BatchNormWithGlobalNormalization");
+  for (const std::string name : {"t", "m", "v", "beta", "gamma"}) definition.input(name + ": T");
+  definition.output("result: T")
+      .attr("T", kFloatTypes)
+      .attr("variance_epsilon: float")
+      .attr("scale_after_normalization: bool")
+      .shape([](const Inference& op) { return with_channels(op, op.input(0), op.inputs().subspan(1)); })
+      .lower([](Lowering& op) {
+        const Value inverse = 1 / sqrt(op.input(2) + op.attr<float>("variance_epsilon"));
+        const Value factor = op.attr<bool>("scale_after_normalization") ? inverse * op.input(4) : inverse;
+        return (op.input(0) - op.input(1)) * factor + op.input(3);
+      })
+      .gradient([](Backprop& op) {
+        const auto total = [&](Output x) { return apply("BiasAddGrad", {x}); };
+        const bool scales = op.attr<bool>("scale_after_normalization");
+        const Output inverse = apply("Rsqrt", {op.input(2) + op.attr<float>("variance_epsilon")});
+        const Output factor = scales ? inverse * op.input(4) : inverse;
+        const Output by_factor = total(op.grad() * (op.input(0) - op.input(1)));
+        return std::vector{op.grad() * factor, -total(op.grad()) * factor,
+                           -0.5 * by_factor * factor * inverse * inverse, total(op.grad()),
+                           scales ? by_factor * inverse : zeros_like(op.input(4))};
+      });
 }
 
 // The sum over the channels within the op's radius of each.
@@ -236,6 +280,7 @@ void define_local_response(OpRegistry& registry) {
 
 void define_ops(OpRegistry& registry) {
   for (const int version : {1, 2, 3}) define_batch_norm(registry, version);
+  define_global_normalization(registry);
   define_local_response(registry);
 }
 

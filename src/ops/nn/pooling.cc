@@ -13,9 +13,19 @@ namespace {
 Value operand(const Lowering& op, int index) { return widen(to_channels_last(op, op.input(index))); }
 Value result(const Lowering& op, const Value& x) { return from_channels_last(op, cast(x, op.attr<DType>("T"))); }
 
-Shape pooled_shape(const OpContext& op, const Shape& given) {
+// The second versions of the ops have the window's size and strides as their last inputs.
+template <typename Context>
+Windows pool_windows(const Context& op, const Shape& images) {
+  if (!op.node().type().ends_with("V2")) return slide(op, images, spatial_attr(op, "ksize"));
+  const std::optional<Dims> size = op.integers(op.input_count() - 2);
+  const std::optional<Dims> strides = op.integers(op.input_count() - 1);
+  if (!size || !strides) return Windows(2, {.output = kUnknown});
+  return slide(op, images, spatial_part(op, "ksize", *size), {}, spatial_part(op, "strides", *strides));
+}
+
+Shape pooled_shape(const Inference& op, const Shape& given) {
   const Shape images = to_channels_last(op, given);
-  const Windows windows = slide(op, images, spatial_attr(op, "ksize"));
+  const Windows windows = pool_windows(op, images);
   return from_channels_last(op, dims_of(images[0], windows, &ir::Window::output, images[-1]));
 }
 
@@ -33,7 +43,7 @@ Windows trimmed(Windows windows) {
 
 Taps pool_over(const Lowering& op, const Dims& given) {
   const Shape images = to_channels_last(op, given);
-  return {op.builder(), images[0], trimmed(slide(op, images, spatial_attr(op, "ksize"))), images[-1]};
+  return {op.builder(), images[0], trimmed(pool_windows(op, images)), images[-1]};
 }
 
 Value contestants(const Lowering& op, const Taps& taps) {
@@ -49,27 +59,38 @@ Winners winners_of(const Lowering& op, const Taps& taps) {
   return {taps, [&](const Taps::Block& block) { return taps.of_images(x, block); }};
 }
 
-OpDef& pooling(OpRegistry& registry, const std::string& name, int rank) {
-  return sliding_op(registry, name, rank).attr("ksize: list(int)").attr("padding: {SAME, VALID}");
+OpDef& pooling(OpRegistry& registry, const std::string& name, int rank,
+               std::initializer_list<std::string> inputs = {}) {
+  const bool has_window_inputs = name.ends_with("V2");
+  OpDef& op = has_window_inputs ? registry.op(name).output("output: T").attr(kDataFormat, "NHWC")
+                                : sliding_op(registry, name, rank).attr("ksize: list(int)");
+  for (const std::string& input : inputs) input.starts_with("orig_output") ? op.measured_input(input) : op.input(input);
+  if (has_window_inputs) op.known_input("ksize: int32").known_input("strides: int32");
+  if (name != "MaxPool" && name != "MaxPoolGrad") return op.attr("padding: {SAME, VALID}");
+  return op.attr("padding: {SAME, VALID, EXPLICIT}").attr("explicit_paddings: list(int)", Dims{});
 }
 
-void define_max_pooling(OpRegistry& registry, const std::string& name, int rank) {
-  pooling(registry, name, rank)
-      .input("input: T")
+// Another pooling op with the same window.
+Output pool_alike(const Backprop& op, const std::string& other, std::vector<Output> inputs) {
+  if (!op.node().type().ends_with("V2")) return apply_alike(op, other, std::move(inputs));
+  inputs.insert(inputs.end(), {op.input(op.input_count() - 2), op.input(op.input_count() - 1)});
+  return apply_alike(op, other + "V2", std::move(inputs));
+}
+
+void define_max_pooling(OpRegistry& registry, const std::string& name, int rank, const std::string& version = "") {
+  pooling(registry, name + version, rank, {"input: T"})
       .attr("T", kRealTypes, rank == 2 ? DType::kFloat32 : DType::kInvalid)
       .shape(pooled_input)
       .lower([](Lowering& op) { return maxima(op, pool_over(op, op.input(0).dims())); })
-      .gradient([name](Backprop& op) { return apply_alike(op, name + "Grad", {op.input(0), op.output(), op.grad()}); });
+      .gradient([name](Backprop& op) { return pool_alike(op, name + "Grad", {op.input(0), op.output(), op.grad()}); });
 
   // These two move a gradient from the windows to their winners, and back. Each is the other's gradient.
   const auto routing = [&](const char* suffix, const char* reverse, const std::string& input_type) -> OpDef& {
-    return pooling(registry, name + suffix, rank)
-        .input("orig_input: " + input_type)
-        .measured_input("orig_output: " + input_type)
-        .input("grad: T")
+    return pooling(registry, name + suffix + version, rank,
+                   {"orig_input: " + input_type, "orig_output: " + input_type, "grad: T"})
         .gradient([other = name + reverse](Backprop& op) {
           return std::vector{zeros_like(op.input(0)), zeros_like(op.input(1)),
-                             apply_alike(op, other, {op.input(0), op.input(1), op.grad()})};
+                             pool_alike(op, other, {op.input(0), op.input(1), op.grad()})};
         });
   };
 
@@ -325,6 +346,7 @@ void define_patches(OpRegistry& registry) {
 
 void define_ops(OpRegistry& registry) {
   define_max_pooling(registry, "MaxPool", 2);
+  define_max_pooling(registry, "MaxPool", 2, "V2");
   define_max_pooling(registry, "MaxPool3D", 3);
   define_pooling_with_argmax(registry);
   define_average_pooling(registry, "AvgPool", 2);

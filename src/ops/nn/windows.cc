@@ -105,8 +105,9 @@ Value from_channels_last(const OpContext& op, const Value& images) {
   return is_channels_first(op) ? transpose(images, with_channels_first(axes_of(images))) : images;
 }
 
-Dims spatial_attr(const OpContext& op, std::string_view name) {
-  const auto& values = op.attr<Dims>(name);
+Dims spatial_attr(const OpContext& op, std::string_view name) { return spatial_part(op, name, op.attr<Dims>(name)); }
+
+Dims spatial_part(const OpContext& op, std::string_view name, const Dims& values) {
   if (std::ssize(values) != rank_of(op) || !is_within(values, 1)) {
     throw invalid_argument("{} must be {} positive numbers, but is {}", name, rank_of(op), to_string(values));
   }
@@ -117,8 +118,8 @@ Dims spatial_attr(const OpContext& op, std::string_view name) {
   return {ordered.begin() + 1, ordered.end() - 1};
 }
 
-Windows slide(const OpContext& op, const Shape& images, const Dims& taps, const Dims& dilations) {
-  const Dims strides = spatial_attr(op, "strides");
+Windows slide(const OpContext& op, const Shape& images, const Dims& taps, const Dims& dilations, Dims strides) {
+  if (strides.empty()) strides = spatial_attr(op, "strides");
   const std::array<Pair, 3> padding = explicit_padding(op);
   Windows windows(strides.size());
   for (int axis = 0; axis < std::ssize(windows); ++axis) {

@@ -28,10 +28,13 @@ using Windows = std::vector<ir::Window>;  // One for each spatial axis.
 
 // The spatial part of an attribute such as "strides", which is positive, and 1 for the batch and the channels.
 Dims spatial_attr(const OpContext& op, std::string_view name);
+Dims spatial_part(const OpContext& op, std::string_view name, const Dims& values);  // Where it is an input.
 
-// The op's strides and padding, applied to channels-last images. Where an extent or a tap count is kUnknown, so may the
-// output's be. Throws for attributes that make no sense, and for a window that does not fit.
-Windows slide(const OpContext& op, const Shape& images, const Dims& taps, const Dims& dilations = {});
+// The op's padding, and its strides unless they are given, applied to channels-last images. Where an extent or a tap
+// count is kUnknown, so may the output's be. Throws for attributes that make no sense, and for a window that does not
+// fit.
+Windows slide(const OpContext& op, const Shape& images, const Dims& taps, const Dims& dilations = {},
+              Dims strides = {});
 
 // [batch, one field of each window..., channels]
 Dims dims_of(int64_t batch, const Windows& windows, int64_t ir::Window::* field, int64_t channels);

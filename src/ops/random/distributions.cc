@@ -8,10 +8,16 @@ namespace {
 
 using Block = std::array<Value, 4>;
 
+Value word_at(const Value& vector, int64_t index) { return cast(slice(vector, {index}, {1}), DType::kUInt64); }
+
+RandomState<Value> stream_named(const Value& seeds) {
+  return scrambled(constant(seeds.builder(), Tensor::scalar(kScramblingKey)), word_at(seeds, 0), word_at(seeds, 1));
+}
+
 RandomState<Value> stream_of(Lowering& op, int64_t count) {
   if (!op.node().type().starts_with("Stateless")) return op.reserve_random(blocks_reserved_for(count));
-  const auto seed = [&](int64_t i) { return cast(slice(op.input(1), {i}, {1}), DType::kUInt64); };
-  return scrambled(constant(op.builder(), Tensor::scalar(kScramblingKey)), seed(0), seed(1));
+  if (!has_key(op)) return stream_named(op.input(1));
+  return {.seed = op.input(1), .seed2 = word_at(op.input(2), 1), .position = word_at(op.input(2), 0)};
 }
 
 // Fills the op's output. `convert` makes the numbers of each block from its words: four, or two of a 64-bit dtype.
@@ -59,18 +65,87 @@ Value lower_normal(Lowering& op) {
   });
 }
 
+std::vector<Value> integers(const Block& words, DType dtype) {
+  if (size_of(dtype) == 8) return {words[0] | (words[1] << 32), words[2] | (words[3] << 32)};
+  return {words.begin(), words.end()};
+}
+
 Value lower_uniform_int(Lowering& op) {
   const Value& low = op.input(op.input_count() - 2);
   const Value& high = op.inputs().back();
   if (element_count(op.output_dims()) > 0) check(low < high, "Need minval < maxval, got {} >= {}", {low, high});
-  const bool is_wide = low.dtype() == DType::kInt64;
-  const Value range = cast(high - low, is_wide ? DType::kUInt64 : DType::kUInt32);
+  const Value range = cast(high - low, size_of(low.dtype()) == 8 ? DType::kUInt64 : DType::kUInt32);
   return sample(op, low.dtype(), [&](const Block& words) {
-    std::vector<Value> numbers(words.begin(), words.end());
-    if (is_wide) numbers = {words[0] | (words[1] << 32), words[2] | (words[3] << 32)};
+    std::vector<Value> numbers = integers(words, low.dtype());
     for (Value& number : numbers) number = low + cast(cast(number, range.dtype()) % range, low.dtype());
     return numbers;
   });
+}
+
+// A tf.random.Generator's variable holds a counter of two words, and then a key.
+constexpr int64_t kStateSize = 3;
+
+std::vector<Value> lower_read_and_skip(Lowering& op) {
+  const Value& state = op.input(0);
+  if (state.dtype() != DType::kInt64 || state.rank() != 1 || state.size() < kStateSize)
+    throw invalid_argument("A generator's state must be a vector of at least {} int64s", kStateSize);
+  const Value low = word_at(state, 0) + op.input(2) * blocks_reserved_for(1);
+  const Value high = word_at(state, 1) + cast(low < word_at(state, 0), DType::kUInt64);
+  const Value counter = cast(concat(std::array{low, high}, 0), DType::kInt64);
+  return {write(Fn::kCopy, state, counter, ir::Layout::dense({2})), slice(state, {0}, {kStateSize})};
+}
+
+void define_keyed_ops(OpRegistry& registry) {
+  const DTypeSet words = kIndexTypes | DTypeSet{DType::kUInt32, DType::kUInt64};
+  keyed_op(registry, "StatelessRandomUniformV2").lower(lower_uniform);
+  keyed_op(registry, "StatelessRandomNormalV2").lower(lower_normal);
+  keyed_op(registry, "StatelessRandomUniformIntV2", words, DType::kInvalid)
+      .input("minval: dtype")
+      .input("maxval: dtype")
+      .lower(lower_uniform_int);
+  keyed_op(registry, "StatelessRandomUniformFullIntV2", words, DType::kUInt64).lower([](Lowering& op) {
+    const DType dtype = op.attr<DType>("dtype");
+    return sample(op, dtype, [&](const Block& block) { return integers(block, dtype); });
+  });
+
+  static constexpr auto kAlgorithm = [](Lowering& op) { return constant(op.builder(), Tensor::scalar(kPhilox)); };
+  registry.op("StatelessRandomGetAlg").output("alg: int32").shape(scalar_shape).lower(kAlgorithm).no_gradient();
+  const auto key_maker = [&](const std::string& name) -> OpDef& {
+    return registry.op(name)
+        .input("seed: Tseed")
+        .output("key: uint64")
+        .output("counter: uint64")
+        .attr("Tseed", kIndexTypes, DType::kInt64)
+        .shape([](const Inference& op) {
+          std::vector shapes{Shape{1}, merge(op.input(0), {2})};
+          shapes.resize(op.node().output_count(), Shape::scalar());
+          return shapes;
+        })
+        .lower([](Lowering& op) {
+          const RandomState<Value> stream = stream_named(op.input(0));
+          std::vector results{stream.seed, concat(std::array{reshape(stream.position, {1}), stream.seed2}, 0)};
+          results.resize(op.node().output_count(), kAlgorithm(op));
+          return results;
+        })
+        .no_gradient();
+  };
+  key_maker("StatelessRandomGetKeyCounter");
+  key_maker("StatelessRandomGetKeyCounterAlg").output("alg: int32");
+
+  registry.op("RngReadAndSkip")
+      .input("resource: Handle()")
+      .known_input("alg: int32")
+      .input("delta: uint64")
+      .output("value: int64")
+      .shape([](const Inference& op) {
+        check_algorithm(op, 1);
+        op.input(2).with_rank(0);
+        return Shape{kStateSize};
+      })
+      .role(Role::kUpdate)
+      .lower(lower_read_and_skip)
+      .stateful()
+      .no_gradient();
 }
 
 void define_ops(OpRegistry& registry) {
@@ -87,6 +162,7 @@ void define_ops(OpRegistry& registry) {
       .input("minval: dtype")
       .input("maxval: dtype")
       .lower(lower_uniform_int);
+  define_keyed_ops(registry);
 }
 
 const OpFamily kFamily(define_ops);

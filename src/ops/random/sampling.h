@@ -92,6 +92,46 @@ inline OpDef& stateless_op(OpRegistry& registry, const std::string& name, bool i
       });
 }
 
+// Adds the inputs by which the second versions of the stateless ops name their place in a stream. They follow the
+// first.
+inline OpDef& with_key(OpDef& op) { return op.input("key: uint64").input("counter: uint64").known_input("alg: int32"); }
+
+inline bool has_key(const OpContext& op) {
+  return op.input_count() > 1 && op.node().input(1).dtype() == DType::kUInt64;
+}
+
+// The numbers of TensorFlow's generators.
+inline constexpr int32_t kPhilox = 1;
+inline constexpr int32_t kAnyAlgorithm = 3;
+
+inline void check_algorithm(const Inference& op, int index) {
+  op.input(index).with_rank(0);
+  const int64_t algorithm = op.integers(index).value_or(Dims{kPhilox}).front();
+  if (algorithm != kPhilox && algorithm != kAnyAlgorithm)
+    throw unimplemented("Random algorithm {} is not supported; Philox is {}", algorithm, kPhilox);
+}
+
+inline void check_key(const Inference& op) {
+  merge(op.input(1), Shape{1});
+  if (const int64_t size = op.input(2).with_rank(1)[0]; size == 0 || size == 1)
+    throw invalid_argument("The counter needs 2 elements");
+  check_algorithm(op, 3);
+}
+
+inline OpDef& keyed_op(OpRegistry& registry, const std::string& name, DTypeSet dtypes = kFloatTypes,
+                       DType default_dtype = DType::kFloat32) {
+  return with_key(registry.op(name).known_input("shape: Tshape"))
+      .output("output: dtype")
+      .attr("dtype", dtypes, default_dtype)
+      .attr("Tshape", kIndexTypes, DType::kInt32)
+      .no_gradient()
+      .shape([](const Inference& op) {
+        check_key(op);
+        for (const Shape& parameter : op.inputs().subspan(4)) parameter.with_rank(0);
+        return op.shape_value(0);
+      });
+}
+
 // A stateless op's two seeds are scrambled by one block under this key, so that similar ones give unrelated streams.
 inline constexpr uint64_t kScramblingKey = 0x02461E293EC8F720;
 
@@ -104,6 +144,10 @@ RandomState<T> scrambled(const T& key, const T& first, const T& second) {
 // Where a kernel starts to draw `count` numbers. A stateless op has its seeds in input `seed_input`.
 inline RandomState<uint64_t> stream_of(KernelContext& op, int64_t count, int seed_input) {
   if (op.input_count() <= seed_input) return op.reserve_random(blocks_reserved_for(count));
+  if (has_key(op)) {
+    const auto* counter = op.input(2).data<uint64_t>();
+    return {.seed = *op.input(1).data<uint64_t>(), .seed2 = counter[1], .position = counter[0]};
+  }
   const Dims seeds = op.input(seed_input).integers();
   return scrambled<uint64_t>(kScramblingKey, seeds[0], seeds[1]);
 }

@@ -47,7 +47,7 @@ Tensor shuffle(KernelContext& op) {
   if (x.size() <= 1 || x.dims()[0] == 1) return x;
   const int64_t rows = x.dims()[0];
   const int64_t draws = rows - 1;
-  WordStream words(op.reserve_random((draws + 3) / 4));
+  WordStream words(has_key(op) ? stream_of(op, draws, 1) : op.reserve_random((draws + 3) / 4));
   std::vector<int64_t> order(rows);
   std::iota(order.begin(), order.end(), 0);
   for (int64_t row = 0; row < draws; ++row) std::swap(order[row], order[row + words.next() % (rows - row)]);
@@ -102,6 +102,7 @@ void define_ops(OpRegistry& registry) {
   };
   sampling_op(registry, "TruncatedNormal", "dtype", kFloatTypes).kernel(truncated);
   stateless_op(registry, "StatelessTruncatedNormal").kernel(truncated);
+  keyed_op(registry, "StatelessTruncatedNormalV2").kernel(truncated);
 
   as_multinomial(random_op(registry, "Multinomial"));
   as_multinomial(registry.op("StatelessMultinomial"))
@@ -114,6 +115,15 @@ void define_ops(OpRegistry& registry) {
       .output("output: T")
       .attr("T", kAllTypes)
       .shape(same_as_input)
+      .kernel(shuffle);
+
+  with_key(registry.op("StatelessShuffle").input("value: T"))
+      .output("output: T")
+      .attr("T", kAllTypes)
+      .shape([](const Inference& op) {
+        check_key(op);
+        return op.input(0);
+      })
       .kernel(shuffle);
 }
 

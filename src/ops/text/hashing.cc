@@ -120,6 +120,10 @@ struct Crossed {
   }
 };
 
+// The second version only joins strings, with its last input between them.
+bool has_separator(const OpContext& op) { return op.node().type() == "SparseCrossV2"; }
+int crossed_count(const OpContext& op) { return op.input_count() - (has_separator(op) ? 1 : 0); }
+
 std::vector<Crossed> crossed_inputs(const KernelContext& op) {
   const size_t sparse_count = op.attr<int64_t>("N");
   std::vector<Crossed> inputs;
@@ -138,7 +142,7 @@ std::vector<Crossed> crossed_inputs(const KernelContext& op) {
     starts.resize(rows + 1, indices.dims().front());
     inputs.push_back({op.inputs()[sparse_count + i], std::move(starts)});
   }
-  for (const Tensor& dense : op.inputs().subspan(3 * sparse_count)) {
+  for (const Tensor& dense : op.inputs().first(crossed_count(op)).subspan(3 * sparse_count)) {
     Dims starts;
     for (int64_t row = 0; row <= dense.dims()[0]; ++row) starts.push_back(row * dense.dims()[1]);
     inputs.push_back({dense, std::move(starts)});
@@ -159,11 +163,13 @@ Results<Tensor> sparse_cross(KernelContext& op) {
     if (__builtin_add_overflow(total, widths.back(), &total)) throw resource_exhausted("The cross is too large");
   }
 
-  const bool is_hashed = op.attr<bool>("hashed_output");
-  const uint64_t key = op.attr<int64_t>("hash_key");
-  const uint64_t bucket_count = op.attr<int64_t>("num_buckets") > 0 ? op.attr<int64_t>("num_buckets") : INT64_MAX;
+  const bool is_hashed = op.node().output_dtype(1) == DType::kInt64;
+  const std::string separator = has_separator(op) ? only_string(op.inputs().back()) : "_X_";
+  const uint64_t key = is_hashed ? op.attr<int64_t>("hash_key") : 0;
+  const uint64_t bucket_count =
+      is_hashed && op.attr<int64_t>("num_buckets") > 0 ? op.attr<int64_t>("num_buckets") : INT64_MAX;
   const Tensor indices(DType::kInt64, {total, 2});
-  const Tensor values(op.attr<DType>("out_type"), {total});
+  const Tensor values(op.node().output_dtype(1), {total});
   for (int64_t row = 0, next = 0; row < rows; ++row) {
     for (int64_t column = 0; column < widths[row]; ++column, ++next) {
       std::ranges::copy(std::array{row, column}, indices.data<int64_t>() + (2 * next));
@@ -175,7 +181,7 @@ Results<Tensor> sparse_cross(KernelContext& op) {
         if (is_hashed) {
           hash = combine(hash, input.hash(chosen));
         } else {
-          values.data<std::string>()[next] += (&input == inputs.data() ? "" : "_X_") + input.text(chosen);
+          values.data<std::string>()[next] += (&input == inputs.data() ? "" : separator) + input.text(chosen);
         }
       }
       if (is_hashed) values.data<uint64_t>()[next] = hash % bucket_count;
@@ -187,10 +193,11 @@ Results<Tensor> sparse_cross(KernelContext& op) {
 
 Results<Shape> cross_shapes(const Inference& op) {
   const int sparse_count = static_cast<int>(op.attr<int64_t>("N"));
-  if (op.input_count() == 0 || std::ssize(op.attr<std::vector<DType>>("sparse_types")) != sparse_count) {
+  if (crossed_count(op) == 0 || std::ssize(op.attr<std::vector<DType>>("sparse_types")) != sparse_count) {
     throw invalid_argument("A cross needs inputs, and three tensors for each sparse one");
   }
-  if (op.attr<DType>("out_type") != (op.attr<bool>("hashed_output") ? DType::kInt64 : DType::kString)) {
+  if (!has_separator(op) &&
+      op.attr<DType>("out_type") != (op.attr<bool>("hashed_output") ? DType::kInt64 : DType::kString)) {
     throw invalid_argument("A hashed cross is int64, and any other is string");
   }
   for (const Output& input : op.node().inputs()) {
@@ -201,7 +208,7 @@ Results<Shape> cross_shapes(const Inference& op) {
     merge(op.input(i), Shape{op.input(sparse_count + i).with_rank(1)[0], 2});
     merge(op.input((2 * sparse_count) + i), Shape{2});
   }
-  for (int i = 3 * sparse_count; i < op.input_count(); ++i) op.input(i).with_rank(2);
+  for (int i = 3 * sparse_count; i < op.input_count(); ++i) op.input(i).with_rank(i < crossed_count(op) ? 2 : 0);
   return std::vector{Shape{kUnknown, 2}, Shape{kUnknown}, Shape{2}};
 }
 
@@ -225,25 +232,29 @@ void define_ops(OpRegistry& registry) {
       .kernel(fingerprint_rows)
       .no_gradient();
 
-  registry.op("SparseCross")
-      .input("indices: N * int64")
-      .input("values: sparse_types")
-      .input("shapes: N * int64")
-      .input("dense_inputs: dense_types")
-      .output("output_indices: int64")
-      .output("output_values: out_type")
-      .output("output_shape: int64")
-      .attr("N: int")
+  const auto cross = [&](const std::string& name, const std::string& dtype) -> OpDef& {
+    return registry.op(name)
+        .input("indices: N * int64")
+        .input("values: sparse_types")
+        .input("shapes: N * int64")
+        .input("dense_inputs: dense_types")
+        .output("output_indices: int64")
+        .output("output_values: " + dtype)
+        .output("output_shape: int64")
+        .attr("N: int")
+        .attr("sparse_types: list(type)")
+        .attr("dense_types: list(type)")
+        .shape(cross_shapes)
+        .kernel(sparse_cross)
+        .no_gradient();
+  };
+  cross("SparseCross", "out_type")
       .attr("hashed_output: bool")
       .attr("num_buckets: int")
       .attr("hash_key: int")
-      .attr("sparse_types: list(type)")
-      .attr("dense_types: list(type)")
       .attr("out_type", DTypeSet{DType::kInt64, DType::kString})
-      .attr("internal_type", DTypeSet{DType::kInt64, DType::kString})
-      .shape(cross_shapes)
-      .kernel(sparse_cross)
-      .no_gradient();
+      .attr("internal_type", DTypeSet{DType::kInt64, DType::kString});
+  cross("SparseCrossV2", "string").input("sep: string");
 }
 
 const OpFamily kFamily(define_ops);

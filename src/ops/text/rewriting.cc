@@ -1,7 +1,6 @@
-// Ops that make a string of each element: formats, case, regular expressions and encodings.
+// Ops that make a string of each element: formats, regular expressions and encodings.
 #include "ops/text/rewriting.h"
 
-#include <absl/strings/ascii.h>
 #include <re2/re2.h>
 
 #include <algorithm>
@@ -62,6 +61,10 @@ Tensor as_string(KernelContext& op) {
       case DType::kBool: return input.data<bool>()[i] ? "true" : "false";
       case DType::kComplex64: return print_complex(format, input.data<std::complex<float>>()[i]);
       case DType::kComplex128: return print_complex(format, input.data<std::complex<double>>()[i]);
+      case DType::kString:
+        return fmt::format("{:>{}}", strings_of(input)[i], std::max<int64_t>(op.attr<int64_t>("width"), 0));
+      case DType::kUInt64:
+        return print<unsigned long long>(format.substr(0, format.size() - 1) + 'u', input.data<uint64_t>()[i]);
       case DType::kInt64: return print<long long>(format, input.data<int64_t>()[i]);
       default:
         return kFloatTypes.contains(input.dtype()) ? print(format, input.number(i))
@@ -152,19 +155,11 @@ Tensor full_match(const KernelContext& op, const std::string& pattern) {
   return map_strings(op.input(0), [&](const std::string& text) { return RE2::FullMatch(text, regex); });
 }
 
-void define_case_op(OpRegistry& registry, const std::string& name, std::string (*change)(absl::string_view)) {
-  string_map_op(registry, name).attr("encoding: string", "").kernel([change](KernelContext& op) {
-    if (!op.attr<std::string>("encoding").empty())
-      throw unimplemented("Only ASCII letters change case: drop `encoding`");
-    return map_strings(op.input(0), change);
-  });
-}
-
 void define_ops(OpRegistry& registry) {
   registry.op("AsString")
       .input("input: T")
       .output("output: string")
-      .attr("T", kSignedIntegerTypes | kFloatTypes | kComplexTypes | DTypeSet{DType::kBool, DType::kUInt8})
+      .attr("T", kPlainTypes | DTypeSet{DType::kString})
       .attr("precision: int", -1)
       .attr("scientific: bool", false)
       .attr("shortest: bool", false)
@@ -187,9 +182,6 @@ void define_ops(OpRegistry& registry) {
       })
       .kernel(string_format)
       .no_gradient();
-
-  define_case_op(registry, "StringLower", absl::AsciiStrToLower);
-  define_case_op(registry, "StringUpper", absl::AsciiStrToUpper);
 
   string_map_op(registry, "RegexReplace")
       .input("pattern: string")

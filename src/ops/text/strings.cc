@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ops/array/extents.h"
 #include "ops/text/elements.h"
 
 namespace tensormill::ops {
@@ -103,6 +104,25 @@ Tensor reduce_join(KernelContext& op) {
       *joined += strings_of(input)[start + offset];
     }
     ++joined;
+  }
+  return result;
+}
+
+Tensor join_segments(KernelContext& op) {
+  const auto& separator = op.attr<std::string>("separator");
+  const Tensor result(DType::kString, op.output_shape(0).dims());
+  const int64_t count = result.dims()[0];
+  const int64_t width = trailing(result.dims(), 1).size();
+  std::vector<bool> is_begun(width > 0 ? count : 0);
+  const std::string* next = strings_of(op.input(0)).data();
+  for (const int64_t id : op.input(1).integers()) {
+    if (id < 0 || id >= count) throw invalid_argument("segment_ids holds {}, which is not in [0, {})", id, count);
+    if (width == 0) continue;
+    for (std::string& text : result.elements<std::string>().subspan(id * width, width)) {
+      if (is_begun[id]) text += separator;
+      text += *next++;
+    }
+    is_begun[id] = true;
   }
   return result;
 }
@@ -235,6 +255,20 @@ void define_ops(OpRegistry& registry) {
       .attr("separator: string", "")
       .shape(reduced_shape)
       .kernel(reduce_join)
+      .no_gradient();
+
+  registry.op("UnsortedSegmentJoin")
+      .input("inputs: string")
+      .input("segment_ids: Tindices")
+      .known_input("num_segments: Tnumsegments")
+      .output("output: string")
+      .attr("separator: string", "")
+      .attr("Tindices", kIndexTypes)
+      .attr("Tnumsegments", kIndexTypes, DType::kInt32)
+      .shape([](const Inference& op) {
+        return with_axis(after_prefix(op.input(0), op.input(1)), 0, scalar_extent(op, 2));
+      })
+      .kernel(join_segments)
       .no_gradient();
 
   split_op(registry, "StringSplit", "delimiter: string").attr("skip_empty: bool", true).kernel(split_at_characters);

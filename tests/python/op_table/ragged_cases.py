@@ -71,7 +71,7 @@ CASES = [
     Case("gather with bad splits", gather(1), normal(4), i32([2]), OUTER, fails=True),
     Case(
         "to tensor",
-        lambda tf, x, *others: to_tensor(-1)(tf, -x, *others),
+        lambda tf, x, *others: to_tensor(-1)(tf, tf.exp(x), *others),
         normal(7),
         f32(9),
         OUTER,
@@ -186,3 +186,12 @@ CASES += [
     Case("ragged sequences", parse_ragged_sequences, SEQUENCES),
     Case("one ragged sequence", without_batch_splits, np.array(SEQUENCES[0], object)),
 ]
+
+for name, options in ("counts", {"minlength": 12}), ("bits", {"maxlength": 5}):
+    options |= {"binary_output": name == "bits", "weights": WEIGHTS if name == "counts" else NO_WEIGHTS}
+    sparse = raw("SparseCountSparseOutput", "indices", "values", dense_shape=[3, 4], **options)
+    CASES += [
+        Case(f"dense to sparse {name}", raw("DenseCountSparseOutput", "values", **options), IDS, static=True),
+        Case(f"ragged to sparse {name}", raw("RaggedCountSparseOutput", "splits", "values", **options), OUTER, IDS),
+        Case(f"sparse to sparse {name}", sparse, i64([[0, 1], [0, 2], [0, 3], [2, 0], [2, 1]]), IDS),
+    ]

@@ -66,3 +66,38 @@ CASES.append(
         reference=raw("RandomPoissonV2", "rate", shape=[5], seed=1, dtype=np.float32),
     )
 )
+
+
+def keyed(op, *names, **others):
+    def function(tf, seed, *tensors):
+        key, counter, algorithm = tf.raw_ops.StatelessRandomGetKeyCounterAlg(seed=seed)
+        return raw(op, *names, key=key, counter=counter, alg=algorithm, **others)(tf, *tensors)
+
+    return function
+
+
+def skipping(tf, state):
+    variable = tf.Variable(state, use_resource=True)
+    first = tf.raw_ops.RngReadAndSkip(resource=variable.handle, alg=1, delta=np.uint64(3))
+    with tf.control_dependencies([first]):
+        return first, variable.read_value()
+
+
+SEED = i64([7, -2])
+AT_COUNTER = raw("StatelessRandomUniformV2", "key", "counter", "alg", shape=[9])
+CASES += [
+    *(
+        Case(op, keyed(op, shape=[3, 5]), SEED)
+        for op in ("StatelessRandomUniformV2", "StatelessRandomNormalV2", "StatelessTruncatedNormalV2")
+    ),
+    Case("keyed integers", keyed("StatelessRandomUniformIntV2", "minval", "maxval", shape=[7]), SEED, i32(-3), i32(9)),
+    Case("keyed words", keyed("StatelessRandomUniformFullIntV2", shape=[7], dtype=np.uint32), SEED),
+    Case("keyed double words", keyed("StatelessRandomUniformFullIntV2", shape=[7], dtype=i64), SEED),
+    Case("keyed shuffle", keyed("StatelessShuffle", "value"), SEED, integers(9, 2)),
+    Case("key and counter", raw("StatelessRandomGetKeyCounter", "seed"), i32([-1, 7])),
+    Case("algorithm", raw("StatelessRandomGetAlg")),
+    Case("at a counter", AT_COUNTER, np.uint64([5]), np.uint64([2**32 - 1, 9]), i32(3)),
+    Case("with a short counter", AT_COUNTER, np.uint64([5]), np.uint64([1]), i32(1), fails="InvalidArgumentError"),
+    Case("by another algorithm", AT_COUNTER, np.uint64([5]), np.uint64([1, 2]), i32(2), fails=True),
+    Case("skipping", skipping, i64([-5, 1, 9]), static=True),
+]

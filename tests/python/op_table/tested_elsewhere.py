@@ -8,6 +8,7 @@ TESTED_ELSEWHERE: dict[str, list[str]] = {
         "DecodeAndCropJpeg",
         "DecodeBmp",
         "DecodeGif",
+        "DecodeImage",
         "DecodeJpeg",
         "DecodePng",
         "DecodeWav",
