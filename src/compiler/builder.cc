@@ -37,9 +37,10 @@ bool computes_the_same(const Instruction& a, const Instruction& b) {
 
 }  // namespace
 
-Value Builder::input(DType dtype, const Dims& dims) {
+Value Builder::input(DType dtype, const Dims& dims, const Revision* revision) {
   const Id id = program_.append({.opcode = Opcode::kInput, .dtype = dtype, .size = element_count(dims)});
   program_.inputs.push_back(id);
+  program_.revisions.push_back(revision);
   is_static_.push_back(false);
   return {*this, id, dims};
 }

@@ -19,7 +19,7 @@ class Builder {
     Value value;
   };
 
-  Value input(DType dtype, const Dims& dims);
+  Value input(DType dtype, const Dims& dims, const Revision* revision = nullptr);
 
   // The instructions that follow come from this node.
   void set_origin(int origin) { origin_ = origin; }

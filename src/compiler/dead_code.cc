@@ -12,7 +12,7 @@ Program remove_dead_code(Program program) {
     for (Id operand : program[id].operands) is_live[operand] = true;
   }
 
-  Program result;
+  Program result{.revisions = std::move(program.revisions)};
   result.instructions.reserve(program.size());
   std::vector<Id> renamed(program.size(), kNoId);
   for (Id id = 0; id < program.size(); ++id) {

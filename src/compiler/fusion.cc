@@ -109,18 +109,24 @@ class Fuser {
     return false;
   }
 
-  // Updates wait for all else, so that a variable and its optimizer's slots meet in one loop. Scalars come last of all,
-  // since those loops may read a step count or a learning rate.
+  // Updates wait for checks, products and the last large loops, which they may join. So a variable and its optimizer's
+  // slots meet in one loop. Scalars come last of all, since those loops may read a step count or a learning rate.
   void stage_early() {
     std::ranges::sort(edges_, {}, &Edge::to);
     auto edge = edges_.begin();
-    int last_stage = 0;
+    int update_stage = 0;
     for (Id id = 0; id < program_.size(); ++id) {
-      if (is_update(id)) stages_[id] = last_stage + (program_[id].size == 1 ? 2 : 1);
+      if (is_update(id)) stages_[id] = update_stage + (program_[id].size == 1 ? 1 : 0);
       for (; edge != edges_.end() && edge->to == id; ++edge) {
         stages_[id] = std::max(stages_[id], stages_[edge->from] + (edge->is_fusible ? 0 : 1));
       }
-      if (!is_update(id)) last_stage = std::max(last_stage, stages_[id]);
+      const Instruction& instruction = program_[id];
+      if (is_update(id) || !is_work(instruction)) continue;
+      if (!is_in_a_loop(instruction)) {
+        update_stage = std::max(update_stage, stages_[id] + 1);
+      } else if ((instruction.opcode == Opcode::kWrite ? instruction.layout().size() : instruction.size) > 1) {
+        update_stage = std::max(update_stage, stages_[id]);
+      }
     }
   }
 

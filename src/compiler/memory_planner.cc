@@ -68,6 +68,13 @@ BufferList temporaries_of(const Schedule& schedule, const Schedule::Step& step) 
   };
   if (const auto* nest = std::get_if<LoopNest>(&step)) {
     for (const Access& access : nest->accesses) note(access.buffer);
+  } else if (const auto* band = std::get_if<Band>(&step)) {
+    // It may have thousands of links, so the repeated ones are dropped afterwards.
+    for (const Band::Link& link : band->links) {
+      if (schedule.buffers[link.buffer].kind == Buffer::Kind::kTemporary) result.push_back(link.buffer);
+    }
+    std::ranges::sort(result);
+    result.erase(std::unique(result.begin(), result.end()), result.end());
   } else {
     std::ranges::for_each(std::get<Call>(step).operands, note);
     note(std::get<Call>(step).result);
@@ -104,11 +111,12 @@ ArenaPlan plan_memory(const Schedule& schedule) {
     std::ranges::copy_if(touched[now], std::back_inserter(newcomers), [&](int buffer) { return !has_memory[buffer]; });
     for (int buffer : newcomers) {
       const auto can_replace = [&](int old) {
-        return nest != nullptr && has_memory[old] && last_step[old] == now &&
-               buffers[old].size == buffers[buffer].size && buffers[old].bytes() == buffers[buffer].bytes() &&
-               only_streams(*nest, old, Statement::Kind::kLoad) && only_streams(*nest, buffer, Statement::Kind::kStore);
+        return has_memory[old] && last_step[old] == now && buffers[old].size == buffers[buffer].size &&
+               buffers[old].bytes() == buffers[buffer].bytes() && only_streams(*nest, old, Statement::Kind::kLoad) &&
+               only_streams(*nest, buffer, Statement::Kind::kStore);
       };
-      if (const auto* old = std::ranges::find_if(touched[now], can_replace); old != touched[now].end()) {
+      const auto* old = nest != nullptr ? std::ranges::find_if(touched[now], can_replace) : touched[now].end();
+      if (old != touched[now].end()) {
         plan.offsets[buffer] = plan.offsets[*old];
         has_memory[*old] = false;
       } else {

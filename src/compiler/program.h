@@ -4,6 +4,7 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include <atomic>
 #include <cstdint>
 #include <string>
 #include <variant>
@@ -70,6 +71,9 @@ struct Instruction {
   }
 };
 
+// Counts the changes to an array, each once it is complete.
+using Revision = std::atomic<uint64_t>;
+
 struct Program {
   // The value that an input's own memory holds after a run. A run that fails a check updates nothing.
   struct Update {
@@ -81,6 +85,10 @@ struct Program {
   std::vector<Id> inputs;
   std::vector<Id> outputs;
   std::vector<Update> updates;
+
+  // For each input that is expected to stay as it is from run to run, its revision; for the others null. A device may
+  // keep what it derives from such an input.
+  std::vector<const Revision*> revisions;
 
   const Instruction& operator[](Id id) const { return instructions[id]; }
   Id size() const { return static_cast<Id>(instructions.size()); }

@@ -2,6 +2,8 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <algorithm>
+
 #include "compiler/fusion.h"
 #include "compiler/storage.h"
 
@@ -147,6 +149,17 @@ class Scheduler {
   absl::flat_hash_map<Id, int16_t> statements_;
 };
 
+std::string describe_product(const Instruction& product) {
+  if (const auto* dot = std::get_if<Dot>(&product.detail)) {
+    return fmt::format("dot {} of [{},{}]{} by [{},{}]{}", dot->batch, dot->m, dot->k, dot->transpose_a ? "'" : "",
+                       dot->k, dot->n, dot->transpose_b ? "'" : "");
+  }
+  const auto& [pass, batch, in, out, windows] = std::get<Convolution>(product.detail);
+  constexpr std::array kNames{"convolution", "input gradient", "filter gradient"};
+  return fmt::format("{} [{},{},{},{}] by [{},{},{},{}]", kNames[static_cast<int>(pass)], batch, windows[0].input,
+                     windows[1].input, in, windows[0].taps, windows[1].taps, in, out);
+}
+
 }  // namespace
 
 int16_t LoopNest::append(Statement statement) {
@@ -166,6 +179,38 @@ int Schedule::add(Buffer buffer) {
   return static_cast<int>(buffers.size() - 1);
 }
 
+int add_link_buffer(Schedule& body, const Buffer& outer, int link) {
+  return body.add({.kind = Buffer::Kind::kInput, .dtype = outer.dtype, .index = link, .origin = outer.origin});
+}
+
+bool updates_an_input(const Schedule& schedule, const Schedule::Step& step) {
+  const auto* nest = std::get_if<LoopNest>(&step);
+  return nest != nullptr && std::ranges::any_of(nest->accesses, [&](const Access& access) {
+           return nest->statement_of(access).kind == Statement::Kind::kStore &&
+                  schedule.buffers[access.buffer].kind == Buffer::Kind::kInput;
+         });
+}
+
+double work_of(const LoopNest& nest) {
+  return static_cast<double>(element_count(nest.extents)) * static_cast<double>(nest.kernel.body.size());
+}
+
+double work_of(const Schedule::Step& step) {
+  if (const auto* nest = std::get_if<LoopNest>(&step)) return work_of(*nest);
+  if (const auto* band = std::get_if<Band>(&step)) return band->slices * work_of(band->bodies.front());
+  const Instruction& call = std::get<Call>(step).instruction;
+  if (const auto* dot = std::get_if<Dot>(&call.detail)) return 1.0 * dot->batch * dot->m * dot->n * dot->k;
+  if (call.opcode == Opcode::kCheck) return 1;
+  const auto& [pass, batch, in, out, windows] = std::get<Convolution>(call.detail);
+  return 1.0 * batch * in * out * windows[0].output * windows[0].taps * windows[1].output * windows[1].taps;
+}
+
+double work_of(const Schedule& schedule) {
+  double work = 0;
+  for (const Schedule::Step& step : schedule.steps) work += work_of(step);
+  return work;
+}
+
 Schedule schedule(const Program& program) { return Scheduler(make_storage_explicit(program)).run(); }
 
 std::string to_string(const Schedule& schedule) {
@@ -177,9 +222,14 @@ std::string to_string(const Schedule& schedule) {
         text += fmt::format(" #{}*{}", access.buffer, tensormill::to_string(access.strides));
       }
       text += '\n' + to_string(nest->kernel);
+    } else if (const auto* band = std::get_if<Band>(&step)) {
+      text += fmt::format("band of {} units in {} slices over", band->units, band->slices);
+      for (const Band::Link& link : band->links) text += fmt::format(" #{}*{}", link.buffer, link.unit_stride);
+      text += " {\n" + to_string(band->bodies.front()) + "}\n";
     } else {
-      const auto& [instruction, operands, result] = std::get<Call>(step);
-      text += instruction.opcode == Opcode::kCheck ? "check" : fmt::format("#{} = contraction", result);
+      const auto& [instruction, operands, result, routine] = std::get<Call>(step);
+      text += instruction.opcode == Opcode::kCheck ? "check"
+                                                   : fmt::format("#{} = {}", result, describe_product(instruction));
       for (int operand : operands) text += fmt::format(" #{}", operand);
       text += '\n';
     }

@@ -56,16 +56,46 @@ struct Call {
   Instruction instruction;
   std::vector<int> operands;
   int result = Access::kNoBuffer;
+  int routine = -1;  // The device's own number for what runs it.
+};
+
+struct Schedule;
+
+// Steps that run on one slice of their rows after another. Slice i holds the units from units * i / slices, and each
+// part takes an equal run of the slices.
+struct Band {
+  // Where an input of the bodies lies: in an outer buffer, this many elements further for each unit and each part.
+  struct Link {
+    int buffer = Access::kNoBuffer;
+    int64_t unit_stride = 0;
+    int64_t part_stride = 0;
+  };
+
+  int64_t units = 1;
+  int64_t slices = 1;
+  int parts = 1;
+  std::vector<Link> links;
+  std::vector<Schedule> bodies;  // For the smaller slices, and for those with one unit more if there are any.
 };
 
 struct Schedule {
-  using Step = std::variant<LoopNest, Call>;
+  using Step = std::variant<LoopNest, Call, Band>;
 
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
 
   int add(Buffer buffer);
 };
+
+// Gives a band's body a name for the outer buffer behind one of its links.
+int add_link_buffer(Schedule& body, const Buffer& outer, int link);
+
+bool updates_an_input(const Schedule& schedule, const Schedule::Step& step);
+
+// Statements times iterations, or a product's multiplications.
+double work_of(const LoopNest& nest);
+double work_of(const Schedule::Step& step);
+double work_of(const Schedule& schedule);
 
 // Makes storage explicit, fuses, and writes each group as a kernel.
 Schedule schedule(const Program& program);

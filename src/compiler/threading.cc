@@ -5,9 +5,6 @@
 namespace tensormill::ir {
 namespace {
 
-// A few microseconds: about what handing work to another core costs.
-constexpr double kLeastWorkOfPart = 50'000;
-
 // More parts than threads let a thread that falls behind be helped. Parts this large make that free.
 constexpr double kAmpleWorkOfPart = 2'000'000;
 constexpr int kMostPartsForEachThread = 8;
@@ -15,34 +12,7 @@ constexpr int kMostPartsForEachThread = 8;
 // Parts of the innermost loop, and partial results, come in multiples of this: whole vectors and whole cache lines.
 constexpr int64_t kGrain = 64;
 
-// In order of preference.
-enum class Sharing : uint8_t { kNone, kThroughPartials, kUnsafe };
-
-// What happens to a store if different threads take different ranges of one loop.
-Sharing sharing_of(const Schedule& schedule, const LoopNest& nest, const Access& store, int axis, int threads) {
-  const Statement& statement = nest.statement_of(store);
-  Layout distinct{nest.extents, store.strides};
-  for (int i = 0; i < distinct.rank(); ++i) {
-    if (i != axis && distinct.strides[i] == 0) distinct.extents[i] = 1;
-  }
-  if (statement.offset == Statement::kNone && distinct.is_injective()) return Sharing::kNone;
-  const bool is_small = schedule.buffers[store.buffer].size <= element_count(nest.extents) / (4 * int64_t{threads});
-  return statement.fn != Fn::kCopy && is_small ? Sharing::kThroughPartials : Sharing::kUnsafe;
-}
-
 int64_t grain_of(const LoopNest& nest, int axis) { return axis + 1 == nest.kernel.rank ? kGrain : 1; }
-
-// A nest that combines `rows` rows of one buffer into another.
-LoopNest combine_rows(DType dtype, Fn fn, Dims extents, Access from, Access to) {
-  LoopNest nest{.kernel = {.rank = 2}, .extents = std::move(extents)};
-  const int16_t value = nest.append({.kind = Statement::Kind::kLoad, .dtype = dtype}, std::move(from));
-  nest.append({.kind = Statement::Kind::kStore,
-               .dtype = dtype,
-               .fn = fn,
-               .operands = {value, Statement::kNone, Statement::kNone}},
-              std::move(to));
-  return nest;
-}
 
 class Splitter {
  public:
@@ -52,9 +22,11 @@ class Splitter {
     std::vector<LoopNest> combinations;
     if (choose_split(nest)) {
       for (Access& access : nest.accesses) {
-        if (sharing(nest, access, nest.split_axis) != Sharing::kNone) {
-          combinations.push_back(redirect_to_partials(nest, access));
-        }
+        if (sharing_of(schedule_, nest, access, nest.split_axis, threads_) == Sharing::kNone) continue;
+        Partials partials = add_partials(schedule_, access.buffer, nest.statement_of(access).fn, nest.parts);
+        access.buffer = partials.buffer;
+        access.part_stride = partials.pitch;
+        combinations.push_back(std::move(partials.combination));
       }
     }
     schedule_.steps.emplace_back(std::move(nest));
@@ -62,11 +34,6 @@ class Splitter {
   }
 
  private:
-  Sharing sharing(const LoopNest& nest, const Access& access, int axis) const {
-    const bool is_store = nest.statement_of(access).kind == Statement::Kind::kStore;
-    return is_store ? sharing_of(schedule_, nest, access, axis, threads_) : Sharing::kNone;
-  }
-
   // The outermost loop that is safe and divides fairly, since its parts are the most compact in memory.
   bool choose_split(LoopNest& nest) const {
     const double work = work_of(nest);
@@ -75,7 +42,8 @@ class Splitter {
       const int64_t grains = nest.extents[axis] / grain_of(nest, axis);
       if (grains == 0 || (grains % threads != 0 && grains < 4 * int64_t{threads})) continue;
       Sharing worst = Sharing::kNone;
-      for (const Access& access : nest.accesses) worst = std::max(worst, sharing(nest, access, axis));
+      for (const Access& access : nest.accesses)
+        worst = std::max(worst, sharing_of(schedule_, nest, access, axis, threads_));
       if (worst == Sharing::kUnsafe) continue;
 
       const double ample = std::min(work / kAmpleWorkOfPart, static_cast<double>(grains) / 4) / threads;
@@ -86,21 +54,6 @@ class Splitter {
       return true;
     }
     return false;
-  }
-
-  // Schedules the clearing of the partial results, and gives the nest that combines them.
-  LoopNest redirect_to_partials(const LoopNest& nest, Access& store) {
-    const Buffer target = schedule_.buffers[store.buffer];
-    const Fn fn = nest.statement_of(store).fn;
-    const int64_t pitch = (target.size + kGrain - 1) / kGrain * kGrain;
-    const int partials = schedule_.add({.dtype = target.dtype, .size = nest.parts * pitch, .origin = target.origin});
-    const int identity = schedule_.add(
-        {.kind = Buffer::Kind::kConstant, .dtype = target.dtype, .size = 1, .constant = identity_of(fn, target.dtype)});
-    const Dims extents{nest.parts, target.size};
-    const Access rows{.buffer = partials, .strides = {pitch, 1}};
-    schedule_.steps.emplace_back(combine_rows(target.dtype, Fn::kCopy, extents, {identity, 0, {0, 0}}, rows));
-    store.part_stride = pitch;
-    return combine_rows(target.dtype, fn, extents, rows, {std::exchange(store.buffer, partials), 0, {0, 1}});
   }
 
   Schedule& schedule_;
@@ -128,8 +81,42 @@ LoopRange range_of_part(const LoopNest& nest, int part) {
   return {boundary(part), boundary(part + 1)};
 }
 
-double work_of(const LoopNest& nest) {
-  return static_cast<double>(element_count(nest.extents)) * static_cast<double>(nest.kernel.body.size());
+Sharing sharing_of(const Schedule& schedule, const LoopNest& nest, const Access& access, int axis, int threads) {
+  const Statement& statement = nest.statement_of(access);
+  if (statement.kind != Statement::Kind::kStore) return Sharing::kNone;
+  Layout distinct{nest.extents, access.strides};
+  for (int i = 0; i < distinct.rank(); ++i) {
+    if (i != axis && distinct.strides[i] == 0) distinct.extents[i] = 1;
+  }
+  if (statement.offset == Statement::kNone && distinct.is_injective()) return Sharing::kNone;
+  const bool is_small = schedule.buffers[access.buffer].size <= element_count(nest.extents) / (4 * int64_t{threads});
+  return statement.fn != Fn::kCopy && is_small ? Sharing::kThroughPartials : Sharing::kUnsafe;
+}
+
+Partials add_partials(Schedule& schedule, int target, Fn fn, int parts) {
+  const Buffer whole = schedule.buffers[target];
+  const int64_t pitch = (whole.size + kGrain - 1) / kGrain * kGrain;
+  const int partials = schedule.add({.dtype = whole.dtype, .size = parts * pitch, .origin = whole.origin});
+  schedule.steps.emplace_back(clearing(schedule, partials, fn));
+  return {partials, pitch, combining(whole, fn, {parts, whole.size}, {partials, 0, {pitch, 1}}, {target, 0, {0, 1}})};
+}
+
+LoopNest clearing(Schedule& schedule, int buffer, Fn fn) {
+  const Buffer target = schedule.buffers[buffer];
+  const int identity = schedule.add(
+      {.kind = Buffer::Kind::kConstant, .dtype = target.dtype, .size = 1, .constant = identity_of(fn, target.dtype)});
+  return combining(target, Fn::kCopy, {1, target.size}, {identity, 0, {0, 0}}, {buffer, 0, {0, 1}});
+}
+
+LoopNest combining(const Buffer& like, Fn fn, Dims extents, Access from, Access to) {
+  LoopNest nest{.kernel = {.rank = 2}, .extents = std::move(extents), .origin = like.origin};
+  const int16_t value = nest.append({.kind = Statement::Kind::kLoad, .dtype = like.dtype}, std::move(from));
+  nest.append({.kind = Statement::Kind::kStore,
+               .dtype = like.dtype,
+               .fn = fn,
+               .operands = {value, Statement::kNone, Statement::kNone}},
+              std::move(to));
+  return nest;
 }
 
 }  // namespace tensormill::ir

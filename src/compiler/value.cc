@@ -61,6 +61,32 @@ void require_size(const Value& operand, const Dims& dims) {
   }
 }
 
+bool is_pointwise(const Window& window) {
+  return window.taps == 1 && window.stride == 1 && window.padding == 0 && window.input == window.output;
+}
+
+// A window that covers the innermost axis exactly lies in memory as more channels do, in the input and the filter.
+// Text models convolve [words, embedding, 1] like that, and one channel would leave the vectors all but empty.
+Convolution with_covered_axes_as_channels(Convolution convolution) {
+  for (const int axis : {1, 0}) {
+    Window& window = convolution.windows[axis];
+    if (window.taps != window.input || window.output != 1 || window.padding != 0 || window.dilation != 1) break;
+    convolution.in_channels *= std::exchange(window, {}).taps;
+  }
+  return convolution;
+}
+
+Dot pointwise_as_dot(const Convolution& convolution) {
+  const int64_t pixels = convolution.batch * convolution.windows[0].input * convolution.windows[1].input;
+  const int64_t in = convolution.in_channels;
+  const int64_t out = convolution.out_channels;
+  if (convolution.pass == Convolution::Pass::kForward) return {.m = pixels, .n = out, .k = in};
+  if (convolution.pass == Convolution::Pass::kInputGradient) {
+    return {.m = pixels, .n = in, .k = out, .transpose_b = true};
+  }
+  return {.m = in, .n = out, .k = pixels, .transpose_a = true};
+}
+
 }  // namespace
 
 DType Value::dtype() const { return (*builder_)[id_].dtype; }
@@ -174,10 +200,12 @@ Value convolve(const Value& first, const Value& second, const Convolution& geome
   require_size(second, gives_filter ? output : filter);
   const Dims& dims = gives_input ? input : (gives_filter ? filter : output);
   if (first.size() == 0 || second.size() == 0) return full(first.builder(), dtype, dims, 0);
+  const Convolution simpler = with_covered_axes_as_channels(geometry);
+  if (std::ranges::all_of(simpler.windows, is_pointwise))
+    return reshape(dot(first, second, pointwise_as_dot(simpler)), dims);
   return emit(
       first.builder(),
-      {.opcode = Opcode::kConvolution, .dtype = dtype, .operands = {first.id(), second.id()}, .detail = geometry},
-      dims);
+      {.opcode = Opcode::kConvolution, .dtype = dtype, .operands = {first.id(), second.id()}, .detail = simpler}, dims);
 }
 
 void check(const Value& ok, std::string message, const std::vector<Value>& witnesses, Code code) {

@@ -6,6 +6,9 @@
 namespace tensormill::ir {
 namespace {
 
+// For fewer elements, filling all of a padded array is as quick as filling its borders one by one.
+constexpr int64_t kLeastSizeToFillAround = 8192;
+
 int64_t product(const Dims& dims, size_t begin, size_t end) {
   return element_count(Dims(dims.begin() + begin, dims.begin() + end));
 }
@@ -76,7 +79,25 @@ Value concat(std::span<const Value> parts, int axis) {
 Value pad(const Value& x, const Dims& before, const Dims& after, const Operand& filler) {
   Dims dims = x.dims();
   for (int axis = 0; axis < x.rank(); ++axis) dims[axis] += before[axis] + after[axis];
-  return write(Fn::kCopy, full(x.builder(), x.dtype(), dims, filler), x, slice_layout(dims, before, x.dims()));
+  Value result = full(x.builder(), x.dtype(), dims, filler);
+  if (x.size() >= kLeastSizeToFillAround && x.size() >= result.size() / 2) {
+    // Each axis has a border on either side, within the borders of the axes before it.
+    result = undefined(x.builder(), x.dtype(), dims);
+    Dims begin(x.rank(), 0);
+    Dims extents = dims;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      for (const auto& [first, count] :
+           {std::pair<int64_t, int64_t>(0, before[axis]), {dims[axis] - after[axis], after[axis]}}) {
+        begin[axis] = first;
+        extents[axis] = count;
+        result =
+            write(Fn::kCopy, result, full(x.builder(), x.dtype(), extents, filler), slice_layout(dims, begin, extents));
+      }
+      begin[axis] = before[axis];
+      extents[axis] = x.dim(axis);
+    }
+  }
+  return write(Fn::kCopy, result, x, slice_layout(dims, before, x.dims()));
 }
 
 Value reduce(Fn fn, const Value& x, const Dims& axes, bool keep_dims) {

@@ -43,12 +43,12 @@ class Binder {
 
  private:
   void add_input(int index, const Tensor* tensor) {
-    const auto& [reg, variable, is_known, is_spare] = recipe_.inputs[index];
+    const auto& [reg, variable, is_known, is_spare, is_steady] = recipe_.inputs[index];
     variables_[reg] = variable;
     if (tensor != nullptr && is_known) {
       registers_[reg] = constant(builder_, tensor->owned());
     } else if (tensor != nullptr) {
-      registers_[reg] = builder_.input(tensor->dtype(), tensor->dims());
+      registers_[reg] = builder_.input(tensor->dtype(), tensor->dims(), is_steady ? &variable->revision() : nullptr);
       binding_.arguments.push_back(index);
     }
     initial_.push_back(registers_[reg]);
@@ -151,7 +151,7 @@ class Binder {
     std::vector<ir::Builder::Update> updates;
     for (const auto& [input, reg] : recipe_.carries) updates.push_back({initial_[input], registers_[reg]});
     for (size_t i = 0; i < initial_.size(); ++i) {
-      const auto& [reg, variable, is_known, is_spare] = recipe_.inputs[i];
+      const auto& [reg, variable, is_known, is_spare, is_steady] = recipe_.inputs[i];
       const ir::Value& value = registers_[reg];
       if (last_writers_[reg] < 0) continue;
       if (const auto input = tensor_inputs.find(value.id());
@@ -159,6 +159,7 @@ class Binder {
         binding_.results.push_back({value.dtype(), value.dims(), last_writers_[reg], variable, input->second});
       } else if (initial_[i] && initial_[i].dims() == value.dims() && kPlainTypes.contains(value.dtype())) {
         updates.push_back({initial_[i], value});
+        binding_.updated.push_back(variable);
       } else {
         binding_.results.push_back({value.dtype(), value.dims(), last_writers_[reg], variable});
         outputs.push_back(value);

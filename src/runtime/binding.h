@@ -16,8 +16,9 @@ struct Recipe {
   struct Input {
     int reg;
     Variable* variable = nullptr;
-    bool is_known = false;  // Its elements decide a shape, so it is bound as a constant.
-    bool is_spare = false;  // A kernel made it for this region alone, so a variable may take it over.
+    bool is_known = false;   // Its elements decide a shape, so it is bound as a constant.
+    bool is_spare = false;   // A kernel made it for this region alone, so a variable may take it over.
+    bool is_steady = false;  // It is a variable that the plan does not write.
   };
 
   struct Argument {
@@ -79,6 +80,7 @@ struct Binding {
   std::vector<int> arguments;
   std::vector<Draw> draws;
   std::vector<Result> results;
+  std::vector<Variable*> updated;  // In place.
 };
 
 // Checks and lowers each op, and compiles the program. An input is null for an uninitialised variable.

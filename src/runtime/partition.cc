@@ -1,5 +1,7 @@
 // A region waits for all its inputs, and lives or dies whole. So vertices share one only if they have the same device,
 // guards and blocking ancestors. As in fusion, stages keep the regions free of cycles.
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
 #include <map>
 #include <tuple>
@@ -31,6 +33,11 @@ class Partitioner {
 
   Plan run() && {
     plan_.environment = &environment_;
+    for (const Vertex& vertex : graph_.vertices) {
+      plan_.may_block |= vertex.may_block();
+      plan_.writes.insert(plan_.writes.end(), vertex.writes.begin(), vertex.writes.end());
+    }
+    written_.insert(plan_.writes.begin(), plan_.writes.end());
     for (int id = 0; id < graph_.size() && graph_[id].kind == Kind::kFeed; ++id) slot_of({id});
     const std::vector<std::vector<int>> members = group();
     find_exports();
@@ -41,10 +48,7 @@ class Partitioner {
     for (const auto& [source, gate, output] : graph_.fetches) {
       plan_.fetches.push_back({operand_for(source), gate == kNoVertex ? kNoTask : task_of_[gate], output});
     }
-    for (const Vertex& vertex : graph_.vertices) {
-      plan_.may_block |= vertex.may_block();
-      plan_.writes.insert(plan_.writes.end(), vertex.writes.begin(), vertex.writes.end());
-    }
+
     return std::move(plan_);
   }
 
@@ -183,8 +187,10 @@ class Partitioner {
       if (Operand operand = operand_for(source); operand.constant) {
         recipe.constants.emplace_back(recipe.register_count, std::move(operand.constant));
       } else {
-        recipe.inputs.push_back(
-            {.reg = recipe.register_count, .variable = source.variable, .is_spare = is_spare(source)});
+        recipe.inputs.push_back({.reg = recipe.register_count,
+                                 .variable = source.variable,
+                                 .is_spare = is_spare(source),
+                                 .is_steady = source.variable != nullptr && !written_.contains(source.variable)});
         task.inputs.push_back(std::move(operand));
       }
       return recipe.register_count++;
@@ -230,6 +236,7 @@ class Partitioner {
   std::vector<StepGraph::Ids> exports_;  // For each vertex, which outputs.
   absl::flat_hash_map<Source, int> slots_;
   absl::flat_hash_map<Source, int> only_consumers_;  // The task, or kNoTask if there are several or it is fetched.
+  absl::flat_hash_set<Variable*> written_;
 };
 
 }  // namespace

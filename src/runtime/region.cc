@@ -1,5 +1,7 @@
 #include "runtime/region.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -119,6 +121,10 @@ Results<Tensor> Region::execute(const Binding& binding, const Inputs& inputs, St
     arguments.push_back(&(tensor = Tensor::borrow(DType::kUInt64, {}, &position)));
   }
   std::vector<Monitor::Span> spans;
+  // A loop's earlier iterations stand even if a later one fails.
+  const absl::Cleanup count_updates = [&] {
+    for (Variable* variable : binding.updated) ++variable->revision();
+  };
   binding.executable->run(arguments, outputs, {[&] { watch.poll(); }, watch.is_tracing() ? &spans : nullptr},
                           recipe_.carries.empty() ? 1 : kIterationsAtATime);
   for (const auto& [origin, begin, end] : spans)

@@ -4,6 +4,8 @@
 // replaced when its shape changes or its elements are not plain bytes; whoever still holds the old one is safe.
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -37,6 +39,7 @@ class Variable {
     auto storage = std::make_shared<const Tensor>(std::move(tensor));
     const std::lock_guard lock(storage_mutex_);
     storage_.swap(storage);
+    ++revision_;
   }
 
   // Makes it uninitialised, and says whether it had a value.
@@ -44,6 +47,9 @@ class Variable {
     const std::lock_guard lock(storage_mutex_);
     return std::exchange(storage_, nullptr) != nullptr;
   }
+
+  // Whoever updates the elements in place adds one afterwards.
+  std::atomic<uint64_t>& revision() { return revision_; }
 
   // A view of the current elements, which counts as borrowed.
   Tensor lend() const {
@@ -64,6 +70,7 @@ class Variable {
   Device& device_;
   mutable std::mutex storage_mutex_;
   std::shared_ptr<const Tensor> storage_;
+  std::atomic<uint64_t> revision_;
   std::recursive_mutex update_mutex_;
 };
 

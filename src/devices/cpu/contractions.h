@@ -5,9 +5,28 @@
 #include <memory>
 
 #include "base/dtype.h"
+#include "base/shape.h"
+#include "base/thread_pool.h"
 #include "compiler/contraction.h"
 
 namespace tensormill::cpu {
+
+// How a product will be run.
+struct Usage {
+  int64_t threads = thread_count();
+
+  // Whether one second operand serves many runs, so that it pays to put it in the algorithm's own form beforehand. The
+  // weights of a batched product, and the second operand of a filter's gradient, are always taken as they are.
+  bool reuses_weights = false;
+
+  int64_t slices = 1;  // It is one of this many slices of a larger product.
+};
+
+// The algorithm's own form of the second operand. Products of equal `form` can share it, whatever their batch sizes.
+struct Arrangement {
+  size_t bytes = 0;  // Zero if the operand is taken as it is.
+  Dims form;
+};
 
 // A product prepared for one geometry. It is immutable: several threads may run it at once, each with its own scratch.
 class Contraction {
@@ -16,9 +35,13 @@ class Contraction {
 
   virtual size_t scratch_bytes() const = 0;
 
-  // Overwrites `result`, which overlaps nothing else, without allocating. `scratch` is aligned to kAlignment and holds
-  // garbage; the arrays are aligned to their elements only. The bits depend on nothing but the operands, the machine
-  // and thread_count().
+  // If there is an arrangement, run() takes what arrange() wrote in place of the second operand.
+  virtual const Arrangement& arrangement() const = 0;
+  virtual void arrange(const void* second, void* arranged) const = 0;
+
+  // Overwrites `result`, which overlaps nothing else, without allocating. `scratch` holds garbage. It and an
+  // arrangement are aligned to kAlignment, and the other arrays to their elements only. The bits depend on nothing but
+  // the operands, the machine and the usage.
   virtual void run(const void* first, const void* second, void* result, void* scratch) const = 0;
 };
 
@@ -26,7 +49,7 @@ class Contraction {
 // result's largest values, also where the exact result is zero.
 //
 // For float32 and float64, and geometries with no zero extent. Preparing takes microseconds, even for a new batch size.
-std::unique_ptr<const Contraction> prepare(const ir::Dot& dot, DType dtype);
-std::unique_ptr<const Contraction> prepare(const ir::Convolution& convolution, DType dtype);
+std::unique_ptr<const Contraction> prepare(const ir::Dot& dot, DType dtype, const Usage& usage = {});
+std::unique_ptr<const Contraction> prepare(const ir::Convolution& convolution, DType dtype, const Usage& usage = {});
 
 }  // namespace tensormill::cpu

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "devices/cpu/arena_pool.h"
+#include "devices/cpu/weight_cache.h"
 #include "devices/device.h"
 
 namespace tensormill::cpu {
@@ -16,6 +17,7 @@ class CpuDevice final : public Device {
 
  private:
   ArenaPool arenas_;
+  WeightCache weights_;
 };
 
 }  // namespace tensormill::cpu

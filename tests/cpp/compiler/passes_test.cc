@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "compiler/bands.h"
 #include "compiler/builder.h"
 #include "compiler/memory_planner.h"
 #include "compiler/schedule.h"
@@ -35,6 +36,36 @@ TEST_F(Passes, ConstantsFoldAndViewsCancel) {
   EXPECT_EQ(builder()[six.id()].constant().number(), 6);
   EXPECT_EQ(transpose(transpose(x, {1, 2, 0}), {2, 0, 1}).id(), x.id());
   EXPECT_EQ((x * 1).id(), x.id());
+}
+
+std::vector<Band> bands_in(const Schedule& schedule) {
+  std::vector<Band> bands;
+  for (const Schedule::Step& step : schedule.steps) {
+    if (const auto* band = std::get_if<Band>(&step)) bands.push_back(*band);
+  }
+  return bands;
+}
+
+TEST_F(Passes, ALayerAndItsSoftmaxShareABandAndStoreOnlySlices) {
+  const Value logits = reshape(dot(input({4096, 64}), input({64, 256}), {1, 4096, 256, 64}), {4096, 256});
+  const Value powers = exp(logits - reduce(Fn::kMax, logits, {1}, true));
+  const Schedule banded = form_bands(scheduled({powers / sum(powers, {1}, true)}), 2);
+  ASSERT_EQ(bands_in(banded).size(), 1);
+  EXPECT_GT(bands_in(banded).front().slices, 8);
+  EXPECT_LT(plan_memory(banded).bytes, 4096 * 256);
+}
+
+TEST_F(Passes, ABandEndsWhereRowsMeet) {
+  const Value x = reshape(dot(input({4096, 64}), input({64, 64}), {1, 4096, 64, 64}), {4096, 64});
+  const Value centred = x - sum(x, {0}, true);
+  EXPECT_EQ(bands_in(form_bands(scheduled({dot(centred, input({64, 64}), {1, 4096, 64, 64})}), 2)).size(), 2);
+}
+
+TEST_F(Passes, AnUpdateJoinsTheLastLoop) {
+  const Value state = input({1000});
+  const Value next = state * 2;
+  const Schedule steps = scheduled({sum(next, {0})}, {{state, next}});
+  EXPECT_EQ(std::ranges::count_if(steps.steps, [](const Schedule::Step& step) { return work_of(step) >= 1000; }), 1);
 }
 
 TEST_F(Passes, DeadCodeGoesButChecksStay) {

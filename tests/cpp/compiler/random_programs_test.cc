@@ -17,7 +17,9 @@ namespace {
 
 class RandomProgram {
  public:
-  RandomProgram(unsigned seed, int64_t scale) : random_(seed), scale_(scale) {
+  // One extent of each input is multiplied by `scale`: the first, or any.
+  RandomProgram(unsigned seed, int64_t scale, bool scales_rows)
+      : random_(seed), scale_(scale), scales_rows_(scales_rows) {
     for (int i = 0; i < 3; ++i) values_.push_back(input(random_dims()));
     const std::vector<Value> variables = values_;
     for (int64_t steps = 3 + below(14); steps > 0; --steps) {
@@ -52,7 +54,7 @@ class RandomProgram {
   Dims random_dims() {
     Dims dims(below(4));
     for (int64_t& extent : dims) extent = below(40) == 0 ? 0 : 1 + below(6);
-    if (!dims.empty()) dims[below(std::ssize(dims))] *= scale_;
+    if (!dims.empty()) dims[scales_rows_ ? 0 : below(std::ssize(dims))] *= scale_;
     return dims;
   }
 
@@ -81,6 +83,35 @@ class RandomProgram {
     return below(3) == 0 ? scattered(result) : result;
   }
 
+  // A product of x's rows, with weights or with other rows. It is in float64, where these sums are exact.
+  Value multiplied(const Value& x) {
+    const auto exact = [](const Value& value) { return cast(value % 100, DType::kFloat64); };
+    const int64_t rows = x.dim(0);
+    const int64_t width = x.size() / rows;
+    if (width > 40) return x;
+    const int64_t n = 1 + below(9);
+    const Convolution sliding{.batch = rows,
+                              .in_channels = 1,
+                              .out_channels = 1,
+                              .windows = {Window{}, {.input = width, .output = width, .taps = 3, .padding = 1}}};
+    const auto weights = [&](int64_t size) { return exact(input({size})); };
+    const auto with_pass = [&](Convolution::Pass pass) {
+      Convolution result = sliding;
+      result.pass = pass;
+      return result;
+    };
+    Value result;
+    switch (below(6)) {
+      case 0: result = dot(exact(x), weights(width * n), {1, rows, n, width, false, below(2) == 0}); break;
+      case 1: result = dot(exact(x), exact(like(x)), {1, width, width, rows, true}); break;
+      case 2: result = dot(exact(x), exact(like(x)), {rows, 1, 1, width}); break;
+      case 3: result = convolve(exact(x), weights(3), sliding); break;
+      case 4: result = convolve(exact(x), weights(3), with_pass(Convolution::Pass::kInputGradient)); break;
+      default: result = convolve(exact(x), exact(like(x)), with_pass(Convolution::Pass::kFilterGradient));
+    }
+    return cast(result.size() % rows == 0 ? reshape(result, {rows, result.size() / rows}) : result, DType::kInt32);
+  }
+
   Value grow(const Value& x) {
     static constexpr std::array kCombiners{Fn::kAdd, Fn::kMul, Fn::kMin, Fn::kMax};
     const Fn fn = kCombiners[below(std::ssize(kCombiners))];
@@ -88,7 +119,7 @@ class RandomProgram {
     const int axis = static_cast<int>(below(x.rank()));
     Dims begin(x.rank(), 0);
     Dims dims = x.dims();
-    switch (below(13)) {
+    switch (below(scales_rows_ ? 17 : 14)) {
       case 0: return select(x < like(x), x, 3);
       case 1: return x + cast(iota(builder_, dims, axis), DType::kInt32);
       case 2: return reduce(fn, x, below(2) == 0 ? Dims{axis} : Dims{0, x.rank() - 1}, below(2) == 0);
@@ -112,22 +143,25 @@ class RandomProgram {
         const Layout windows{{x.size() - x.size() / 2, std::min<int64_t>(2, 1 + x.size() / 2)}, {1, 1}};
         return write(Fn::kAdd, like(x), read(x, windows), windows);
       }
-      default: return map(fn, x, like(x));
+      case 11:
+      case 12: return map(fn, x, like(x));
+      default: return multiplied(x);
     }
   }
 
   std::mt19937 random_;
   int64_t scale_;
+  bool scales_rows_;
   Builder builder_;
   std::vector<Tensor> inputs_;
   std::vector<Value> values_;
   Program program_;
 };
 
-void compare_programs(unsigned count, int64_t scale) {
+void compare_programs(unsigned count, int64_t scale, bool scales_rows = false) {
   cpu::CpuDevice device(DeviceName{});
   for (unsigned seed = 0; seed < count; ++seed) {
-    const RandomProgram random(seed, scale);
+    const RandomProgram random(seed, scale, scales_rows);
     ASSERT_TRUE(random.run(*device.compile(random.program())) == random.run(*interpret(random.program())))
         << "Seed " << seed << ":\n"
         << to_string(random.program()) << to_string(schedule(random.program()));
@@ -137,6 +171,11 @@ void compare_programs(unsigned count, int64_t scale) {
 TEST(RandomPrograms, AgreeWithTheEvaluator) { compare_programs(400, 1); }
 
 TEST(RandomPrograms, AgreeWithTheEvaluatorWhenSplitAmongThreads) { compare_programs(60, 1501); }
+
+TEST(RandomPrograms, AgreeWithTheEvaluatorInBands) {
+  compare_programs(30, 1536, true);
+  compare_programs(30, 2003, true);
+}
 
 }  // namespace
 }  // namespace tensormill::ir

@@ -25,6 +25,7 @@ constexpr std::array kPasses = {Pass::kForward, Pass::kInputGradient, Pass::kFil
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kWinogradError = 5e-5;
+constexpr Usage kReused = {.threads = 3, .reuses_weights = true};
 
 int64_t pick(std::mt19937& random, int64_t low, int64_t high) { return low + random() % (high - low + 1); }
 
@@ -129,10 +130,18 @@ Values run(const Contraction& contraction, const Example& example) {
   Guarded<T> second(example.second);
   Guarded<T> result(Values(example.result.size(), kNan));
   const std::string guard(256, '\xff');
-  const auto scratch = allocate(contraction.scratch_bytes() + guard.size());
-  std::memset(scratch.get(), 0xff, contraction.scratch_bytes() + guard.size());
-  contraction.run(first.data(), second.data(), result.data(), scratch.get());
+  const auto guarded_memory = [&](size_t bytes) {
+    const std::shared_ptr<void> memory = allocate(bytes + guard.size());
+    std::memset(memory.get(), 0xff, bytes + guard.size());
+    return memory;
+  };
+  const size_t arranged_bytes = contraction.arrangement().bytes;
+  const auto arranged = guarded_memory(arranged_bytes);
+  const auto scratch = guarded_memory(contraction.scratch_bytes());
+  if (arranged_bytes > 0) contraction.arrange(second.data(), arranged.get());
+  contraction.run(first.data(), arranged_bytes > 0 ? arranged.get() : second.data(), result.data(), scratch.get());
   EXPECT_TRUE(result.guards_intact());
+  EXPECT_EQ(std::string(static_cast<char*>(arranged.get()) + arranged_bytes, guard.size()), guard);
   EXPECT_EQ(std::string(static_cast<char*>(scratch.get()) + contraction.scratch_bytes(), guard.size()), guard);
   return result.values();
 }
@@ -145,6 +154,7 @@ void check_every_transpose(ir::Dot dot, std::mt19937& random) {
     const Example example = example_of(dot, random);
     for (const InstructionSet* set : instruction_sets()) {
       EXPECT_TRUE(run<float>(*prepare_dot(dot, set->float32), example) == example.result) << set->name;
+      EXPECT_TRUE(run<float>(*prepare_dot(dot, set->float32, kReused), example) == example.result) << set->name;
       EXPECT_TRUE(run<double>(*prepare_dot(dot, set->float64), example) == example.result) << set->name;
     }
   }
@@ -168,6 +178,8 @@ void check_every_pass(ir::Convolution convolution, std::mt19937& random) {
       MicroKernels<float> direct = set->float32;
       direct.winograd = {};
       EXPECT_TRUE(run<float>(*prepare_convolution(convolution, direct), example) == example.result) << set->name;
+      EXPECT_TRUE(run<float>(*prepare_convolution(convolution, direct, kReused), example) == example.result)
+          << set->name;
       EXPECT_TRUE(run<double>(*prepare_convolution(convolution, set->float64), example) == example.result) << set->name;
     }
   }
@@ -207,6 +219,9 @@ void check_winograd(ir::Convolution convolution, std::mt19937& random) {
         EXPECT_LT(error, kWinogradError) << set->name << ", tiles of " << transforms.outputs;
         // Reading a guard would fall back to the direct method, whose result is exact. So is that of the smallest tile.
         EXPECT_TRUE(error > 0 || transforms.outputs == 2);
+        if (pass != Pass::kForward) continue;
+        const auto arranged = prepare_winograd(convolution, strides, transforms, set->float32, kReused);
+        EXPECT_EQ(relative_error(run<float>(*arranged, example), example.result), error);
       }
     }
   }

@@ -15,34 +15,39 @@ namespace tensormill::cpu {
 std::vector<const InstructionSet*> instruction_sets();
 
 template <typename T>
-std::unique_ptr<const Contraction> prepare_dot(const ir::Dot& dot, const MicroKernels<T>& kernels);
+std::unique_ptr<const Contraction> prepare_dot(const ir::Dot& dot, const MicroKernels<T>& kernels,
+                                               const Usage& usage = {});
 
 // Any pass. It chooses among the algorithms below.
 template <typename T>
-std::unique_ptr<const Contraction> prepare_convolution(const ir::Convolution& given, const MicroKernels<T>& kernels);
+std::unique_ptr<const Contraction> prepare_convolution(const ir::Convolution& convolution,
+                                                       const MicroKernels<T>& kernels, Usage usage = {});
 
 // The input's gradient, as forward passes with the filter reversed.
 template <typename T>
 std::unique_ptr<const Contraction> prepare_input_gradient(const ir::Convolution& convolution,
-                                                          const MicroKernels<T>& kernels);
+                                                          const MicroKernels<T>& kernels, const Usage& usage = {});
 
 // The rest take the forward pass, whose output may have any strides, and the filter's gradient, whose output is dense.
 
 // Directly, or by Winograd's method where that is faster.
 template <typename T>
 std::unique_ptr<const Contraction> prepare_windowed(const ir::Convolution& convolution,
-                                                    const PixelStrides& output_strides, const MicroKernels<T>& kernels);
+                                                    const PixelStrides& output_strides, const MicroKernels<T>& kernels,
+                                                    const Usage& usage = {});
 
 template <typename T>
 std::unique_ptr<const Contraction> prepare_direct(const ir::Convolution& convolution,
-                                                  const PixelStrides& output_strides, const MicroKernels<T>& kernels);
+                                                  const PixelStrides& output_strides, const MicroKernels<T>& kernels,
+                                                  const Usage& usage = {});
 
 // The fastest transforms for this geometry, or null if none applies or saves enough.
-const WinogradTransforms* choose_winograd(const ir::Convolution& convolution, const MicroKernels<float>& kernels);
+const WinogradTransforms* choose_winograd(const ir::Convolution& convolution, const MicroKernels<float>& kernels,
+                                          const Usage& usage = {});
 
 std::unique_ptr<const Contraction> prepare_winograd(const ir::Convolution& convolution,
                                                     const PixelStrides& output_strides,
                                                     const WinogradTransforms& transforms,
-                                                    const MicroKernels<float>& kernels);
+                                                    const MicroKernels<float>& kernels, const Usage& usage = {});
 
 }  // namespace tensormill::cpu

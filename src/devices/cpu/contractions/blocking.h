@@ -41,13 +41,21 @@ std::vector<int64_t> multiples(int64_t count, int64_t stride);
 inline constexpr double kForkCycles = 4000;
 
 // How many threads are worth using on work of this length.
-int64_t threads_for(double cycles, int64_t max_threads = thread_count());
+int64_t threads_for(double cycles, int64_t max_threads);
+
+// The first number of an arrangement's form.
+enum Form : uint8_t { kPanels, kPanelsOfTranspose, kWinogradPoints, kReversedFilter };
 
 // A contraction on elements of one type, which lays out its scratch while it is constructed.
 template <typename T>
 class TypedContraction : public Contraction {
  public:
   size_t scratch_bytes() const final { return std::max(scratch_size_ * sizeof(T), overlay_bytes_); }
+  const Arrangement& arrangement() const final { return arrangement_; }
+
+  void arrange(const void* second, void* arranged) const final {
+    arrange_weights(static_cast<const T*>(second), static_cast<T*>(arranged));
+  }
 
   void run(const void* first, const void* second, void* result, void* scratch) const final {
     compute(static_cast<const T*>(first), static_cast<const T*>(second), static_cast<T*>(result),
@@ -63,9 +71,10 @@ class TypedContraction : public Contraction {
     T* in(T* scratch, int64_t part = 0) const { return scratch + offset + part * stride; }
   };
 
-  explicit TypedContraction(const MicroKernels<T>& kernels) : kernels_(kernels) {}
+  TypedContraction(const MicroKernels<T>& kernels, const Usage& usage) : kernels_(kernels), usage_(usage) {}
 
   virtual void compute(const T* first, const T* second, T* result, T* scratch) const = 0;
+  virtual void arrange_weights(const T* /*weights*/, T* /*arranged*/) const {}
 
   // The hardware prefetches along a stride far past the end of an array. Without a gap there, it would keep taking
   // cache lines from the thread that owns the next one.
@@ -80,9 +89,14 @@ class TypedContraction : public Contraction {
   // Makes room for another use of the whole scratch.
   void overlay(size_t bytes) { overlay_bytes_ = std::max(overlay_bytes_, bytes); }
 
+  void set_arrangement(int64_t size, Dims form) { arrangement_ = {align_up(size * sizeof(T)), std::move(form)}; }
+  bool is_arranged() const { return arrangement_.bytes > 0; }
+
   const MicroKernels<T>& kernels_;
+  const Usage usage_;
 
  private:
+  Arrangement arrangement_;
   int64_t scratch_size_ = 0;
   size_t overlay_bytes_ = 0;
 };
@@ -115,14 +129,52 @@ Extents block_of(const MicroKernels<T>& kernels, int64_t k, int64_t n, int64_t m
 // The elements of the buffer that `pack_panels` needs. A spare row keeps the panels in different cache sets.
 constexpr int64_t packed_size(const Extents& block) { return (block.k + 1) * block.n; }
 
+// Whether the panels of b[k, n] are as good where they lie: its rows are short, and of whole vectors.
+template <typename T>
+bool lies_as_panels(const MicroKernels<T>& kernels, Matrix<const T> b, int64_t n) {
+  return b.column_stride == 1 && b.row_stride <= 2 * kernels.panel_width && n % kernels.lanes == 0;
+}
+
+// Where a buffer holds the panels of a matrix of k by n.
+template <typename T, typename Element>
+Panels<Element> panels_in(const MicroKernels<T>& kernels, Element* buffer, int64_t k, int64_t n) {
+  const int64_t width = std::min(kernels.panel_width, round_up(n, kernels.lanes));
+  return {buffer, width, (k + 1) * width};
+}
+
 template <typename T>
 Panels<const T> pack_panels(const MicroKernels<T>& kernels, Matrix<const T> b, int64_t k, int64_t n, T* buffer);
+
+// All of b[k, n] as panels, in `arranged_size` elements, on the thread pool.
+template <typename T>
+void arrange_panels(const MicroKernels<T>& kernels, Matrix<const T> b, int64_t k, int64_t n, T* arranged);
+
+template <typename T>
+int64_t arranged_size(const MicroKernels<T>& kernels, int64_t k, int64_t n) {
+  return panels_in<T, T>(kernels, nullptr, k, n).panel_stride * ceil_div(n, kernels.panel_width);
+}
+
+// The right operand of a product, which gives its blocks as panels.
+template <typename T>
+struct RightOperand {
+  Matrix<const T> matrix;
+  Panels<const T> ready = {};  // In place of the matrix, if that was arranged beforehand.
+
+  RightOperand from(int64_t k, int64_t j, int64_t panel_width) const {
+    if (ready.data != nullptr) return {.ready = ready.from(k, j, panel_width)};
+    return {matrix.from(k, j)};
+  }
+
+  // Gives `product` the block at (k, j), and tells it of the next: the one below, or else the first to the right.
+  void supply(const MicroKernels<T>& kernels, PanelProduct<T>& product, int64_t k, int64_t j, const Extents& whole,
+              T* buffer) const;
+};
 
 // c[m, n] = a[m, k] b[k, n], on the calling thread.
 template <typename T>
 struct BlockProduct {
   Gathered<T> a;
-  Matrix<const T> b;
+  RightOperand<T> b;
   Scattered<T> c;
   Extents size;
   bool accumulate = false;  // Adds to c.
@@ -134,6 +186,6 @@ void multiply(const MicroKernels<T>& kernels, const BlockProduct<T>& product, co
 // Adds `count` arrays of `size` elements to `total`, in order, on the thread pool.
 template <typename T>
 void add_partial_sums(const MicroKernels<T>& kernels, Strided<const T> partial_sums, int64_t count, int64_t size,
-                      T* total);
+                      T* total, int64_t max_threads);
 
 }  // namespace tensormill::cpu

@@ -21,9 +21,10 @@ int64_t patch_size(const ir::Convolution& convolution) {
 
 // Threads share the blocks of pixels. Where the filter outweighs the images, they share its panels first.
 struct Sharing {
-  Sharing(const ir::Convolution& convolution, int64_t lanes, int64_t panel_width)
-      : threads(threads_for(0.5 * output_pixels(convolution) * patch_size(convolution) *
-                            ceil_div(convolution.out_channels, lanes))),
+  Sharing(const ir::Convolution& convolution, int64_t lanes, int64_t panel_width, int64_t max_threads)
+      : threads(threads_for(
+            0.5 * output_pixels(convolution) * patch_size(convolution) * ceil_div(convolution.out_channels, lanes),
+            max_threads)),
         channel_parts(output_pixels(convolution) < 2 * convolution.out_channels
                           ? std::gcd(threads, ceil_div(convolution.out_channels, panel_width))
                           : 1),
@@ -42,22 +43,36 @@ struct Sharing {
 template <typename T>
 class Forward final : public TypedContraction<T> {
  public:
-  Forward(const ir::Convolution& convolution, const PixelStrides& output_strides, const MicroKernels<T>& kernels)
-      : TypedContraction<T>(kernels),
+  Forward(const ir::Convolution& convolution, const PixelStrides& output_strides, const MicroKernels<T>& kernels,
+          const Usage& usage)
+      : TypedContraction<T>(kernels, usage),
         channels_(convolution.out_channels),
-        sharing_(convolution, kernels.lanes, kernels.panel_width),
+        sharing_(convolution, kernels.lanes, kernels.panel_width, usage.threads),
         output_strides_(output_strides),
         output_rows_(sharing_.patches.pixel_offsets(output_strides)),
         padded_(this->reserve(sharing_.patches.buffer_size(), sharing_.parts())),
-        block_(block_of(kernels, patch_size(convolution), channels_)),
-        packed_(this->reserve(packed_size(block_), sharing_.parts())) {}
+        block_(block_of(kernels, patch_size(convolution), channels_)) {
+    if (usage.reuses_weights && !lies_as_panels<T>(kernels, {nullptr, channels_, 1}, channels_)) {
+      const int64_t depth = patch_size(convolution);
+      this->set_arrangement(arranged_size(kernels, depth, channels_), {kPanels, depth, channels_});
+    } else {
+      packed_ = this->reserve(packed_size(block_), sharing_.parts());
+    }
+  }
 
  private:
   using Buffers = typename TypedContraction<T>::Buffers;
   using TypedContraction<T>::kernels_;
 
+  void arrange_weights(const T* filter, T* arranged) const override {
+    arrange_panels(kernels_, {filter, channels_, 1}, sharing_.patches.patch_size(), channels_, arranged);
+  }
+
   void compute(const T* input, const T* filter, T* output, T* scratch) const override {
     const Patches& patches = sharing_.patches;
+    const RightOperand<T> weights =
+        this->is_arranged() ? RightOperand<T>{.ready = panels_in(kernels_, filter, patches.patch_size(), channels_)}
+                            : RightOperand<T>{{filter, channels_, 1}};
     parallel_for(sharing_.parts(), [&](int64_t part) {
       const Range blocks = share(patches.block_count(), part / sharing_.channel_parts, sharing_.pixel_parts);
       const Range channels =
@@ -66,7 +81,7 @@ class Forward final : public TypedContraction<T> {
         const PixelBlock block = patches.block(index);
         multiply(kernels_,
                  {.a = patches.gather(input, block, padded_.in(scratch, part)),
-                  .b = {filter + channels.begin, channels_, 1},
+                  .b = weights.from(0, channels.begin, kernels_.panel_width),
                   .c = {output + output_strides_.of(block) + channels.begin, output_rows_.data()},
                   .size = {block.size(), channels.size(), patches.patch_size()}},
                  block_, packed_.in(scratch, part));
@@ -93,10 +108,11 @@ class NarrowForward final : public TypedContraction<T> {
            width.taps * convolution.in_channels >= 2 * lanes;
   }
 
-  NarrowForward(const ir::Convolution& convolution, const PixelStrides& output_strides, const MicroKernels<T>& kernels)
-      : TypedContraction<T>(kernels),
+  NarrowForward(const ir::Convolution& convolution, const PixelStrides& output_strides, const MicroKernels<T>& kernels,
+                const Usage& usage)
+      : TypedContraction<T>(kernels, usage),
         convolution_(convolution),
-        sharing_(convolution, kernels.lanes, kernels.panel_width),
+        sharing_(convolution, kernels.lanes, kernels.panel_width, usage.threads),
         output_strides_(output_strides),
         output_rows_(sharing_.patches.pixel_offsets(output_strides)),
         padded_(this->reserve(sharing_.patches.buffer_size(), sharing_.pixel_parts)),
@@ -143,10 +159,11 @@ class NarrowForward final : public TypedContraction<T> {
 template <typename T>
 class FilterGradient final : public TypedContraction<T> {
  public:
-  FilterGradient(const ir::Convolution& convolution, const PixelStrides& output_strides, const MicroKernels<T>& kernels)
-      : TypedContraction<T>(kernels),
+  FilterGradient(const ir::Convolution& convolution, const PixelStrides& output_strides, const MicroKernels<T>& kernels,
+                 const Usage& usage)
+      : TypedContraction<T>(kernels, usage),
         channels_(convolution.out_channels),
-        sharing_(convolution, kernels.lanes, kernels.panel_width),
+        sharing_(convolution, kernels.lanes, kernels.panel_width, usage.threads),
         output_strides_(output_strides),
         filter_rows_(multiples(patch_size(convolution), channels_)),
         padded_(this->reserve(sharing_.patches.buffer_size(), sharing_.parts())),
@@ -171,7 +188,7 @@ class FilterGradient final : public TypedContraction<T> {
         const Gathered<T> a = patches.gather(input, block, padded_.in(scratch, part));
         multiply(kernels_,
                  {.a = {a.data, a.columns, a.rows},
-                  .b = {output + output_strides_.of(block) + channels.begin, channels_, 1},
+                  .b = {{output + output_strides_.of(block) + channels.begin, channels_, 1}},
                   .c = {sums + channels.begin, filter_rows_.data()},
                   .size = {patches.patch_size(), channels.size(), block.size()},
                   .accumulate = index > blocks.begin},
@@ -179,7 +196,7 @@ class FilterGradient final : public TypedContraction<T> {
       }
     });
     add_partial_sums<T>(kernels_, {partial_sums_.in(scratch), partial_sums_.stride}, sharing_.pixel_parts - 1,
-                        patches.patch_size() * channels_, filter);
+                        patches.patch_size() * channels_, filter, this->usage_.threads);
   }
 
   int64_t channels_;
@@ -196,19 +213,20 @@ class FilterGradient final : public TypedContraction<T> {
 
 template <typename T>
 std::unique_ptr<const Contraction> prepare_direct(const ir::Convolution& convolution,
-                                                  const PixelStrides& output_strides, const MicroKernels<T>& kernels) {
+                                                  const PixelStrides& output_strides, const MicroKernels<T>& kernels,
+                                                  const Usage& usage) {
   if (convolution.pass == ir::Convolution::Pass::kFilterGradient) {
-    return std::make_unique<FilterGradient<T>>(convolution, output_strides, kernels);
+    return std::make_unique<FilterGradient<T>>(convolution, output_strides, kernels, usage);
   }
   if (NarrowForward<T>::suits(convolution, kernels.lanes)) {
-    return std::make_unique<NarrowForward<T>>(convolution, output_strides, kernels);
+    return std::make_unique<NarrowForward<T>>(convolution, output_strides, kernels, usage);
   }
-  return std::make_unique<Forward<T>>(convolution, output_strides, kernels);
+  return std::make_unique<Forward<T>>(convolution, output_strides, kernels, usage);
 }
 
 template std::unique_ptr<const Contraction> prepare_direct(const ir::Convolution&, const PixelStrides&,
-                                                           const MicroKernels<float>&);
+                                                           const MicroKernels<float>&, const Usage&);
 template std::unique_ptr<const Contraction> prepare_direct(const ir::Convolution&, const PixelStrides&,
-                                                           const MicroKernels<double>&);
+                                                           const MicroKernels<double>&, const Usage&);
 
 }  // namespace tensormill::cpu

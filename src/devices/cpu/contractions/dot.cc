@@ -21,16 +21,17 @@ enum Axis : uint8_t { kBatch, kRows, kColumns, kDepth };
 using PerAxis = std::array<int64_t, 4>;
 
 struct Plan {
-  ir::Dot dot;          // After any swap.
-  bool swapped;         // Computes the result's transpose, b' a'.
-  bool inner_products;  // Instead of panels.
+  ir::Dot dot;                 // After any swap.
+  bool swapped;                // Computes the result's transpose, b' a'.
+  bool inner_products;         // Instead of panels.
+  int64_t arranged_width = 0;  // Of the panels that b is arranged in beforehand, if it is.
   PerAxis parts = {1, 1, 1, 1};
 
   PerAxis extents() const { return {dot.batch, dot.m, dot.n, dot.k}; }
   int64_t part_count() const { return parts[kBatch] * parts[kRows] * parts[kColumns] * parts[kDepth]; }
 
   // Parts begin at whole vectors.
-  PerAxis units(int64_t lanes) const { return {1, 1, inner_products ? 1 : lanes, lanes}; }
+  PerAxis units(int64_t lanes) const { return {1, 1, inner_products ? 1 : std::max(lanes, arranged_width), lanes}; }
 
   PerAxis largest_part(int64_t lanes) const {
     PerAxis size = extents();
@@ -68,7 +69,8 @@ double estimate_cycles(const Plan& plan, int64_t lanes) {
   } else {
     // A tile one vector wide waits for its loads.
     cycles += std::max(0.5 * m * std::max(vectors(n), 1.6), 4.0) * k + vectors(n) * m;
-    cycles += (plan.b_runs_along_columns() ? kRead * vectors(n) * k : transposing(k, n)) * ceil_div(m, kBlockRows);
+    const bool is_read_straight = plan.b_runs_along_columns() || plan.arranged_width > 0;
+    cycles += (is_read_straight ? kRead * vectors(n) * k : transposing(k, n)) * ceil_div(m, kBlockRows);
     if (plan.transposes_result()) cycles += transposing(m, n);
     if (plan.parts[kColumns] > 1 && !plan.swapped) cycles += kSharedRow * m;
   }
@@ -77,8 +79,8 @@ double estimate_cycles(const Plan& plan, int64_t lanes) {
 }
 
 // Gives each prime factor of the thread count to the axis where it saves most, if it saves anything.
-Plan share_between_threads(Plan plan, int64_t lanes) {
-  int64_t threads = threads_for(estimate_cycles(plan, lanes));
+Plan share_between_threads(Plan plan, int64_t lanes, int64_t max_threads) {
+  int64_t threads = threads_for(estimate_cycles(plan, lanes), max_threads);
   for (int64_t factor = 2; threads > 1; ++factor) {
     for (; threads % factor == 0; threads /= factor) {
       const Plan before = plan;
@@ -93,12 +95,12 @@ Plan share_between_threads(Plan plan, int64_t lanes) {
   return plan;
 }
 
-Plan choose_plan(const ir::Dot& dot, int64_t lanes) {
+Plan choose_plan(const ir::Dot& dot, int64_t lanes, int64_t arranged_width, int64_t threads) {
   const ir::Dot swapped = {dot.batch, dot.n, dot.m, dot.k, !dot.transpose_b, !dot.transpose_a};
-  Plan best = share_between_threads({dot, false, false}, lanes);
+  Plan best = share_between_threads({dot, false, false, arranged_width}, lanes, threads);
   for (Plan plan : {Plan{swapped, true, false}, Plan{dot, false, true}, Plan{swapped, true, true}}) {
     if (plan.inner_products && !plan.a_runs_along_depth()) continue;
-    plan = share_between_threads(plan, lanes);
+    plan = share_between_threads(plan, lanes, threads);
     if (estimate_cycles(plan, lanes) < estimate_cycles(best, lanes)) best = plan;
   }
   return best;
@@ -112,7 +114,8 @@ Matrix<T> dense(T* data, int64_t rows, int64_t columns, bool transposed) {
 template <typename T>
 class MatrixProduct final : public TypedContraction<T> {
  public:
-  MatrixProduct(const Plan& plan, const MicroKernels<T>& kernels) : TypedContraction<T>(kernels), plan_(plan) {
+  MatrixProduct(const Plan& plan, const MicroKernels<T>& kernels, const Usage& usage)
+      : TypedContraction<T>(kernels, usage), plan_(plan) {
     const ir::Dot& dot = plan.dot;
     const auto [batch, m, n, k] = plan.largest_part(kernels.lanes);
     partial_sums_ = this->reserve(dot.batch * dot.m * dot.n, plan.parts[kDepth] - 1);
@@ -123,15 +126,22 @@ class MatrixProduct final : public TypedContraction<T> {
       return;
     }
     const Matrix<T> a = dense<T>(nullptr, dot.m, dot.k, dot.transpose_a);
-    b_in_place_ = m <= kFewRows && plan.b_runs_along_columns() && dot.n % kernels.lanes == 0 && n > kernels.panel_width;
+    if (plan.arranged_width > 0) {
+      this->set_arrangement(arranged_size(kernels, dot.k, dot.n),
+                            {dot.transpose_b ? kPanelsOfTranspose : kPanels, dot.k, dot.n});
+    }
+    b_in_place_ = !is_arranged() && m <= kFewRows && plan.b_runs_along_columns() && dot.n % kernels.lanes == 0 &&
+                  n > kernels.panel_width;
     transposes_a_ = a.column_stride != 1 && n >= 128 && k >= 40;
     // Blocks are long in the direction that b is read in, and large where a is transposed again for each.
-    const int64_t max_depth = b_in_place_ ? kStreams : plan.b_runs_along_columns() ? kBlockDepth : 2 * kBlockDepth;
+    const int64_t max_depth = b_in_place_                                    ? kStreams
+                              : plan.b_runs_along_columns() || is_arranged() ? kBlockDepth
+                                                                             : 2 * kBlockDepth;
     block_ = block_of(kernels, k, n, max_depth, transposes_a_ ? 2 * kBlockBytes : kBlockBytes);
     stages_c_ = plan.transposes_result() || (plan.parts[kColumns] > 1 && k > block_.k);
     block_.m = even_block(m, stages_c_ ? kBlockRows / 4 : kBlockRows);
     packed_a_ = this->reserve(transposes_a_ ? kStripRows * odd_lines<T>(block_.k) : 0, plan.part_count());
-    packed_b_ = this->reserve(b_in_place_ ? 0 : packed_size(block_), plan.part_count());
+    packed_b_ = this->reserve(b_in_place_ || is_arranged() ? 0 : packed_size(block_), plan.part_count());
     staged_c_ = this->reserve(stages_c_ ? block_.m * odd_lines<T>(block_.n) : 0, plan.part_count());
     a_rows_ = transposes_a_ ? multiples(kStripRows, odd_lines<T>(block_.k)) : multiples(block_.m, a.row_stride);
     a_columns_ = multiples(block_.k, transposes_a_ ? 1 : a.column_stride);
@@ -140,20 +150,32 @@ class MatrixProduct final : public TypedContraction<T> {
 
  private:
   using Buffers = typename TypedContraction<T>::Buffers;
+  using TypedContraction<T>::is_arranged;
   using TypedContraction<T>::kernels_;
 
   struct Operands {
     Matrix<const T> a;
-    Matrix<const T> b;
+    RightOperand<T> b;
     Matrix<T> c;
     Extents size;
   };
+
+  void arrange_weights(const T* b, T* arranged) const override {
+    const ir::Dot& dot = plan_.dot;
+    arrange_panels(kernels_, dense(b, dot.k, dot.n, dot.transpose_b), dot.k, dot.n, arranged);
+  }
+
+  RightOperand<T> right_operand(const T* b) const {
+    const ir::Dot& dot = plan_.dot;
+    if (is_arranged()) return {.ready = panels_in(kernels_, b, dot.k, dot.n)};
+    return {dense(b, dot.k, dot.n, dot.transpose_b)};
+  }
 
   void compute(const T* first, const T* second, T* result, T* scratch) const override {
     if (plan_.swapped) std::swap(first, second);
     parallel_for(plan_.part_count(), [&](int64_t part) { compute_part(part, first, second, result, scratch); });
     add_partial_sums<T>(kernels_, {partial_sums_.in(scratch), partial_sums_.stride}, plan_.parts[kDepth] - 1,
-                        plan_.dot.batch * plan_.dot.m * plan_.dot.n, result);
+                        plan_.dot.batch * plan_.dot.m * plan_.dot.n, result, this->usage_.threads);
   }
 
   void compute_part(int64_t part, const T* a, const T* b, T* c, T* scratch) const {
@@ -170,7 +192,7 @@ class MatrixProduct final : public TypedContraction<T> {
     for (int64_t i = batch.begin; i < batch.end; ++i) {
       const Operands operands = {
           dense(a + i * dot.m * dot.k, dot.m, dot.k, dot.transpose_a).from(rows.begin, depth.begin),
-          dense(b + i * dot.k * dot.n, dot.k, dot.n, dot.transpose_b).from(depth.begin, columns.begin),
+          right_operand(b + i * dot.k * dot.n).from(depth.begin, columns.begin, kernels_.panel_width),
           dense(c + i * dot.m * dot.n, dot.m, dot.n, plan_.swapped).from(rows.begin, columns.begin),
           {rows.size(), columns.size(), depth.size()}};
       if (plan_.inner_products) {
@@ -190,14 +212,13 @@ class MatrixProduct final : public TypedContraction<T> {
         for (int64_t k = 0; k < size.k; k += block_.k) {
           const int64_t depth = std::min(block_.k, size.k - k);
           PanelProduct<T> product = {.a = {a.from(i, k).data, a_rows_.data(), a_columns_.data()},
-                                     .b = b_in_place_
-                                              ? Panels<const T>{b.from(k, j).data, b.row_stride, kernels_.panel_width}
-                                              : pack_panels(kernels_, b.from(k, j), depth, n, packed_b),
                                      .c = {stages_c_ ? staged_c : c.from(i, j).data, c_rows_.data()},
                                      .size = {m, n, depth},
                                      .accumulate = k > 0};
-          if (!b_in_place_ && !transposes_a_ && b.column_stride == 1) {
-            k + depth < size.k ? announce(product, operands, k + depth, j) : announce(product, operands, 0, j + n);
+          if (b_in_place_) {
+            product.b = {b.matrix.from(k, j).data, b.matrix.row_stride, kernels_.panel_width};
+          } else {
+            b.supply(kernels_, product, k, j, size, packed_b);
           }
           transposes_a_ ? multiply_strips(product, a.from(i, k), packed_a) : kernels_.multiply_panels(product);
         }
@@ -210,14 +231,6 @@ class MatrixProduct final : public TypedContraction<T> {
     }
   }
 
-  // Tells a product that the block of b at (k, j) comes next.
-  void announce(PanelProduct<T>& product, const Operands& operands, int64_t k, int64_t j) const {
-    if (j == operands.size.n) return;
-    product.upcoming = {operands.b.from(k, j).data, operands.b.row_stride};
-    product.upcoming_rows = std::min(block_.k, operands.size.k - k);
-    product.upcoming_length = std::min(block_.n, operands.size.n - j);
-  }
-
   void multiply_strips(const PanelProduct<T>& product, Matrix<const T> a, T* packed_a) const {
     PanelProduct<T> strip = product;
     strip.a.data = packed_a;
@@ -226,11 +239,13 @@ class MatrixProduct final : public TypedContraction<T> {
       strip.size.m = std::min(kStripRows, product.size.m - row);
       kernels_.transpose({a.from(row, 0).data, a.column_stride}, strip.size.k, strip.size.m, {packed_a, a_rows_[1]});
       kernels_.multiply_panels(strip);
+      strip.upcoming = {};
     }
   }
 
   void by_inner_products(const Operands& operands, T* packed_b) const {
-    const auto& [a, b, c, size] = operands;
+    const auto& [a, right, c, size] = operands;
+    const Matrix<const T>& b = right.matrix;
     for (int64_t j = 0; j < size.n; j += block_.n) {
       for (int64_t k = 0; k < size.k; k += block_.k) {
         const Extents block = {size.m, std::min(block_.n, size.n - j), std::min(block_.k, size.k - k)};
@@ -268,11 +283,14 @@ class MatrixProduct final : public TypedContraction<T> {
 }  // namespace
 
 template <typename T>
-std::unique_ptr<const Contraction> prepare_dot(const ir::Dot& dot, const MicroKernels<T>& kernels) {
-  return std::make_unique<MatrixProduct<T>>(choose_plan(dot, kernels.lanes), kernels);
+std::unique_ptr<const Contraction> prepare_dot(const ir::Dot& dot, const MicroKernels<T>& kernels, const Usage& usage) {
+  const bool arranges = usage.reuses_weights && dot.batch == 1 && dot.m > kFewRows &&
+                        !lies_as_panels(kernels, dense<const T>(nullptr, dot.k, dot.n, dot.transpose_b), dot.n);
+  return std::make_unique<MatrixProduct<T>>(
+      choose_plan(dot, kernels.lanes, arranges ? kernels.panel_width : 0, usage.threads), kernels, usage);
 }
 
-template std::unique_ptr<const Contraction> prepare_dot(const ir::Dot&, const MicroKernels<float>&);
-template std::unique_ptr<const Contraction> prepare_dot(const ir::Dot&, const MicroKernels<double>&);
+template std::unique_ptr<const Contraction> prepare_dot(const ir::Dot&, const MicroKernels<float>&, const Usage&);
+template std::unique_ptr<const Contraction> prepare_dot(const ir::Dot&, const MicroKernels<double>&, const Usage&);
 
 }  // namespace tensormill::cpu

@@ -51,6 +51,11 @@ struct Panels {
   T* data;
   int64_t row_stride;
   int64_t panel_stride;
+
+  // From row k of the panel that begins at column j.
+  Panels from(int64_t k, int64_t j, int64_t panel_width) const {
+    return {data + k * row_stride + j / panel_width * panel_stride, row_stride, panel_stride};
+  }
 };
 
 // c[m, n] = a[m, k] b[k, n]. A few rows of a stay in the first-level cache while all of b streams past them.
@@ -62,10 +67,8 @@ struct PanelProduct {
   Extents size;
   bool accumulate = false;  // Adds to c.
 
-  // Rows that will be packed next. A few are prefetched after each tile, while the memory is otherwise idle.
-  Strided<const T> upcoming = {};
-  int64_t upcoming_rows = 0;
-  int64_t upcoming_length = 0;
+  // The block of b that comes next, if any. The first tiles prefetch it, while the memory is otherwise idle.
+  Panels<const T> upcoming = {};
 };
 
 // c[m, n] = a[m, k] b[n, k]', with vectors along k. It fills the lanes when n cannot.

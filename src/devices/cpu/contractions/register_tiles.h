@@ -10,19 +10,19 @@
 namespace tensormill::cpu {
 namespace {
 
-// Three quarters of the registers hold sums, and the rest operands.
-constexpr int kSums = kRegisters * 3 / 4;
-
 constexpr int64_t kCacheLine = 64;
-constexpr int64_t kRowsPrefetchedByTile = 2;
+// A tile prefetches one row for this many that it multiplies, which is about as fast as memory delivers them.
+constexpr int kRowsToPrefetchOne = 4;
 
-// Each row of a tile also takes a general register, and x86-64 can spare ten.
-constexpr int tile_rows(int vectors) { return std::min(kSums / vectors, 10); }
+// Three quarters of the registers hold sums, and the rest operands. Each row of a tile also takes a general
+// register, and x86-64 can spare ten.
+constexpr int tile_rows(int vectors) { return std::min(kRegisters * 3 / 4 / vectors, 10); }
 
-// The kRows by kVectors tile at `row` of the panel that begins at b and c. Its last vector has `last_lanes` lanes.
+// The kRows by kVectors tile at `row` of the panel that begins at b and c. Its last vector has `last_lanes` lanes, and
+// may be the first of the next panel.
 template <typename T, int kRows, int kVectors>
 [[gnu::always_inline]] inline void multiply_tile(const PanelProduct<T>& product, int64_t row, const T* b, T* c,
-                                                 int64_t last_lanes) {
+                                                 int64_t last_lanes, Strided<const T> upcoming) {
   std::array<const T*, kRows> a;
   std::array<std::array<Vector<T>, kVectors>, kRows> sums;
 #pragma GCC unroll 16
@@ -32,23 +32,33 @@ template <typename T, int kRows, int kVectors>
     sums[i] = {};
   }
 
-  const int64_t* column = product.a.columns;
-  const int64_t* end = column + product.size.k;
-  do {
+  const auto step = [&](int64_t column) TENSORMILL_INLINE {
 #pragma GCC unroll 16
     for (int i = 0; i < kRows; ++i) {
-#pragma GCC unroll 4
-      for (int j = 0; j < kVectors; ++j) sums[i][j] += a[i][*column] * load(b + j * kLanes<T>);
+#pragma GCC unroll 8
+      for (int j = 0; j < kVectors; ++j) {
+        sums[i][j] += a[i][column] * load(j < kPanelVectors ? b + j * kLanes<T> : b + product.b.panel_stride);
+      }
     }
     b += product.b.row_stride;
-  } while (++column != end);
+  };
+  const int64_t* column = product.a.columns;
+  const int64_t* const end = column + product.size.k;
+  if constexpr (kVectors >= kPanelVectors) {
+    for (; end - column >= kRowsToPrefetchOne; column += kRowsToPrefetchOne, upcoming.data += upcoming.stride) {
+      for (size_t i = 0; i < kPanelWidth<T>; i += kCacheLine / sizeof(T)) __builtin_prefetch(upcoming.data + i, 0, 2);
+      unroll<kRowsToPrefetchOne>([&](auto i) TENSORMILL_INLINE { step(column[i]); });
+    }
+  }
+#pragma GCC unroll 1
+  for (; column != end; ++column) step(*column);
 
   const int64_t* rows = product.c.rows + row;
   const auto write = [&](auto accumulate, auto whole) TENSORMILL_INLINE {
 #pragma GCC unroll 16
     for (int i = 0; i < kRows; ++i) {
       T* to = c + rows[i];
-#pragma GCC unroll 4
+#pragma GCC unroll 8
       for (int j = 0; j < kVectors; ++j, to += kLanes<T>) {
         if (whole || j + 1 < kVectors) {
           store(to, accumulate ? sums[i][j] + load(to) : sums[i][j]);
@@ -62,21 +72,20 @@ template <typename T, int kRows, int kVectors>
   product.accumulate ? write(true, true) : write(false, true);
 }
 
-// Rows [first, last) of the product, kRows at a time. Its columns are whole panels, or else fewer than one.
+// Rows [first, last) of the product, kRows at a time. Its columns are whole panels, or else those of one tile.
 template <typename T, int kRows, int kVectors>
 void multiply_tiles(const PanelProduct<T>& product, int64_t first, int64_t last) {
   const int64_t last_lanes = std::min(product.size.n - (kVectors - 1) * kLanes<T>, kLanes<T>);
-  int64_t prefetched = product.upcoming_rows * first / product.size.m;
-  const int64_t to_prefetch = product.upcoming_rows * last / product.size.m;
   for (int64_t row = first; row < last; row += kRows) {
-    const T* b = product.b.data;
-    for (int64_t column = 0; column < product.size.n; column += kPanelWidth<T>, b += product.b.panel_stride) {
-      multiply_tile<T, kRows, kVectors>(product, row, b, product.c.data + column, last_lanes);
-      for (const int64_t end = std::min(prefetched + kRowsPrefetchedByTile, to_prefetch); prefetched < end;
-           ++prefetched) {
-        for (int64_t i = 0; i < product.upcoming_length; i += kCacheLine / sizeof(T))
-          __builtin_prefetch(product.upcoming.row(prefetched) + i, 0, 2);
-      }
+    const int64_t strip = row / kRows;
+    const Panels<const T> upcoming =
+        product.upcoming.data != nullptr && strip < kRowsToPrefetchOne
+            ? product.upcoming.from(strip * product.size.k / kRowsToPrefetchOne, 0, kPanelWidth<T>)
+            : Panels<const T>{product.b.data, 0, 0};
+    for (int64_t panel = 0; panel * kVectors * kLanes<T> < product.size.n; ++panel) {
+      multiply_tile<T, kRows, kVectors>(product, row, product.b.data + panel * product.b.panel_stride,
+                                        product.c.data + panel * kPanelWidth<T>, last_lanes,
+                                        {upcoming.data + panel * upcoming.panel_stride, upcoming.row_stride});
     }
   }
 }
@@ -84,7 +93,7 @@ void multiply_tiles(const PanelProduct<T>& product, int64_t first, int64_t last)
 // Shares the rows evenly between the fewest tiles, because a short tile has too few sums to hide their latency.
 template <typename T, int kVectors = kPanelVectors>
 void multiply_rows(const PanelProduct<T>& product) {
-  if constexpr (kVectors > 1) {
+  if constexpr (kVectors > 1 && kVectors <= kPanelVectors) {
     if (product.size.n <= (kVectors - 1) * kLanes<T>) return multiply_rows<T, kVectors - 1>(product);
   }
   constexpr int kRows = tile_rows(kVectors);
@@ -100,18 +109,20 @@ void multiply_rows(const PanelProduct<T>& product) {
   kTiles[height - 1](product, in_taller_tiles, m);
 }
 
+// A tile one vector wide would wait for its loads, so such a remainder joins the last panel.
 template <typename T>
 void multiply_panels(const PanelProduct<T>& product) {
-  const int64_t panels = product.size.n / kPanelWidth<T>;
+  int64_t panels = product.size.n / kPanelWidth<T>;
   const int64_t rest = product.size.n % kPanelWidth<T>;
   if (panels == 0 || rest == 0) return multiply_rows(product);
+  if (rest <= kLanes<T>) --panels;
   PanelProduct<T> part = product;
-  part.size.n -= rest;
-  multiply_rows(part);
+  part.size.n = panels * kPanelWidth<T>;
+  if (panels > 0) multiply_rows(part);
   part.b.data += panels * product.b.panel_stride;
   part.c.data += part.size.n;
-  part.size.n = rest;
-  multiply_rows(part);
+  part.size.n = product.size.n - part.size.n;
+  rest <= kLanes<T> ? multiply_rows<T, kPanelVectors + 1>(part) : multiply_rows(part);
 }
 
 constexpr int kInnerRows = 4;

@@ -18,8 +18,8 @@ namespace {
 constexpr int64_t kBlockTiles = 48;
 constexpr int64_t kSliceChannels = 64;
 
-// The choice of tile assumes this many threads, so that accuracy does not depend on how many there are.
-constexpr int64_t kModelThreads = 2;
+// The choice of tile assumes two threads at most, so that accuracy does not fall where there are more.
+int64_t model_threads(const Usage& usage) { return std::min<int64_t>(usage.threads, 2); }
 
 int64_t point_count(const WinogradTransforms& transforms) {
   const int64_t side = transforms.outputs + transforms.taps - 1;
@@ -57,29 +57,34 @@ Plan plan_of(const ir::Convolution& convolution, const WinogradTransforms& trans
 
 // For a core that starts two multiply-adds in a cycle.
 double estimate_cycles(const ir::Convolution& convolution, const WinogradTransforms& transforms,
-                       const MicroKernels<float>& kernels) {
+                       const MicroKernels<float>& kernels, const Usage& usage) {
   constexpr double kTileTransform = 5;  // Each of these is for one vector at one point.
   constexpr double kFilterTransform = 6;
+  constexpr double kBytesFromMemory = 4;  // In a cycle. A model's transformed filters together outgrow the caches.
 
-  const Plan plan = plan_of(convolution, transforms, kernels, kModelThreads);
+  const Plan plan = plan_of(convolution, transforms, kernels, model_threads(usage));
   const double tiles = ceil_div(tile_count(convolution, transforms), plan.shares_slices ? 1 : plan.parts);
   const double in = ceil_div(convolution.in_channels, kernels.lanes);
   const double out = ceil_div(convolution.out_channels, kernels.lanes * (plan.shares_slices ? plan.parts : 1));
   const double filter = convolution.in_channels * out;
-  return point_count(transforms) * (tiles * (0.55 * filter + kTileTransform * (in + out)) + kFilterTransform * filter);
+  const double products = usage.reuses_weights
+                              ? std::max(0.55 * tiles, kernels.lanes * sizeof(float) / kBytesFromMemory)
+                              : 0.55 * tiles + kFilterTransform;
+  return point_count(transforms) * (products * filter + kTileTransform * tiles * (in + out));
 }
 
 // What both passes do alike.
 class Winograd : public TypedContraction<float> {
  protected:
   Winograd(const ir::Convolution& convolution, const PixelStrides& output_strides, const WinogradTransforms& transforms,
-           const MicroKernels<float>& kernels)
-      : TypedContraction(kernels),
+           const MicroKernels<float>& kernels, const Usage& usage)
+      : TypedContraction(kernels, usage),
         transforms_(transforms),
         convolution_(convolution),
         output_strides_(output_strides),
         points_(point_count(transforms)),
-        plan_(plan_of(convolution, transforms, kernels, thread_count())),
+        filter_size_(transforms.taps * transforms.taps * convolution.in_channels * convolution.out_channels),
+        plan_(plan_of(convolution, transforms, kernels, usage.threads)),
         slice_stride_(round_up(ceil_div(convolution.out_channels, plan_.slices), kernels.lanes)),
         input_tiles_(multiples(plan_.block_tiles, tile_stride(convolution.in_channels))),
         input_channels_(multiples(convolution.in_channels, 1)),
@@ -88,7 +93,7 @@ class Winograd : public TypedContraction<float> {
         filter_stride_(odd_lines<float>(convolution.in_channels * slice_stride_)),
         input_points_(reserve(points_ * input_stride_, plan_.parts)),
         output_points_(reserve(points_ * output_stride_, plan_.parts)),
-        direct_(prepare_direct(convolution, output_strides, kernels)) {
+        direct_(prepare_direct(convolution, output_strides, kernels, {usage.threads})) {
     overlay(direct_->scratch_bytes());
   }
 
@@ -152,6 +157,7 @@ class Winograd : public TypedContraction<float> {
   ir::Convolution convolution_;
   PixelStrides output_strides_;
   int64_t points_;
+  int64_t filter_size_;
   Plan plan_;
   int64_t slice_stride_;
   std::vector<int64_t> input_tiles_;  // Offsets within one point of a block.
@@ -192,34 +198,57 @@ class Winograd : public TypedContraction<float> {
 class Forward final : public Winograd {
  public:
   Forward(const ir::Convolution& convolution, const PixelStrides& output_strides, const WinogradTransforms& transforms,
-          const MicroKernels<float>& kernels)
-      : Winograd(convolution, output_strides, transforms, kernels),
+          const MicroKernels<float>& kernels, const Usage& usage)
+      : Winograd(convolution, output_strides, transforms, kernels, usage),
         output_tiles_(multiples(plan_.block_tiles, slice_stride_)),
-        filter_points_(reserve(points_ * filter_stride_, plan_.shares_slices ? plan_.parts : plan_.slices)) {}
+        slice_size_(points_ * filter_stride_) {
+    if (usage.reuses_weights) {
+      set_arrangement(points_offset() + plan_.slices * slice_size_,
+                      {kWinogradPoints, transforms.outputs, transforms.taps, convolution.in_channels,
+                       convolution.out_channels, plan_.slices});
+    } else if (plan_.shares_slices) {
+      filter_points_ = reserve(slice_size_, plan_.parts);
+    } else {
+      filter_points_ = reserve(plan_.slices * slice_size_);
+    }
+  }
 
  private:
+  // An arrangement begins with the filter itself, for computing directly.
+  int64_t points_offset() const { return round_up(filter_size_, kAlignment); }
+
+  void arrange_weights(const float* filter, float* arranged) const override {
+    std::copy_n(filter, filter_size_, arranged);
+    transform_all(filter, arranged + points_offset(), thread_count());
+  }
+
   bool try_compute(const float* input, const float* filter, float* output, float* scratch) const override {
-    const int64_t in = convolution_.in_channels;
-    if (!plan_.shares_slices) {
-      parallel_for(plan_.parts, [&](int64_t part) {
-        for (int64_t slice = 0; slice < plan_.slices; ++slice) {
-          transform_filter(filter, share(in, part, plan_.parts), slice, filter_points_.in(scratch, slice));
-        }
-      });
-    }
+    const bool transforms_each_slice = !is_arranged() && plan_.shares_slices;
+    if (!is_arranged() && !transforms_each_slice) transform_all(filter, filter_points_.in(scratch), plan_.parts);
+    const float* const all_points = is_arranged() ? filter + points_offset() : filter_points_.in(scratch);
     std::atomic<bool> finite = true;
     parallel_for(plan_.parts, [&](int64_t part) {
       const Range slices = own_share(plan_.slices, part, plan_.shares_slices);
       for_each_block(part, input, scratch, [&](Range block, Strided<float> inputs, bool /*first*/) {
         for (int64_t slice = slices.begin; slice < slices.end; ++slice) {
-          float* filter_points = filter_points_.in(scratch, plan_.shares_slices ? part : slice);
-          if (plan_.shares_slices) transform_filter(filter, {0, in}, slice, filter_points);
-          if (!convolve(block, channels_of(slice), inputs, filter_points, output_points_.in(scratch, part), output))
+          float* const own_points = filter_points_.in(scratch, transforms_each_slice ? part : 0);
+          if (transforms_each_slice) transform_filter(filter, {0, convolution_.in_channels}, slice, own_points);
+          const float* const points = transforms_each_slice ? own_points : all_points + slice * slice_size_;
+          if (!convolve(block, channels_of(slice), inputs, points, output_points_.in(scratch, part), output))
             finite = false;
         }
       });
     });
     return finite;
+  }
+
+  void transform_all(const float* filter, float* points, int64_t max_threads) const {
+    const int64_t parts = threads_for(5.0 * plan_.slices * slice_size_ / kernels_.lanes, max_threads);
+    parallel_for(parts, [&](int64_t part) {
+      for (int64_t slice = 0; slice < plan_.slices; ++slice) {
+        transform_filter(filter, share(convolution_.in_channels, part, parts), slice, points + slice * slice_size_);
+      }
+    });
   }
 
   void transform_filter(const float* filter, Range channels, int64_t slice, float* points) const {
@@ -232,11 +261,15 @@ class Forward final : public Winograd {
   // One block of tiles to one slice of channels. Returns whether the outputs are finite.
   bool convolve(Range block, Range channels, Strided<float> inputs, const float* filter_points, float* products,
                 float* output) const {
+    const auto panels_at = [&](int64_t point) {
+      return Panels<const float>{filter_points + point * filter_stride_, slice_stride_, kernels_.panel_width};
+    };
     for (int64_t point = 0; point < points_; ++point) {
       kernels_.multiply_panels({.a = {inputs.row(point), input_tiles_.data(), input_channels_.data()},
-                                .b = {filter_points + point * filter_stride_, slice_stride_, kernels_.panel_width},
+                                .b = panels_at(point),
                                 .c = {products + point * output_stride_, output_tiles_.data()},
-                                .size = {block.size(), channels.size(), convolution_.in_channels}});
+                                .size = {block.size(), channels.size(), convolution_.in_channels},
+                                .upcoming = panels_at(point + 1)});
     }
     bool finite = true;
     for_each_output_tile(block, output + channels.begin, [&](int64_t tile, const Square<float>& square) {
@@ -246,15 +279,15 @@ class Forward final : public Winograd {
   }
 
   std::vector<int64_t> output_tiles_;
+  int64_t slice_size_;
   Buffers filter_points_;  // [point, input channel, output channel in a slice], for each slice or else each part.
 };
 
 class FilterGradient final : public Winograd {
  public:
   FilterGradient(const ir::Convolution& convolution, const PixelStrides& output_strides,
-                 const WinogradTransforms& transforms, const MicroKernels<float>& kernels)
-      : Winograd(convolution, output_strides, transforms, kernels),
-        filter_size_(transforms.taps * transforms.taps * convolution.in_channels * convolution.out_channels),
+                 const WinogradTransforms& transforms, const MicroKernels<float>& kernels, const Usage& usage)
+      : Winograd(convolution, output_strides, transforms, kernels, usage),
         filter_rows_(multiples(convolution.in_channels, slice_stride_)),
         filter_points_(reserve(plan_.slices * points_ * filter_stride_, plan_.parts)),
         partial_sums_(reserve(filter_size_, plan_.parts - 1)) {}
@@ -273,7 +306,7 @@ class FilterGradient final : public Winograd {
       }
     });
     add_partial_sums<float>(kernels_, {partial_sums_.in(scratch), partial_sums_.stride}, plan_.parts - 1, filter_size_,
-                            filter);
+                            filter, usage_.threads);
     return finite;
   }
 
@@ -305,7 +338,6 @@ class FilterGradient final : public Winograd {
     return filter_points;
   }
 
-  int64_t filter_size_;
   std::vector<int64_t> filter_rows_;
   Buffers filter_points_;
   Buffers partial_sums_;
@@ -313,14 +345,15 @@ class FilterGradient final : public Winograd {
 
 }  // namespace
 
-const WinogradTransforms* choose_winograd(const ir::Convolution& convolution, const MicroKernels<float>& kernels) {
+const WinogradTransforms* choose_winograd(const ir::Convolution& convolution, const MicroKernels<float>& kernels,
+                                          const Usage& usage) {
   if (std::min(convolution.in_channels, convolution.out_channels) < kernels.lanes) return nullptr;
   const auto& [height, width] = convolution.windows;
   const double direct = 0.55 * convolution.batch * height.output * height.taps * width.output * width.taps *
                         convolution.in_channels * ceil_div(convolution.out_channels, kernels.lanes);
   // Accuracy is given up only for a gain worth having.
   constexpr double kMinSavedCycles = 100000;
-  double fewest = std::min(0.9 * direct, direct - kMinSavedCycles) / kModelThreads;
+  double fewest = std::min(0.9 * direct, direct - kMinSavedCycles / usage.slices) / model_threads(usage);
   const WinogradTransforms* best = nullptr;
   for (const WinogradTransforms& transforms : kernels.winograd) {
     const auto fits = [&](const ir::Window& window) {
@@ -331,7 +364,7 @@ const WinogradTransforms* choose_winograd(const ir::Convolution& convolution, co
     if (!fits(height) || !fits(width)) continue;
     // Rounding errors grow with the tile and with the number of channels summed.
     if (point_count(transforms) > 64 && convolution.in_channels > 64) continue;
-    const double cycles = estimate_cycles(convolution, transforms, kernels);
+    const double cycles = estimate_cycles(convolution, transforms, kernels, usage);
     if (cycles >= fewest) continue;
     fewest = cycles;
     best = &transforms;
@@ -342,11 +375,11 @@ const WinogradTransforms* choose_winograd(const ir::Convolution& convolution, co
 std::unique_ptr<const Contraction> prepare_winograd(const ir::Convolution& convolution,
                                                     const PixelStrides& output_strides,
                                                     const WinogradTransforms& transforms,
-                                                    const MicroKernels<float>& kernels) {
+                                                    const MicroKernels<float>& kernels, const Usage& usage) {
   if (convolution.pass == ir::Convolution::Pass::kForward) {
-    return std::make_unique<Forward>(convolution, output_strides, transforms, kernels);
+    return std::make_unique<Forward>(convolution, output_strides, transforms, kernels, usage);
   }
-  return std::make_unique<FilterGradient>(convolution, output_strides, transforms, kernels);
+  return std::make_unique<FilterGradient>(convolution, output_strides, transforms, kernels, usage);
 }
 
 }  // namespace tensormill::cpu
