@@ -1,5 +1,6 @@
 """Users' own ops, compiled as users compile them. Ops last as long as the process, so a child loads the libraries."""
 
+import ctypes
 import multiprocessing
 import os
 import runpy
@@ -104,6 +105,23 @@ def load_faulty_definitions(library):
 
 def test_a_refused_library_adds_nothing(library):
     in_child(load_faulty_definitions, library)
+
+
+def load_through_the_c_api(library):
+    class Buffer(ctypes.Structure):
+        _fields_ = ("data", ctypes.c_void_p), ("length", ctypes.c_size_t), ("deallocator", ctypes.c_void_p)
+
+    api = ctypes.CDLL(str(Path(tf.sysconfig.get_lib()) / "libtensormill_c.so"))
+    api.TF_LoadLibrary.restype, api.TF_GetOpList.restype = ctypes.c_void_p, Buffer
+    handle = ctypes.c_void_p(api.TF_LoadLibrary(bytes(library), None))
+    op_list = api.TF_GetOpList(handle)
+    assert b"Misbehave" in ctypes.string_at(op_list.data, op_list.length)
+    api.TF_DeleteLibraryHandle(handle)
+    assert hasattr(tf.raw_ops, "Misbehave")
+
+
+def test_the_c_api_loads_a_library(library):
+    in_child(load_through_the_c_api, library)
 
 
 def run_faulty_ops(library):

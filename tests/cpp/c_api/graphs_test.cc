@@ -1,4 +1,5 @@
 // Building, reading, importing and differentiating graphs, with their loops and functions.
+#include <limits>
 #include <random>
 #include <set>
 #include <tuple>
@@ -321,6 +322,21 @@ TEST_F(CGraphs, ImportingRewiresAndReports) {
   EXPECT_EQ(std::pair(std::string(names[0]), indices[0]), std::pair(std::string("absent"), 1));
 }
 
+TEST_F(CGraphs, ControlInputsAreRemappedUnderAFreshPrefix) {
+  TF_Operation* const stored = add("NoOp", {}, {}, "before").oper;
+  add("NoOp", {}, [&](auto* op) { TF_AddControlInput(op, stored); }, "after");
+  const std::string bytes = graph_def();
+  add("NoOp", {}, {}, "instead");
+  TF_ImportGraphDefOptionsSetPrefix(import_options, "after");
+  TF_ImportGraphDefOptionsSetUniquifyPrefix(import_options, 1);
+  TF_ImportGraphDefOptionsRemapControlDependency(import_options, "before", named("instead").oper);
+  import(bytes);
+  TF_Operation* const copy = named("after_1/after").oper;
+  ASSERT_NE(copy, nullptr);
+  EXPECT_EQ(bytes_from([&](auto* def) { TF_OperationToNodeDef(copy, def, status); }),
+            field(1, "after_1/after") + field(2, "NoOp") + field(3, "^instead"));
+}
+
 TEST_F(CGraphs, TakenNamesAreAnErrorUnlessUniquified) {
   const std::string bytes = tripler();
   import(bytes);
@@ -375,6 +391,9 @@ TEST_F(CGraphs, Gradients) {
 }
 
 TEST_F(CGraphs, LoopsRunAndNest) {
+  // This sets disable_meta_optimizer, without which TensorFlow fails to run these loops.
+  const std::string config = field(10, field(10, "\x98\x01\x01"));
+  TF_SetConfig(options, config.data(), config.size(), status);
   const TF_Output x = placeholder();
   const auto twice = [&](TF_Output value) { return add("Add", {value, value}); };
   const TF_Output y = repeat(x, 20, twice, "doubling");
@@ -431,6 +450,53 @@ TEST_F(CGraphs, FunctionsAreStoredAndCalled) {
   graph = new_graph();
   import(bytes);
   EXPECT_EQ(evaluate(named("call"), {{named("x"), floats({1, 2})}}), (Floats{4, 8}));
+}
+
+TEST_F(CGraphs, AttributesNameFunctions) {
+  const auto negate = function("Negate", 1, [&](const auto& inputs) { return add("Neg", inputs); });
+  const auto square = function("Squared", 1, [&](const auto& inputs) { return add("Square", inputs); });
+  TF_GraphCopyFunction(graph, negate.get(), nullptr, status);
+  TF_GraphCopyFunction(graph, square.get(), nullptr, status);
+  const TF_Output x = constant(scalar(3));
+  const TF_Output choice = placeholder("choice", TF_BOOL);
+  const TF_Output y = add("If", {choice}, [&](TF_OperationDescription* op) {
+    const TF_DataType type = TF_FLOAT;
+    TF_AddInputList(op, &x, 1);
+    TF_SetAttrTypeList(op, "Tout", &type, 1);
+    TF_SetAttrFuncName(op, "then_branch", "Negate", 6);
+    TF_SetAttrFuncName(op, "else_branch", "Squared", 7);
+  });
+  EXPECT_EQ(evaluate(y, {{choice, tensor_of<uint8_t>(TF_BOOL, {}, {1})}}), Floats{-3});
+  EXPECT_EQ(evaluate(y, {{choice, tensor_of<uint8_t>(TF_BOOL, {}, {0})}}), Floats{9});
+}
+
+TEST_F(CGraphs, AFunctionRunsItsControlOutputs) {
+  TF_Graph* const outer = std::exchange(graph, new_graph());
+  const TF_Output x = placeholder();
+  const TF_Output y = add("Neg", {x});
+  const TF_Output check = add("CheckNumerics", {x}, [](auto* op) { TF_SetAttrString(op, "message", "checked", 7); });
+  const TF_Operation* const body[] = {y.oper, check.oper};
+  const char* const names[] = {"negated", "check"};
+  const std::shared_ptr<TF_Function> made(
+      TF_GraphToFunctionWithControlOutputs(graph, "Checked", 1, 2, body, 1, &x, 1, &y, names, 1, body + 1, names + 1,
+                                           nullptr, "Negates.", status),
+      TF_DeleteFunction);
+  ASSERT_TRUE(ok());
+  const std::string name = TF_FunctionName(made.get());
+  EXPECT_TRUE(name.starts_with("Checked_"));
+  EXPECT_EQ(TF_GraphToFunction(graph, "Open", 0, 1, body, 0, nullptr, 1, &y, nullptr, nullptr, nullptr, status),
+            nullptr);
+  EXPECT_TRUE(gave(TF_INVALID_ARGUMENT));
+
+  graph = outer;
+  TF_GraphCopyFunction(graph, made.get(), nullptr, status);
+  const std::string def = bytes_from([&](auto* buffer) { TF_GraphGetOpDef(graph, name.c_str(), buffer, status); });
+  EXPECT_NE(def.find(field(1, "negated")), std::string::npos);
+  const TF_Output given = placeholder();
+  const TF_Output call = add(name.c_str(), {given});
+  EXPECT_EQ(evaluate(call, {{given, scalar(1)}}), Floats{-1});
+  run({{given, scalar(std::numeric_limits<float>::infinity())}}, {call});
+  EXPECT_TRUE(gave(TF_INVALID_ARGUMENT, "checked"));
 }
 
 TEST_F(CGraphsOwn, AFunctionMayHoldALoopOrHaveAGradient) {

@@ -163,6 +163,21 @@ TEST_F(CSessions, APartialRunDoesEachThingOnce) {
   EXPECT_TRUE(gave(TF_INVALID_ARGUMENT));
 }
 
+TEST_F(CSessions, APartialRunCrossesABranch) {
+  const TF_Output a = placeholder();
+  const TF_Output b = placeholder();
+  const TF_Output fork = add("Switch", {a, add("Less", {a, constant(scalar(0))})});
+  const std::vector<TF_Output> sides{add("Square", {fork}), add("Neg", {{fork.oper, 1}})};
+  const auto merge = [&](std::vector<TF_Output> inputs) {
+    return add("Merge", {}, [&](auto* op) { TF_AddInputList(op, inputs.data(), 2); });
+  };
+  const TF_Output first = merge(sides);
+  const TF_Output second = merge({add("Add", {sides[0], b}), add("Mul", {sides[1], b})});
+  const std::string handle = begin_partial_run({a, b}, {first, second});
+  EXPECT_EQ(go_on(handle, first, {{a, scalar(3)}}), Floats{9});
+  EXPECT_EQ(go_on(handle, second, {{b, scalar(10)}}), Floats{19});
+}
+
 TEST_F(CSessions, APartialRunKeepsToItsSetUp) {
   const TF_Output a = placeholder("a");
   const TF_Output b = placeholder("b");

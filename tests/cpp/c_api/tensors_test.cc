@@ -126,6 +126,14 @@ TEST_F(CValues, MisalignedAndShortMemoryIsReleasedOnceToo) {
   EXPECT_EQ(TF_AllocateTensor(TF_FLOAT, &five, 1, 16), nullptr);
 }
 
+TEST_F(CValues, ATensorIsReadFromItsMessage) {
+  const std::string proto = "\x08\x03" + field(2, field(2, "\x08\x02")) + field(7, "\x05\x06");
+  const TF_Buffer buffer = view_of(proto);
+  const OwnedTensor tensor = scalar(0);
+  TF_TensorFromProto(&buffer, tensor.get(), status);
+  EXPECT_EQ(elements<int32_t>(tensor), (std::vector{5, 6}));
+}
+
 TEST_F(CValuesOwn, ImpossibleTensorsAreRefused) {
   int calls = 0;
   float value = 0;
