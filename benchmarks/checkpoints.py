@@ -16,7 +16,7 @@ import sys
 import tempfile
 import time
 
-MODELS = {"huge": (4, 16 << 20), "small": (4000, 256)}  # The number of variables, and the floats in each.
+MODELS = {"huge": (4, 16 << 20), "small": (2000, 256)}  # The number of variables, and the floats in each.
 ENGINES = {"tensormill": "tensormill", "tensorflow": "tensorflow.compat.v1"}
 REPEATS = 5
 
