@@ -127,6 +127,22 @@ def test_events_and_graphs(top):
     assert b'name: "one"' in read(tf.train.write_graph(tf.get_default_graph(), f"{top}/new", "graph.pbtxt"))
 
 
+def test_saved_models_and_meta_graphs(top):
+    with tf.Session(graph=tf.Graph()) as session:
+        x = tf.placeholder(tf.float32, [], name="x")
+        y = tf.multiply(x, tf.Variable(3.0), name="y")
+        session.run(tf.global_variables_initializer())
+        tf.saved_model.simple_save(session, f"{top}/exported", {"x": x}, {"y": y})
+        prefix = tf.train.Saver().save(session, f"{top}/model")
+    for load in (
+        lambda session: tf.saved_model.load(session, ["serve"], f"{top}/exported"),
+        lambda session: tf.train.import_meta_graph(f"{prefix}.meta").restore(session, prefix),
+    ):
+        with tf.Session(graph=tf.Graph()) as session:
+            load(session)
+            assert session.run("y:0", {"x:0": 2}) == 6
+
+
 class Model:
     """All its weights are its version."""
 

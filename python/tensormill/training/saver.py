@@ -107,6 +107,7 @@ class Saver:
         self._default_prefix = filename or "model"
         self._rotation = CheckpointRotation(max_to_keep, keep_checkpoint_every_n_hours or NEVER_HOURS)
         self._saveables: list[SaveableObject] = []
+        self._fitting_shapes: dict[str, Any] = {}  # Those last checked, which would take longer than reading again.
         self._names: tuple[str, str, str] | None = None  # Of the prefix, the save tensor and the restore operation.
         self._is_built = saver_def is not None
         if saver_def is not None:
@@ -272,6 +273,8 @@ class Saver:
             saved = {name: checkpoint.dims(name) for name in variables}
         except errors.OpError:
             return  # The step reports it, with the node and the user's line.
+        if saved == self._fitting_shapes:
+            return
         for name, variable in variables.items():
             shape = variable.shape
             if self._reshape and shape.is_fully_defined():
@@ -284,6 +287,7 @@ class Saver:
                     f"{variable.op.name} has shape {shape}\n  defined at {variable.op._node.source}"
                 )
                 raise errors.InvalidArgumentError(None, variable.op, message)
+        self._fitting_shapes = saved
 
     # The checkpoints that `max_to_keep` counts.
 
