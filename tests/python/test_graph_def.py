@@ -1,4 +1,4 @@
-"""Real TensorFlow imports and runs the GraphDefs that Tensormill exports."""
+"""Real TensorFlow, and Tensormill itself, import and run the GraphDefs that Tensormill exports."""
 
 import numpy as np
 import pytest
@@ -55,15 +55,60 @@ def second_derivative(x, w):
     return tf.gradients(tf.gradients(y, x), x)
 
 
-@pytest.mark.parametrize("build", [constants, network, branch, loop, nested_loops_and_branch, second_derivative])
-def test_tensorflow_computes_the_same(session, build):
+def recurrent_network(x, w):
+    cell = tf.nn.rnn_cell.LSTMCell(2, initializer=tf.constant_initializer(np.linspace(-1, 1, 24)))
+    y, state = tf.nn.dynamic_rnn(cell, tf.matmul(x, w)[..., None], [3, 1, 2, 3], dtype=tf.float32)
+    return [y, state.c, *tf.gradients(y, [x, *tf.trainable_variables()])]
+
+
+def arrays(x, w):
+    rows = tf.TensorArray(tf.float32, 0, dynamic_size=True).unstack(x).write(4, w[0])
+    y = tf.map_fn(lambda row: row * rows.read(1), rows.gather([4, 0, 2]))
+    return [y, rows.size(), rows.concat(), *tf.gradients(y, x)]
+
+
+def assigning_loops(x, w):
+    def add(j):
+        with tf.control_dependencies([tf.cond(j > 0, lambda: tf.assign_add(w, x[:3]), lambda: tf.assign(w, -x[1:]))]):
+            return j + 1
+
+    def body(i, total):
+        with tf.control_dependencies([tf.while_loop(lambda j: j <= i, add, [0])]):
+            return i + 1, total + tf.assign_sub(w, tf.ones([3, 3]))
+
+    count, total = tf.while_loop(lambda i, _: i < 3, body, (0, tf.zeros([3, 3])))
+    with tf.control_dependencies([count, total]):
+        return [total, tf.assign_add(w, total)]
+
+
+def resource_in_a_loop(x, w):
+    v = tf.Variable(X[0], use_resource=True)
+    _, y = tf.while_loop(lambda i, _: i < 3, lambda i, h: (i + 1, h * v.assign_add(x[i])), (0, x))
+    with tf.control_dependencies([y]):
+        return [y, v.read_value()]
+
+
+def dataset(x, w):
+    rows = tf.data.Dataset.from_tensor_slices(x).map(lambda row: row * w[0]).repeat(2).batch(3)
+    kept = rows.filter(lambda batch: tf.size(batch) > 6).flat_map(tf.data.Dataset.from_tensor_slices).prefetch(1)
+    first = tf.data.make_one_shot_iterator(tf.data.Dataset.range(5).skip(2).map(tf.square)).get_next()
+    return [first, kept.reduce(tf.zeros([3]), lambda total, row: total * 2 + row)]
+
+
+FEED_FORWARD = [constants, network, branch, arrays, dataset]
+LOOPS = [loop, nested_loops_and_branch, second_derivative, recurrent_network, assigning_loops, resource_in_a_loop]
+
+
+@pytest.mark.parametrize("build", FEED_FORWARD + LOOPS)
+def test_tensorflow_and_an_import_compute_the_same(session, build):
     x = tf.placeholder(tf.float32, [None, 3], name="x")
     fetches = [tensor.name for tensor in build(x, tf.Variable(X[:3] / 2))]
     session.run(tf.global_variables_initializer())
+    expected = session.run(fetches, {x: X})
     serialized = session.graph.as_graph_def(add_shapes=True).SerializeToString()
-    for ours, theirs in zip(
-        session.run(fetches, {x: X}), in_tensorflow(run_graph_def, serialized, fetches), strict=True
-    ):
+    with tf.Graph().as_default():
+        imported = run_graph_def(tf, serialized, fetches)
+    for ours, theirs in zip(expected * 2, in_tensorflow(run_graph_def, serialized, fetches) + imported, strict=True):
         if np.asarray(theirs).dtype == np.float32:
             np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6, strict=True)
         else:
