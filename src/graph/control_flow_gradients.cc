@@ -136,7 +136,9 @@ Gradient BackwardLoop::result(const Carrier& carrier) const {
   Node& node = *backward_.node();
   if (!carrier.no_rows) return node.output(carrier.values);
   const auto join = [&](int list, Output like) {
-    return concatenate_list(node.output(list), like.dtype(), like.shape());
+    Dims dims = like.shape().dims();
+    if (!dims.empty()) dims[0] = kUnknown;  // Only the first element has no rows.
+    return concatenate_list(node.output(list), like.dtype(), dims.empty() ? Shape() : Shape(dims));
   };
   return {join(carrier.values, carrier.no_rows.values), join(carrier.indices, carrier.no_rows.indices),
           carrier.no_rows.dense_shape};

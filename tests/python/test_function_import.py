@@ -71,8 +71,11 @@ def effects_in_order(tf, x):
 
     @tf.function
     def run(a):
+        def add():
+            total.assign_add(a)
+
         def body(i):
-            tf.cond(i > 0, lambda: total.assign_add(a, read_value=False), double)
+            tf.cond(i > 0, add, double)
             return [i + 1]
 
         before = total + 0
@@ -89,8 +92,9 @@ def effects_in_order(tf, x):
 def calls_by_name(tf, x):
     from tensorflow.python.framework.function import Defun
 
-    square = Defun(tf.float32)(lambda a: a * a)
-    steep = Defun(tf.float32, grad_func=Defun(tf.float32, tf.float32)(lambda a, dy: dy * 100 + a))(lambda a: a + 1)
+    square = Defun(tf.float32, func_name="square")(lambda a: a * a)
+    slope = Defun(tf.float32, tf.float32, func_name="slope")(lambda a, dy: dy * 100 + a)
+    steep = Defun(tf.float32, func_name="steep", grad_func=slope)(lambda a: a + 1)
     return tf.reshape(steep(square(x)), [3])
 
 

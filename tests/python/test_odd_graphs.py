@@ -152,6 +152,6 @@ ABSURD = {
 
 @pytest.mark.parametrize("cause", ABSURD)
 def test_an_absurd_graph_is_refused_before_anything_is_added(cause):
-    with pytest.raises((ValueError, tf.errors.NotFoundError), match=cause):
+    with pytest.raises(ValueError, match=cause):
         load(*ABSURD[cause])
     assert not tf.get_default_graph().get_operations()

@@ -161,7 +161,7 @@ std::vector<const FunctionDef*> StoredFunctions::reached_by(std::vector<const No
 
 const StoredFunction& StoredFunctions::function(const NameAttrList& call) {
   const FunctionDef* def = find(call.name());
-  if (def == nullptr) throw not_found("Function '{}' is not defined", call.name());
+  if (def == nullptr) throw invalid_argument("Function '{}' is not defined", call.name());
   return function(*def, as_node(call));
 }
 
