@@ -1,13 +1,11 @@
 #include "graph/graph_import.h"
 
 #include <absl/strings/numbers.h>
-#include <absl/strings/str_join.h>
 
 #include <memory>
 #include <set>
 
 #include "formats/messages.h"
-#include "graph/graph_def.h"
 #include "graph/import/graph_instance.h"
 #include "tensormill/graph.pb.h"
 
@@ -28,7 +26,7 @@ ImportedGraph import_with(Graph& graph, const tensorflow::GraphDef& def,
   }
   scope->control_inputs = options.control_inputs;
   FunctionLibrary& known = FunctionLibrary::of(graph);
-  StoredFunctions functions(library.get(), &known, options.producer_ops);
+  StoredFunctions functions(library, &known, options.producer_ops);
   NodeBuilder builder(graph, functions, options, def.has_versions() ? def.versions().producer() : def.version());
   ImportedGraph imported = import_nodes(builder, stored);
   known.add_imported(library);
@@ -91,25 +89,16 @@ Node& add_node_def(Graph& graph, const NodeDef& def, std::vector<Output> inputs,
   }
   StoredFunctions functions(nullptr, &FunctionLibrary::of(graph), nullptr);
   const tensorflow::FunctionDef* callee = functions.find(def.op());
-  const NodeDef call = callee != nullptr ? with_implied_types(def, callee->signature(), inputs) : NodeDef();
-  const NodeDef& complete = callee != nullptr ? call : def;
-  const Survey survey = functions.survey(complete);
-  functions.check_size(survey);
-  if (!survey.missing_ops.empty()) {
-    throw not_found("Op type not registered '{}'", absl::StrJoin(survey.missing_ops, "', '"));
-  }
-
-  const ImportOptions options;
-  NodeBuilder builder(graph, functions, options, kGraphDefVersion);
-  builder.allow(survey.size);
   const SavedScope scope(graph);
-  scope->device = builder.device_of(def);
   scope->control_inputs.insert(scope->control_inputs.end(), control_inputs.begin(), control_inputs.end());
-  return builder.add(complete, def.name(), std::move(inputs));
+  if (callee == nullptr) return add_alone(graph, functions, def, std::move(inputs));
+  const NodeDef call = with_implied_types(def, callee->signature(), inputs);
+  return add_alone(graph, functions, call, std::move(inputs));
 }
 
 std::vector<std::string> missing_ops(const tensorflow::GraphDef& def) {
-  const StoredFunctions functions(&def.library(), nullptr, nullptr);
+  const std::shared_ptr<const FunctionDefLibrary> borrowed(std::shared_ptr<void>(), &def.library());
+  const StoredFunctions functions(borrowed, nullptr, nullptr);
   std::vector<const NodeDef*> nodes;
   for (const NodeDef& node : def.node()) nodes.push_back(&node);
   for (const tensorflow::FunctionDef* function : functions.reached_by(nodes)) {

@@ -1,6 +1,7 @@
 #include "graph/import/node_builder.h"
 
 #include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_join.h>
 
 #include <algorithm>
 #include <functional>
@@ -11,6 +12,7 @@
 #include "graph/function_builder.h"
 #include "graph/gradient_sums.h"
 #include "graph/gradients.h"
+#include "graph/graph_def.h"
 #include "graph/import/graph_instance.h"
 #include "tensormill/graph.pb.h"
 
@@ -45,7 +47,8 @@ Node& leave_call(Graph& graph, Inlined body, const std::string& name) {
   return add_gate(graph, std::move(body.results), name + '/');
 }
 
-// Stands for TensorFlow's truth of any tensor: a scalar is true unless it is zero or "", and any other unless it is empty.
+// Stands for TensorFlow's truth of any tensor: a scalar is true unless it is zero or "", and any other unless it is
+// empty.
 Output truth_of(Output x) {
   if (x.dtype() == DType::kBool && x.shape().rank() <= 0) return x;
   Graph& graph = x.graph();
@@ -79,24 +82,27 @@ Inlined either_of(Output predicate, const std::function<Inlined(bool)>& build) {
 }
 
 // The results of a call, whose gradient is that which the function `gradient` gives.
-std::vector<Output> with_gradient(std::vector<Output> results, std::span<const Output> arguments, NodeDef gradient) {
+std::vector<Output> with_gradient(std::vector<Output> results, std::span<const Output> arguments, NodeDef gradient,
+                                  std::shared_ptr<const tensorflow::FunctionDefLibrary> library) {
   Graph& graph = arguments.front().graph();
   const int count = static_cast<int>(results.size());
   OpDef& op = graph.own<OpDef>(OpRegistry::global().find("IdentityN"));
-  op.gradient([count, gradient = std::move(gradient)](Backprop& call) {
+  op.gradient([count, gradient = std::move(gradient), library = std::move(library)](Backprop& call) {
     std::vector<Output> inputs;
     for (int i = count; i < call.input_count(); ++i) inputs.push_back(call.input(i));
     for (int i = 0; i < count; ++i) inputs.push_back(call.grad(i));
     NodeDef def = gradient;
     def.set_name(call.graph().unique_name(call.graph().scope().prefix + def.op()));
-    const std::vector<Output> found = add_node_def(call.graph(), def, std::move(inputs)).outputs();
+    StoredFunctions functions(library, &FunctionLibrary::of(call.graph()), nullptr);
+    const std::vector<Output> found = add_alone(call.graph(), functions, def, std::move(inputs)).outputs();
     std::vector<Gradient> gradients(count);
     gradients.insert(gradients.end(), found.begin(), found.end());
     return gradients;
   });
   results.insert(results.end(), arguments.begin(), arguments.end());
   const Scope& scope = graph.scope();
-  NodeSpec spec{&op, graph.unique_name(scope.prefix + "output"), std::move(results), {}, {}, scope.device, scope.context};
+  NodeSpec spec{&op,          graph.unique_name(scope.prefix + "output"), std::move(results), {}, {}, scope.device,
+                scope.context};
   if (spec.context != nullptr) spec.context->admit(spec);
   std::vector<Output> outputs = graph.add_node(std::move(spec)).outputs();
   outputs.resize(count);
@@ -104,6 +110,20 @@ std::vector<Output> with_gradient(std::vector<Output> results, std::span<const O
 }
 
 }  // namespace
+
+Node& add_alone(Graph& graph, StoredFunctions& functions, const NodeDef& def, std::vector<Output> inputs) {
+  const Survey survey = functions.survey(def);
+  functions.check_size(survey);
+  if (!survey.missing_ops.empty()) {
+    throw not_found("Op type not registered '{}'", absl::StrJoin(survey.missing_ops, "', '"));
+  }
+  const ImportOptions options;
+  NodeBuilder builder(graph, functions, options, kGraphDefVersion);
+  builder.allow(survey.size);
+  const SavedScope scope(graph);
+  scope->device = builder.device_of(def);
+  return builder.add(def, def.name(), std::move(inputs));
+}
 
 Node& join_effects(Branch& branch, std::vector<Node*> here, std::vector<Node*> there) {
   const auto after = [](Branch& side, std::vector<Node*> effects) {
@@ -144,8 +164,8 @@ Node& NodeBuilder::add(const NodeDef& def, const std::string& name, std::vector<
 Node& NodeBuilder::add_registered(const NodeDef& def, const std::string& name, std::vector<Output> inputs) {
   const OpDef& op = *registered_op(def);
   const auto known = constants_.find(&def);
-  Attrs attrs = known != constants_.end() ? known->second
-                                          : attrs_of(def, op, {producer_, functions_.producer_op(def.op())});
+  Attrs attrs =
+      known != constants_.end() ? known->second : attrs_of(def, op, {producer_, functions_.producer_op(def.op())});
   if (op.name() == "Const") constants_.try_emplace(&def, attrs);
   for (const AttrDef& attr : op.attrs()) {
     if (attr.kind != Attr::Kind::kFunction) continue;
@@ -195,7 +215,7 @@ Node& NodeBuilder::add_call(const NodeDef& def, const std::string& name, std::ve
     NodeDef call;
     call.set_op(gradient);
     *call.mutable_attr() = def.op() == function.name ? def.attr() : def.attr().at("f").func().attr();
-    body.results = with_gradient(std::move(body.results), arguments, std::move(call));
+    body.results = with_gradient(std::move(body.results), arguments, std::move(call), functions_.stored());
   }
   return leave_call(graph_, std::move(body), name);
 }

@@ -42,7 +42,8 @@ class NodeBuilder {
   // Has nodes of functions that share a variable or a table of the stored graph by its name find it under its new one.
   void note_renamed(const std::string& stored, const std::string& name) { renamed_[stored] = name; }
 
-  // These bound the work on loops, which a damaged file can entangle. The size of the survey is allowed, and each node counted.
+  // These bound the work on loops, which a damaged file can entangle. The size of the survey is allowed, and each node
+  // counted.
   void allow(int64_t size) { allowance_ += size; }
   void count_node();
   int unfinished_loops = 0;
@@ -67,10 +68,13 @@ class NodeBuilder {
   int producer_;
   int64_t allowance_ = 0;
   int64_t built_ = 0;
-  int kernel_functions_ = 0;  // How many are being built.
+  int kernel_functions_ = 0;                                          // How many are being built.
   absl::flat_hash_map<const tensorflow::NodeDef*, Attrs> constants_;  // Each call shares their elements.
   absl::flat_hash_map<std::string, std::string> renamed_;
 };
+
+// Surveys and adds a node that is no part of a stored graph, within the thread's scope. Missing ops are an error.
+Node& add_alone(Graph& graph, StoredFunctions& functions, const tensorflow::NodeDef& def, std::vector<Output> inputs);
 
 // In the branch's parent: a node that waits for `here` if the branch runs, and for `there` if its sibling does.
 Node& join_effects(Branch& branch, std::vector<Node*> here, std::vector<Node*> there);

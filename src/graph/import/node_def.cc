@@ -125,13 +125,8 @@ const AttrValue* stored_attr(const NodeDef& node, const std::string& name) {
 }
 
 const OpDef* registered_op(const NodeDef& node) {
-  const OpRegistry& registry = OpRegistry::global();
-  if (node.op() == "ZerosLike" || node.op() == "AddN") {
-    const AttrValue* type = stored_attr(node, "T");
-    if (type != nullptr && type->type() == tensorflow::DT_VARIANT) return &registry.find("_TensorList" + node.op());
-  }
   const bool is_the_engines = node.op().starts_with('_') && !node.op().starts_with("_Fused");
-  return is_the_engines ? nullptr : registry.find_or_null(node.op());
+  return is_the_engines ? nullptr : OpRegistry::global().find_or_null(node.op());
 }
 
 Attrs attrs_of(const NodeDef& node, const OpDef& op, Producer producer) {
@@ -139,8 +134,7 @@ Attrs attrs_of(const NodeDef& node, const OpDef& op, Producer producer) {
   for (const auto& [name, value] : node.attr()) {
     const AttrDef* def = op.find_attr(name);
     if (def == nullptr) {
-      const bool is_implied = name == "T" && op.name() != node.op();
-      if (name.starts_with('_') || is_implied || keeps_old_meaning(name, value, producer)) continue;
+      if (name.starts_with('_') || keeps_old_meaning(name, value, producer)) continue;
       throw unimplemented("Tensormill's {} has no attribute '{}'", node.op(), name);
     }
     if (def->kind == Attr::Kind::kFunction) continue;

@@ -102,12 +102,12 @@ void Survey::add(const Survey& other) {
   missing_ops.insert(other.missing_ops.begin(), other.missing_ops.end());
 }
 
-StoredFunctions::StoredFunctions(const tensorflow::FunctionDefLibrary* stored, const FunctionLibrary* library,
-                                 const tensorflow::OpList* producer_ops)
-    : library_(library) {
-  if (stored != nullptr) {
-    for (const FunctionDef& function : stored->function()) stored_.emplace(function.signature().name(), &function);
-    for (const auto& entry : stored->gradient()) gradients_.emplace(entry.function_name(), entry.gradient_func());
+StoredFunctions::StoredFunctions(std::shared_ptr<const tensorflow::FunctionDefLibrary> stored,
+                                 const FunctionLibrary* library, const tensorflow::OpList* producer_ops)
+    : message_(std::move(stored)), library_(library) {
+  if (message_) {
+    for (const FunctionDef& function : message_->function()) stored_.emplace(function.signature().name(), &function);
+    for (const auto& entry : message_->gradient()) gradients_.emplace(entry.function_name(), entry.gradient_func());
   }
   if (producer_ops != nullptr) {
     for (const tensorflow::OpDef& op : producer_ops->op()) producer_ops_.emplace(op.name(), &op);
@@ -242,7 +242,8 @@ void StoredFunctions::find_effects(StoredFunction& function, bool is_wary) {
     const StoredGraph::Node& node = graph.nodes[id];
     for (const StoredGraph::Edge& input : node.inputs) pending.push_back(input.node);
     if (node.part != StoredGraph::Part::kLoopCond) continue;
-    for (const auto& [merge, next] : graph.frames[node.frame].variables) pending.insert(pending.end(), {merge, next.node});
+    for (const auto& [merge, next] : graph.frames[node.frame].variables)
+      pending.insert(pending.end(), {merge, next.node});
   }
 }
 

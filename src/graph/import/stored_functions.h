@@ -55,8 +55,10 @@ struct StoredFunction {
 class StoredFunctions {
  public:
   // A name is looked up in `stored`, and then in `library`. Any of the three may be null.
-  StoredFunctions(const tensorflow::FunctionDefLibrary* stored, const FunctionLibrary* library,
+  StoredFunctions(std::shared_ptr<const tensorflow::FunctionDefLibrary> stored, const FunctionLibrary* library,
                   const tensorflow::OpList* producer_ops);
+
+  const std::shared_ptr<const tensorflow::FunctionDefLibrary>& stored() const { return message_; }
 
   Form form_of(const tensorflow::NodeDef& node) const;
   Ports ports_of(const tensorflow::NodeDef& node) const;  // Empty if nothing tells them.
@@ -86,6 +88,7 @@ class StoredFunctions {
   void charge_instance(size_t bytes);
   void charge_constant(const tensorflow::NodeDef& node);
 
+  std::shared_ptr<const tensorflow::FunctionDefLibrary> message_;
   const FunctionLibrary* library_;
   absl::flat_hash_map<std::string, const tensorflow::FunctionDef*> stored_;
   absl::flat_hash_map<std::string, std::string> gradients_;
