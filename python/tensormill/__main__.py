@@ -1,3 +1,3 @@
-from tensormill.launcher.command import main
+from tensormill.commands.main import main
 
-main()
+raise SystemExit(main())

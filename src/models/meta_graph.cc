@@ -1,5 +1,7 @@
 #include "models/meta_graph.h"
 
+#include <array>
+
 #include "formats/messages.h"
 #include "formats/tensor_proto.h"
 #include "models/conventions.h"
@@ -73,6 +75,17 @@ std::string init_op_of(const MetaGraphDef& message) {
 }
 
 }  // namespace
+
+std::vector<std::pair<std::string, TensorInfo>> dense_parts(const std::string& name, const TensorInfo& info) {
+  constexpr std::array kSparseParts{"indices", "values", "dense_shape"};
+  if (info.encoding == TensorInfo::Encoding::kDense) return {{name, info}};
+  std::vector<std::pair<std::string, TensorInfo>> parts;
+  for (size_t i = 0; i < info.components.size(); ++i) {
+    const std::string part = info.encoding == TensorInfo::Encoding::kSparse ? kSparseParts.at(i) : std::to_string(i);
+    for (auto& each : dense_parts(name + '/' + part, info.components[i])) parts.push_back(std::move(each));
+  }
+  return parts;
+}
 
 MetaGraph::MetaGraph(std::shared_ptr<const MetaGraphDef> message)
     : message_(std::move(message)),

@@ -1,4 +1,5 @@
-// A MetaGraphDef: a GraphDef, and what a program must know to use it. Reading one runs nothing and needs no op to exist.
+// A MetaGraphDef: a GraphDef, and what a program must know to use it. Reading one runs nothing and needs no op to
+// exist.
 //
 // A MetaGraph never changes, and its copies share one message. Any thread may call it.
 #pragma once
@@ -10,6 +11,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/tensor.h"
@@ -40,6 +42,10 @@ struct TensorInfo {
   // The indices, values and dense shape of a sparse tensor, or the parts of a composite one, such as a ragged tensor.
   std::vector<TensorInfo> components;
 };
+
+// The dense tensors that it is made of, in order. Those of a sparse `x` are named `x/indices`, `x/values` and
+// `x/dense_shape`, and those of a composite one `x/0`, `x/1` and so on.
+std::vector<std::pair<std::string, TensorInfo>> dense_parts(const std::string& name, const TensorInfo& info);
 
 struct SignatureDef {
   std::map<std::string, TensorInfo> inputs;

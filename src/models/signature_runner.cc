@@ -4,21 +4,14 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
-#include <array>
 
 namespace tensormill {
 namespace {
 
 using Port = SignatureRunner::Port;
 
-constexpr std::array kSparseParts{"indices", "values", "dense_shape"};
-
 void add_ports(Graph& graph, const std::string& name, const TensorInfo& info, std::vector<Port>& ports) {
-  if (info.encoding == TensorInfo::Encoding::kDense) ports.push_back({name, tensor_named(graph, info.name)});
-  for (size_t i = 0; i < info.components.size(); ++i) {
-    const bool is_sparse = info.encoding == TensorInfo::Encoding::kSparse;
-    add_ports(graph, name + '/' + (is_sparse ? kSparseParts.at(i) : std::to_string(i)), info.components[i], ports);
-  }
+  for (const auto& [part, dense] : dense_parts(name, info)) ports.push_back({part, tensor_named(graph, dense.name)});
 }
 
 std::string names_of(const std::vector<Port>& ports) {

@@ -9,6 +9,7 @@
 #include "models/saved_model_writer.h"
 #include "models/saver.h"
 #include "python/bindings.h"
+#include "python/model_facts.h"
 
 namespace tensormill::python {
 namespace {
@@ -25,7 +26,8 @@ void restore(nb::handle session, Graph& graph, const MetaGraph& meta_graph, cons
   Session& own = session_of(session);
   try {
     ReleasedGil gil;
-    restore_saved_model(own, graph, meta_graph, directory, prefix, {.is_interrupted = [&] { return gil.is_interrupted(); }});
+    restore_saved_model(own, graph, meta_graph, directory, prefix,
+                        {.is_interrupted = [&] { return gil.is_interrupted(); }});
   } catch (...) {
     if (PyErr_Occurred() == nullptr) throw current_error();
   }
@@ -43,11 +45,12 @@ nb::bytes freeze(nb::handle session, Graph& graph, const nb::bytes& graph_def, c
 }  // namespace
 
 void bind_models(nb::module_& module) {
-  nb::class_<MetaGraph>(module, "MetaGraph")
-      .def_static("read", MetaGraph::read, WithoutGil())
+  nb::class_<MetaGraph> meta_graph_class(module, "MetaGraph");
+  meta_graph_class.def_static("read", MetaGraph::read, WithoutGil())
       .def_static("parse", [](const nb::bytes& serialized) { return MetaGraph::parse(view_of(serialized)); })
       .def("serialized", [](const MetaGraph& meta_graph) { return to_bytes(meta_graph.serialized()); })
       .def("import_into", import_into, "Gives the keys of the two maps that name nothing.");
+  bind_model_facts(module, meta_graph_class);
   module.def("export_meta_graph", [](const Graph& graph, bool clear_devices, bool strip_default_attrs) {
     return to_bytes(while_building([&] { return export_meta_graph(graph, {clear_devices, strip_default_attrs}); }));
   });

@@ -42,3 +42,13 @@ def on_both(tensorflow):
             return ours, program(tensorflow)
 
     return run
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capfdbinary):
+    """The `tensormill` command, in a folder that holds a small model."""
+    import command_line
+
+    monkeypatch.chdir(tmp_path)
+    command_line.write_linear_model()
+    return command_line.Command(capfdbinary)
