@@ -6,6 +6,7 @@
 
 #include "models/graph_file.h"
 #include "models/saved_model_files.h"
+#include "python/paths.h"
 
 namespace tensormill::python {
 namespace {
@@ -51,11 +52,11 @@ void bind_model_facts(nb::module_& module, nb::class_<MetaGraph>& meta_graph_cla
       .def("serialized_graph_def",
            [](const MetaGraph& meta_graph) { return to_bytes(meta_graph.serialized_graph_def()); });
 
-  module.def("read_meta_graphs", nb::overload_cast<const std::string&>(read_saved_model), WithoutGil());
+  module.def("read_meta_graphs", [](const Path& folder) { return read_saved_model(folder.text); }, WithoutGil());
   module.def(
       "read_graph_file",
-      [](const std::string& path) {
-        const GraphFile file = read_graph_file(path);
+      [](const Path& path) {
+        const GraphFile file = read_graph_file(path.text);
         return std::pair(file.meta_graph, file.is_bare);
       },
       WithoutGil());

@@ -169,3 +169,8 @@ def test_a_folder_whose_newest_checkpoint_is_damaged(command, session):
     assert err.startswith("tensormill inspect: warning: logs/model-8.index")
     Path("logs/model-7.index").write_bytes(b"")
     assert "logs/model-8.index" in command.error("inspect logs")
+
+
+def test_a_file_whose_name_is_not_utf8(command):
+    shutil.copy("constant.pb", "caf\udce9.pb")
+    assert command.text("inspect caf\udce9.pb").startswith("GraphDef caf\\udce9.pb\n")
