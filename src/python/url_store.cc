@@ -26,7 +26,7 @@ auto call(const char* function, const std::string& url, Arguments arguments, Con
   InPython python;
   try {
     const auto checked = [](auto action) {
-      const nb::object result = nb::steal(or_sleep_at_exit(action));
+      nb::object result = nb::steal(or_sleep_at_exit(action));
       if (!result.is_valid()) throw nb::python_error();
       return result;
     };
