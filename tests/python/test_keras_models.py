@@ -65,6 +65,25 @@ tf.saved_model.save(module, folder / "tables", {"serving_default": module.serve,
 keep("tables", np.array([b"Red blue", b"green"]), module.serve(["Red blue", "green"]))
 (folder / "words.txt").unlink()
 
+sentences = ["The cat, the hat.", "A wörld of cats", ""]
+modes = {"ngrams": 2, "output_mode": "tf_idf"}, {"split": "character"}, {"output_mode": "count", "sparse": True}
+text = tf.Module()
+text.layers = [layers.TextVectorization(**mode) for mode in modes]
+for layer in text.layers:
+    layer.adapt(sentences[:2])
+text.layers += [layers.StringLookup(vocabulary=sentences[:1], output_mode="one_hot"), layers.Hashing(7, salt=3)]
+
+
+def features(x):
+    results = [layer(x) for layer in text.layers] + [layers.Discretization([3.0, 16.0])(tf.strings.length(x))]
+    results[2] = tf.sparse.to_dense(results[2])
+    return tf.concat([tf.reshape(tf.cast(result, tf.float32), [tf.size(x), -1]) for result in results], 1)
+
+
+serve = tf.function(features, input_signature=[tf.TensorSpec([None], tf.string)])
+tf.saved_model.save(text, folder / "text", serve.get_concrete_function())
+keep("text", np.char.encode(sentences), serve(sentences))
+
 # The other way: a model that Tensormill wrote, as TensorFlow 2's objects.
 ours = tf.saved_model.load(folder / "ours")
 np.save(folder / "ours.npy", ours.signatures["serving_default"](x=tf.constant(2.0))["y"])
@@ -89,7 +108,7 @@ def predict(session, folder, x):
     return source.name, result.name, session.run(result.name, {source.name: x})
 
 
-@pytest.mark.parametrize("name", ["convolutions", "lstm", "transformer", "tables"])
+@pytest.mark.parametrize("name", ["convolutions", "lstm", "transformer", "tables", "text"])
 def test_an_exported_model_agrees(exported, session, name):
     with np.load(exported / f"{name}.npz") as kept:
         np.testing.assert_allclose(predict(session, exported / name, kept["x"])[2], kept["y"], rtol=1e-4, atol=1e-5)

@@ -7,6 +7,7 @@
 
 #include "formats/tensor_proto.h"
 #include "graph/op_def.h"
+#include "graph/op_history.h"
 #include "graph/unsupported.h"
 #include "graph/variables.h"
 #include "tensormill/graph.pb.h"
@@ -130,7 +131,9 @@ void GraphWriter::write_plainly(const Node& node, const Destination& to, const N
     proto.ParseFromString(stored_form(node));
   } else {
     proto.set_op(node.type() == "RefSwitch" && is_passed_by_value(node.input(0), to) ? "Switch" : node.type());
-    for (const auto& [name, attr] : node.attrs()) write_attr(attr, (*proto.mutable_attr())[name]);
+    for (const auto& [name, attr] : node.attrs()) {
+      if (!is_later_default(node, name)) write_attr(attr, (*proto.mutable_attr())[name]);
+    }
   }
   if (const std::string_view prefix = "_TensorList"; node.type().starts_with(prefix) && !is_unsupported(node)) {
     // TensorFlow's ZerosLike and AddN take lists too.
@@ -161,7 +164,8 @@ std::string GraphWriter::add_function(const Function& function) {
   std::ranges::replace_if(stem, [](char c) { return !absl::ascii_isalnum(c); }, '_');
   FunctionOutline outline{.nodes = body_of(function), .inputs = function.arguments, .outputs = function.results};
   for (size_t number = function_names_.size(); outline.name.empty(); ++number) {
-    if (const auto [name, is_free] = taken_names_.insert(fmt::format("{}_{}", stem, number)); is_free) outline.name = *name;
+    if (const auto [name, is_free] = taken_names_.insert(fmt::format("{}_{}", stem, number)); is_free)
+      outline.name = *name;
   }
   function_names_.emplace(&function, outline.name);
 

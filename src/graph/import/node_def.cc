@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/tensor_proto.h"
+#include "graph/op_history.h"
 #include "tensormill/graph.pb.h"
 
 namespace tensormill {
@@ -62,13 +63,12 @@ bool keeps_old_meaning(const std::string& name, const AttrValue& value, Producer
   if (const AttrValue* usual = producer.op != nullptr ? default_of(*producer.op, name) : nullptr) {
     if (usual->SerializeAsString() == value.SerializeAsString()) return true;
   }
-  if (name.starts_with("grad_")) return true;  // Hints for a compiler, on matrix products.
-  if (name == "metadata" || name == "force_synchronous" || name == "replicate_on_split") return true;  // On datasets.
-  if (name == "incompatible_shape_error") return value.b();
-  if (name == "exponential_avg_factor") return value.f() == 1;
-  if (name == "explicit_paddings") return value.list().i().empty();
-  return (name == "batch_dims" || name == "axis" || name == "bad_indices_policy") && value.i() == 0 &&
-         value.s().empty();
+  if (name == "bad_indices_policy") return value.s() != "IGNORE";
+  if (name == "T" || name == "Treal") return value.type() == tensorflow::DT_FLOAT;  // On CTC and on real FFTs.
+  if (name == "Tcomplex") return value.type() == tensorflow::DT_COMPLEX64;
+  if (name == "blank_index") return value.i() == -1;
+  if (name == "perturb_singular" || name == "require_non_empty" || name == "stop_on_empty_dataset") return !value.b();
+  return is_advice(name);
 }
 
 // `type` and `number` are the values of the argument's attributes, if it has them.
@@ -126,7 +126,7 @@ const AttrValue* stored_attr(const NodeDef& node, const std::string& name) {
 
 const OpDef* registered_op(const NodeDef& node) {
   const bool is_the_engines = node.op().starts_with('_') && !node.op().starts_with("_Fused");
-  return is_the_engines ? nullptr : OpRegistry::global().find_or_null(node.op());
+  return is_the_engines ? nullptr : OpRegistry::global().find_or_null(current_name(node.op()));
 }
 
 Attrs attrs_of(const NodeDef& node, const OpDef& op, Producer producer) {
@@ -143,7 +143,7 @@ Attrs attrs_of(const NodeDef& node, const OpDef& op, Producer producer) {
       throw unimplemented("Tensormill's {} does not take {} for attribute '{}'", node.op(), to_string(attr), name);
     }
   }
-  if (const auto shape = attrs.find("shape"); shape != attrs.end() && op.name() == "Placeholder") {
+  if (const auto shape = attrs.find("shape"); shape != attrs.end() && node.op() == "Placeholder") {
     const bool is_empty = shape->second.kind() == Attr::Kind::kShape && shape->second.as<Shape>().rank() == 0;
     if (is_empty && producer.version <= kLastVersionWithoutScalarPlaceholders) attrs.erase(shape);
   }

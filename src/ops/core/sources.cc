@@ -57,6 +57,14 @@ void define_ops(OpRegistry& registry) {
   });
   alias("GuaranteeConst").gradient(pass_on);
 
+  registry.op("RefIdentity")
+      .input("input: Ref(T)")
+      .output("output: Ref(T)")
+      .attr("T", kAllTypes)
+      .shape(same_as_input)
+      .role(Role::kAlias)
+      .gradient(pass_on);
+
   registry.op("IdentityN")
       .input("input: T")
       .output("output: T")

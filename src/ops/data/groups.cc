@@ -13,7 +13,7 @@ using Stacker = std::function<Tensor(size_t component, std::span<const Tensor> r
 
 Tensor batched(const KernelContext& op, const Stacker& stack) {
   const auto size = static_cast<size_t>(scalar_input(op, "batch_size", 1));
-  const size_t least = scalar_input(op, "drop_remainder") != 0 ? size : 1;
+  const size_t least = op.node().type().ends_with("V2") && scalar_input(op, "drop_remainder") != 0 ? size : 1;
   return make_dataset([=, input = dataset_in(op.input(0))] {
     return Cursor([=, cursor = input->open(), gathered = std::vector<Element>()](StepWatch& watch) mutable -> Next {
       try {
@@ -160,20 +160,23 @@ Tensor group_by_window(KernelContext& op) {
 }
 
 void define_ops(OpRegistry& registry) {
-  transformation_op(registry, "BatchDatasetV2")
-      .input("batch_size: int64")
-      .input("drop_remainder: bool")
-      .kernel([](KernelContext& op) { return batched(op, stack_alike); });
-  dataset_op(registry, "PaddedBatchDatasetV2")
-      .input("input_dataset: variant")
-      .input("batch_size: int64")
-      .input("padded_shapes: N * int64")
-      .input("padding_values: Toutput_types")
-      .input("drop_remainder: bool")
-      .attr("Toutput_types: list(type)")
-      .attr("output_shapes: list(shape)")
-      .attr("N: int")
-      .kernel(padded_batch);
+  for (const std::string version : {"", "V2"}) {
+    OpDef& alike =
+        transformation_op(registry, "BatchDataset" + version).input("batch_size: int64").kernel([](KernelContext& op) {
+          return batched(op, stack_alike);
+        });
+    OpDef& padded = dataset_op(registry, "PaddedBatchDataset" + version)
+                        .input("input_dataset: variant")
+                        .input("batch_size: int64")
+                        .input("padded_shapes: N * int64")
+                        .input("padding_values: Toutput_types")
+                        .attr("Toutput_types: list(type)")
+                        .attr("output_shapes: list(shape)")
+                        .attr("N: int")
+                        .kernel(padded_batch);
+    if (version.empty()) continue;
+    for (OpDef* op : {&alike, &padded}) op->input("drop_remainder: bool");
+  }
   transformation_op(registry, "WindowDataset")
       .input("size: int64")
       .input("shift: int64")

@@ -174,9 +174,9 @@ Tensor interleave(KernelContext& op, bool is_parallel) {
 
 void define_ops(OpRegistry& registry) {
   function_op(registry, "MapDataset").kernel([](KernelContext& op) { return map(op, 0); });
-  function_op(registry, "ParallelMapDataset").input("num_parallel_calls: int32").kernel([](KernelContext& op) {
-    return map(op, threads_input(op));
-  });
+  const auto parallel_map = [](KernelContext& op) { return map(op, threads_input(op)); };
+  function_op(registry, "ParallelMapDataset").input("num_parallel_calls: int32").kernel(parallel_map);
+  function_op(registry, "ParallelMapDatasetV2").input("num_parallel_calls: int64").kernel(parallel_map);
   function_op(registry, "FilterDataset", "predicate").kernel([](KernelContext& op) { return filter(op, false); });
   function_op(registry, "TakeWhileDataset", "predicate").kernel([](KernelContext& op) { return filter(op, true); });
   function_op(registry, "FlatMapDataset").kernel([](KernelContext& op) { return interleaved(op, {}); });

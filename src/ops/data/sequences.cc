@@ -198,6 +198,16 @@ void define_ops(OpRegistry& registry) {
       .input("data_input_datasets: N * variant")
       .attr("N: int")
       .kernel(directed_interleave);
+
+  // TensorFlow wraps a pipeline in these to tune it, which changes no element.
+  const auto tuning = [&](const std::string& name) -> OpDef& {
+    return transformation_op(registry, name).kernel([](KernelContext& op) { return op.input(0); });
+  };
+  tuning("OptionsDataset").attr("serialized_options: string");
+  tuning("OptimizeDataset")
+      .input("optimizations: string")
+      .attr("optimization_configs: list(string)", std::vector<std::string>());
+  tuning("ModelDataset").attr("algorithm: int", 0).attr("cpu_budget: int", 0).attr("ram_budget: int", 0);
 }
 
 const OpFamily kFamily(define_ops);

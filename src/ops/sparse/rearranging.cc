@@ -262,6 +262,24 @@ void define_ops(OpRegistry& registry) {
       .kernel(fill_empty_rows)
       .gradient(fill_gradient);
 
+  // What TensorFlow's own gradient of that op holds.
+  registry.op("SparseFillEmptyRowsGrad")
+      .input("reverse_index_map: int64")
+      .input("grad_values: T")
+      .output("d_values: T")
+      .output("d_default_value: T")
+      .attr("T", kNumberTypes)
+      .shape([](const Inference& op) {
+        op.input(1).with_rank(1);
+        return std::vector{op.input(0).with_rank(1), Shape::scalar()};
+      })
+      .lower([](Lowering& op) {
+        const Value& gradient = op.input(1);
+        const Value places = checked_indices(op.input(0), gradient.size(), "reverse_index_map");
+        const Value of_filler = scatter(Fn::kCopy, gradient, places, full(op.builder(), gradient.dtype(), {}, 0));
+        return std::vector{gather(gradient, places, 0), sum(of_filler, {0})};
+      });
+
   define_cutting_ops(registry);
 }
 

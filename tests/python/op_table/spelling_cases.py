@@ -139,6 +139,11 @@ CASES += [
 ]
 
 
+def add_through_reference(tf, x):
+    reference = tf.Variable(x, use_resource=False).op.outputs[0]
+    return tf.raw_ops.AssignAdd(ref=tf.raw_ops.RefIdentity(input=reference), value=x)
+
+
 def in_copy(op):
     """TensorFlow would change the fed array."""
     return lambda tf, x, v: raw(op, "x", "v", i=[2, 0])(tf, x * 2, v)
@@ -162,6 +167,14 @@ CASES += [
     *(Case(op, in_copy(op), integers(4, 3), integers(2, 3)) for op in ("InplaceUpdate", "InplaceAdd", "InplaceSub")),
     Case(
         "slice update", raw("TensorStridedSliceUpdate", "input", "value", **SUBSCRIPT), normal(4, 5), normal(3), order=1
+    ),
+    Case("RefIdentity", add_through_reference, integers(3), static=True),
+    Case(
+        "SparseFillEmptyRowsGrad",
+        raw("SparseFillEmptyRowsGrad", "reverse_index_map", "grad_values"),
+        i64([3, 0]),
+        normal(5),
+        order=0,
     ),
     Case("Reverse", raw("Reverse", "tensor", dims=[False, True]), normal(2, 3)),
     Case("Empty", raw("Empty", "shape", dtype=f32, init=True), i32([2, 3])),
