@@ -80,3 +80,24 @@ def test_freezing_is_repeatable_and_can_be_piped(command):
     command.text("freeze model -o frozen.pb")
     assert command.bytes("freeze model -o -") == Path("frozen.pb").read_bytes()
     assert command.text("freeze model -o - --text").startswith("node {")
+
+
+def export_table_in_function(tf, folder):
+    def open_table():
+        return tf.raw_ops.HashTableV2(key_dtype=tf.int64, value_dtype=tf.int64, shared_name="codes")
+
+    find = tf.function(
+        lambda keys: tf.raw_ops.LookupTableFindV2(table_handle=open_table(), keys=keys, default_value=np.int64(-1)),
+        autograph=False,
+    )
+    fill = tf.raw_ops.LookupTableImportV2(table_handle=open_table(), keys=np.int64([1]), values=np.int64([7]))
+    x = tf.placeholder(tf.int64, [None], name="x")
+    with tf.Session() as session:
+        tf.saved_model.simple_save(session, folder, {"x": x}, {"y": tf.identity(find(x), name="y")}, fill)
+
+
+def test_a_table_that_a_function_opens_by_name_is_frozen(command):
+    in_tensorflow(export_table_in_function, os.path.abspath("codes"))
+    command.text("freeze codes -o frozen.pb")
+    theirs = in_tensorflow(run_frozen, os.path.abspath("frozen.pb"), "y:0", {"x:0": [1, 2]}, ["init_all_tables"])
+    assert theirs.tolist() == command.json("predict frozen.pb", [1, 2])["outputs"] == [7, -1]

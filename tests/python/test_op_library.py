@@ -66,6 +66,8 @@ def test_the_example_runs_and_its_graphs_load_elsewhere(tmp_path):
     in_child(use_the_example, tmp_path)
     assert (tmp_path / "printed").read_text() == "shrunk: [-1.  0.  2.]\nslope: [1. 0. 1.]\nruns: [7 2 7] [3 1 1]\n"
     in_child(open_files_of_the_example, tmp_path)
+    predict = [sys.executable, "-m", "tensormill", "predict", tmp_path / "model", "--op-library"]
+    assert subprocess.check_output([*predict, tmp_path / "example_ops.so"], input=b"[2]") == b'{"outputs":[1.5]}\n'
 
 
 def load_faulty_definitions(library):

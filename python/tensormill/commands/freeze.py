@@ -10,16 +10,33 @@ from tensormill.commands.model import Model, is_table
 from tensormill.commands.output_files import OutputFile
 from tensormill.commands.stored import StoredModel
 from tensormill.commands.terminal import blaming, shape_text, show, size_text, table
+from tensormill.framework.importer import import_graph_def
 
 _INITIALIZER = "init_all_tables"  # The usual name of tf.tables_initializer().
+
+
+def _tables_of_functions(frozen: Any) -> list[Any]:
+    """Gives each table that a function opens by name a node outside it."""
+    shared = {}
+    for function in frozen.library.function:
+        for node in (node for node in function.node_def if is_table(node.op)):
+            if "shared_name" in node.attr and (name := node.attr["shared_name"].s):
+                shared[name] = node
+    outer = protos.GraphDef()
+    for index, node in enumerate(shared.values()):
+        outer.node.add(name=f"{_INITIALIZER}/table_{index}", op=node.op, attr=node.attr)
+    frozen.node.extend(outer.node)
+    return list(outer.node)
 
 
 def _embed_tables(model: Model, frozen: Any) -> bool:
     """Adds the contents of the tables, which came from files or a checkpoint, and a node that fills them."""
     tables = [node for node in frozen.node if is_table(node.op)]
+    is_name_taken = any(node.name.partition("/")[0] == _INITIALIZER for node in frozen.node)
+    tables += _tables_of_functions(frozen)
     if not tables:
         return False
-    if any(node.name.partition("/")[0] == _INITIALIZER for node in frozen.node):
+    if is_name_taken:
         raise ValueError(f"The outputs depend on a node named {_INITIALIZER!r}, which is the name that freezing needs")
     initializer = frozen.node.add(name=_INITIALIZER, op="NoOp")
     for index, node in enumerate(tables):
@@ -29,7 +46,12 @@ def _embed_tables(model: Model, frozen: Any) -> bool:
         types = node.attr["key_dtype"], node.attr["value_dtype"]
         with model.graph.as_default():
             export = getattr(raw_ops, f"LookupTableExport{version}")
-            contents = export(model.graph.get_tensor_by_name(f"{node.name}:0"), *(each.type for each in types))
+            handle = f"{node.name}:0"
+            is_new = node.name.startswith(f"{_INITIALIZER}/")
+            imported = is_new and import_graph_def(protos.GraphDef(node=[node]), return_elements=[handle])
+            contents = export(
+                imported[0] if imported else model.graph.get_tensor_by_name(handle), *(each.type for each in types)
+            )
         fill = frozen.node.add(name=f"{_INITIALIZER}/{index}", op=f"LookupTableImport{version}", input=[node.name])
         for part, attr, dtype, array in zip(
             ("keys", "values"), ("Tin", "Tout"), types, model.session.run(list(contents)), strict=True

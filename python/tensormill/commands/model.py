@@ -110,7 +110,13 @@ class Model:
         elif stored.checkpoint:
             _core.restore_namesakes(session, graph, stored.checkpoint)
         tables = [self.graph.operation_of(node) for node in self._needed_nodes() if is_table(node.type)]
-        self.session.run([op for op in map(_initializer_of, tables) if op])
+        initializers = {table: _initializer_of(table) for table in tables}
+        # A function may open a table by its shared name, while another node of that name fills it.
+        if unfilled := {table.get_attr("shared_name") for table, op in initializers.items() if not op} - {b""}:
+            for other in self.graph.get_operations():
+                if is_table(other.type) and other.get_attr("shared_name") in unfilled:
+                    initializers[other] = _initializer_of(other)
+        self.session.run([op for op in initializers.values() if op])
 
     def read(self, files: Sequence[InputFile]) -> Arrays:
         """The values that the files give, checked against the inputs."""
