@@ -41,6 +41,9 @@ struct ImportOptions {
   std::string default_device;  // For nodes that name none.
   bool clear_devices = false;  // Whether to ignore the devices that nodes name.
 
+  // Whether an anonymous table outside functions lasts from step to step, as a model that fills it once intends.
+  bool keeps_anonymous_tables = false;
+
   // The signatures of the stored ops, if the file has them. They give the outputs of ops that Tensormill lacks, and
   // tell which attributes that it lacks are at their defaults.
   const tensorflow::OpList* producer_ops = nullptr;

@@ -123,6 +123,7 @@ std::string MetaGraph::serialized_graph_def() const { return serialize_message(g
 ImportedGraph MetaGraph::import_into(Graph& graph, ImportOptions options) const {
   const auto& info = message_->meta_info_def();
   if (info.has_stripped_op_list()) options.producer_ops = &info.stripped_op_list();
+  options.keeps_anonymous_tables = true;
   return import_graph_def(graph, graph_def(), options);
 }
 

@@ -52,6 +52,37 @@ def test_a_dense_table_refuses(session, marks, attrs, cause):
         session.run(find(tensormill, dense(tensormill, marks, **attrs), ["a"], [0.0, 0.0]))
 
 
+def test_a_saver_keeps_a_dense_table(tensorflow, tmp_path):
+    def table_in(tf):
+        return tf.lookup.experimental.DenseHashTable(tf.int64, tf.float32, -1.0, 0, 1, 8)
+
+    with tensormill.Session() as session:
+        table = table_in(tensormill)
+        session.run(table.insert_or_assign([2, 10, 18], [1.0, 2.0, 3.0]))
+        session.run(table.erase([10]))
+        path = tensormill.train.Saver().save(session, str(tmp_path / "table"))
+    for tf in tensormill, tensorflow:
+        with tf.Graph().as_default(), tf.Session() as session:
+            table = table_in(tf)
+            tf.train.Saver().restore(session, path)
+            assert session.run(table.lookup(tf.constant([2, 10, 18], tf.int64))).tolist() == [1, -1, 3]
+
+
+def test_a_table_in_a_function_is_shared_by_its_calls(tensorflow, session):
+    @tensorflow.function
+    def sizes(key):
+        table = tensorflow.raw_ops.MutableHashTableV2(
+            key_dtype="string", value_dtype="int32", use_node_name_sharing=True
+        )
+        tensorflow.raw_ops.LookupTableInsertV2(table_handle=table, keys=key, values=1)
+        return tensorflow.raw_ops.LookupTableSizeV2(table_handle=table)
+
+    with tensorflow.Graph().as_default() as graph:
+        names = [sizes(tensorflow.constant(key)).name for key in "ab"]
+    stored = tensormill.GraphDef.FromString(graph.as_graph_def().SerializeToString())
+    assert [session.run(size) for size in tensormill.import_graph_def(stored, return_elements=names)] == [1, 2]
+
+
 def test_an_anonymous_table_is_new_in_each_step(on_both):
     def program(tf):
         keys, types = tf.placeholder(tf.string, [1]), {"key_dtype": tf.string, "value_dtype": tf.float32}

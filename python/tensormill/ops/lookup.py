@@ -183,7 +183,10 @@ class MutableHashTable(_Table):
             handle = raw_ops.MutableHashTableV2(key_dtype, value_dtype, name=name)
         else:
             handle = raw_ops.MutableHashTableOfTensorsV2(key_dtype, value_dtype, value_shape=default.shape, name=name)
-        super().__init__(handle, default)
+        self._open(handle, default, checkpoint)
+
+    def _open(self, handle: Tensor, default_value: Tensor, checkpoint: bool) -> None:
+        super().__init__(handle, default_value)
         if checkpoint:
             handle.graph.add_to_collection(GraphKeys.SAVEABLE_OBJECTS, _SaveableTable(self))
 
@@ -195,6 +198,37 @@ class MutableHashTable(_Table):
     def remove(self, keys: Any, name: str | None = None) -> Operation:
         with name_scope(name, f"{self.name}_lookup_table_remove", [self.resource_handle]):
             return raw_ops.LookupTableRemoveV2(self.resource_handle, self._as_keys(keys))
+
+
+@export("lookup.experimental.DenseHashTable")
+class DenseHashTable(MutableHashTable):
+    """A mutable table that is exported as an array of buckets, in which `empty_key` and `deleted_key` are marks."""
+
+    def __init__(
+        self,
+        key_dtype: Any,
+        value_dtype: Any,
+        default_value: Any,
+        empty_key: Any,
+        deleted_key: Any,
+        initial_num_buckets: int | None = None,
+        name: str | None = "MutableDenseHashTable",
+        checkpoint: bool = True,
+    ) -> None:
+        default = convert_to_tensor(default_value, value_dtype)
+        marks = [convert_to_tensor(key, key_dtype) for key in (empty_key, deleted_key)]
+        handle = raw_ops.MutableDenseHashTableV2(
+            *marks, value_dtype, value_shape=default.shape, initial_num_buckets=initial_num_buckets, name=name
+        )
+        self._open(handle, default, checkpoint)
+
+    def export(self, name: str | None = None) -> tuple[Tensor, Tensor]:
+        with name_scope(name, f"{self.name}_lookup_table_export_values", [self.resource_handle]):
+            keys, values = raw_ops.LookupTableExportV2(self.resource_handle, self.key_dtype, self.value_dtype)
+            return keys, values
+
+    insert_or_assign = MutableHashTable.insert
+    erase = MutableHashTable.remove
 
 
 class _SaveableTable(SaveableObject):

@@ -24,6 +24,8 @@ using tensorflow::NodeDef;
 // Names grow with each call that they are inside.
 constexpr size_t kLongestPrefix = 512;
 
+constexpr std::string_view kAnonymous = "Anonymous";
+
 // A loop in a loop's test is built twice if the body needs it too, so a small file could ask for an enormous graph.
 constexpr int64_t kMostCopiesOfNodes = 4;
 
@@ -175,7 +177,16 @@ Node& NodeBuilder::add_registered(const NodeDef& def, const std::string& name, s
     const auto renamed = renamed_.find(shared->s());
     if (renamed != renamed_.end()) attrs.insert_or_assign("shared_name", renamed->second);
   }
-  return create_node(graph_, op.name(), std::move(inputs), std::move(attrs), name + '/');
+  // Every call of a function shares such a table, though each gives the node another name.
+  const tensorflow::AttrValue* by_name = inlined_bodies_ > 0 ? stored_attr(def, "use_node_name_sharing") : nullptr;
+  if (const tensorflow::AttrValue* shared = stored_attr(def, "shared_name");
+      by_name != nullptr && by_name->b() && (shared == nullptr || shared->s().empty())) {
+    attrs.insert_or_assign("shared_name", def.name());
+  }
+  const bool is_kept = options_.keeps_anonymous_tables && inlined_bodies_ == 0 && op.name().starts_with(kAnonymous) &&
+                       op.find_attr("key_dtype") != nullptr;
+  const std::string type = is_kept ? op.name().substr(kAnonymous.size()) + "V2" : op.name();
+  return create_node(graph_, type, std::move(inputs), std::move(attrs), name + '/');
 }
 
 // The body's sources wait for the thread's control dependencies.
@@ -193,6 +204,8 @@ Inlined NodeBuilder::inline_body(const StoredFunction& function, Arguments argum
   }
   const SavedScope scope(graph_);
   if (!scope_name.empty()) scope->prefix = nested_prefix(graph_, scope_name);
+  ++inlined_bodies_;
+  const absl::Cleanup done = [&] { --inlined_bodies_; };
   return inline_function(*this, function, arguments);
 }
 

@@ -68,6 +68,7 @@ class NodeBuilder {
   int producer_;
   int64_t allowance_ = 0;
   int64_t built_ = 0;
+  int inlined_bodies_ = 0;                                            // How many are being built.
   int kernel_functions_ = 0;                                          // How many are being built.
   absl::flat_hash_map<const tensorflow::NodeDef*, Attrs> constants_;  // Each call shares their elements.
   absl::flat_hash_map<std::string, std::string> renamed_;

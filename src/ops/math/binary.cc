@@ -47,12 +47,12 @@ void define_sums_and_products(OpRegistry& registry) {
           [](Backprop& op) { return 2 * op.grad() * (op.input(1) - op.input(0)); },
       }));
 
-  const auto total = [&](const std::string& name) -> OpDef& {
+  const auto total = [&](const std::string& name, DTypeSet dtypes) -> OpDef& {
     return registry.op(name)
         .input("inputs: N * T")
         .output("sum: T")
         .attr("N: int")
-        .attr("T", kNumberTypes)
+        .attr("T", dtypes)
         .shape([](const Inference& op) {
           if (op.input_count() == 0) throw invalid_argument("There must be at least one input");
           Shape shape = op.node().attrs().contains("shape") ? op.attr<Shape>("shape") : Shape();
@@ -66,8 +66,8 @@ void define_sums_and_products(OpRegistry& registry) {
         })
         .gradient([](Backprop& op) { return std::vector(op.input_count(), op.raw_grad()); });
   };
-  total("AddN");
-  total("AccumulateNV2").attr("shape: shape");
+  total("AddN", kNumberTypes | DTypeSet{DType::kVariant});  // See use_op_for_variants().
+  total("AccumulateNV2", kNumberTypes).attr("shape: shape");
 }
 
 bool is_integer(const Value& x) { return kIntegerTypes.contains(x.dtype()); }
