@@ -138,6 +138,8 @@ Attrs attrs_of(const NodeDef& node, const OpDef& op, Producer producer) {
       throw unimplemented("Tensormill's {} has no attribute '{}'", node.op(), name);
     }
     if (def->kind == Attr::Kind::kFunction) continue;
+    // On lists these become other ops, which the inputs tell. See use_op_for_variants().
+    if (value.type() == tensorflow::DT_VARIANT && (op.name() == "AddN" || op.name() == "ZerosLike")) continue;
     const Attr& attr = attrs.emplace(name, attr_from(value, *def)).first->second;
     if (!is_allowed(attr, *def)) {
       throw unimplemented("Tensormill's {} does not take {} for attribute '{}'", node.op(), to_string(attr), name);
