@@ -10,6 +10,7 @@
 #include "models/saver.h"
 #include "python/bindings.h"
 #include "python/model_facts.h"
+#include "python/paths.h"
 
 namespace tensormill::python {
 namespace {
@@ -21,12 +22,12 @@ std::vector<std::string> import_into(const MetaGraph& meta_graph, Graph& graph, 
   return while_building([&] { return meta_graph.import_into(graph, std::move(options)).unused_keys; });
 }
 
-void restore(nb::handle session, Graph& graph, const MetaGraph& meta_graph, const std::string& directory,
+void restore(nb::handle session, Graph& graph, const MetaGraph& meta_graph, const Path& directory,
              const std::string& prefix) {
   Session& own = session_of(session);
   try {
     ReleasedGil gil;
-    restore_saved_model(own, graph, meta_graph, directory, prefix,
+    restore_saved_model(own, graph, meta_graph, directory.text, prefix,
                         {.is_interrupted = [&] { return gil.is_interrupted(); }});
   } catch (...) {
     if (PyErr_Occurred() == nullptr) throw current_error();
@@ -46,7 +47,8 @@ nb::bytes freeze(nb::handle session, Graph& graph, const nb::bytes& graph_def, c
 
 void bind_models(nb::module_& module) {
   nb::class_<MetaGraph> meta_graph_class(module, "MetaGraph");
-  meta_graph_class.def_static("read", MetaGraph::read, WithoutGil())
+  meta_graph_class.def_static(
+                      "read", [](const Path& path) { return MetaGraph::read(path.text); }, WithoutGil())
       .def_static("parse", [](const nb::bytes& serialized) { return MetaGraph::parse(view_of(serialized)); })
       .def("serialized", [](const MetaGraph& meta_graph) { return to_bytes(meta_graph.serialized()); })
       .def("import_into", import_into, "Gives the keys of the two maps that name nothing.");
@@ -58,23 +60,30 @@ void bind_models(nb::module_& module) {
     return to_bytes(export_meta_graph(view_of(graph_def), {clear_devices, strip_default_attrs}));
   });
 
-  module.def("contains_saved_model", contains_saved_model, WithoutGil());
-  module.def("read_saved_model", nb::overload_cast<const std::string&, const Tags&>(read_saved_model), WithoutGil());
+  module.def(
+      "contains_saved_model", [](const Path& folder) { return contains_saved_model(folder.text); }, WithoutGil());
+  module.def(
+      "read_saved_model", [](const Path& folder, const Tags& tags) { return read_saved_model(folder.text, tags); },
+      WithoutGil());
   module.def("restore_saved_model", restore);
-  module.def("restore_namesakes", [](nb::handle session, Graph& graph, const std::string& checkpoint) {
+  module.def("restore_namesakes", [](nb::handle session, Graph& graph, const Path& checkpoint) {
     Session& own = session_of(session);
-    without_gil([&] { restore_namesakes(own, graph, variables_of(graph), checkpoint); });
+    without_gil([&] { restore_namesakes(own, graph, variables_of(graph), checkpoint.text); });
   });
 
   nb::class_<SavedModelWriter>(module, "SavedModelWriter")
-      .def(nb::init<std::string>(), WithoutGil())
-      .def("add_asset", &SavedModelWriter::add_asset, WithoutGil())
-      .def("variables_prefix", &SavedModelWriter::variables_prefix)
+      .def(
+          "__init__", [](SavedModelWriter* writer, const Path& folder) { new (writer) SavedModelWriter(folder.text); },
+          WithoutGil())
+      .def(
+          "add_asset", [](SavedModelWriter& writer, const Path& file) { return writer.add_asset(file.text); },
+          WithoutGil())
+      .def("variables_prefix", [](const SavedModelWriter& writer) { return Path{writer.variables_prefix()}; })
       .def("discard", &SavedModelWriter::discard, WithoutGil())
       .def(
           "finish",
           [](SavedModelWriter& writer, const std::vector<MetaGraph>& meta_graphs, bool as_text) {
-            return writer.finish(meta_graphs, as_text);
+            return Path{writer.finish(meta_graphs, as_text)};
           },
           WithoutGil());
 

@@ -154,6 +154,20 @@ def test_a_failed_export_can_be_tried_again_and_none_overwrites(tmp_path, sessio
     assert predict(tf, tmp_path / "model", {"x": 4}) == {"y": 8}
 
 
+@pytest.mark.parametrize("folder", ["memory://models", "{}/caf\udce9 [1]"], ids=["a URL", "not UTF-8"])
+def test_a_model_is_kept_at_any_path(tmp_path, session, folder):
+    folder = folder.format(tmp_path)
+    x = tf.placeholder(tf.float32)
+    y = x * tf.Variable(2.0)
+    session.run(tf.global_variables_initializer())
+    tf.saved_model.simple_save(session, f"{folder}/model", {"x": x}, {"y": y})
+    tf.train.export_meta_graph(f"{folder}/graph.meta")
+    assert predict(tf, f"{folder}/model", {"x": 4}) == {"y": 8}
+    with tf.Graph().as_default():
+        assert tf.train.import_meta_graph(f"{folder}/graph.meta") is not None
+    tf.gfile.DeleteRecursively(folder)
+
+
 def test_other_savers_can_be_left_out(tmp_path):
     tf.Variable(1.0)
     savers = [tf.train.Saver(name=name) for name in ("one", "two")]

@@ -185,7 +185,8 @@ class Session:
                 raise TypeError("The value of a feed cannot be a tf.Tensor object")
             array = cast_array(value, tensor.dtype.base_dtype)
         except (TypeError, ValueError) as error:
-            raise type(error)(f"Cannot feed Tensor {tensor.name!r}: {error}{_origin(tensor)}") from None
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"Cannot feed Tensor {tensor.name!r}: {error}{_origin(tensor)}") from None
         if not tensor._admits(array.shape):
             raise ValueError(
                 f"Cannot feed value of shape {array.shape} for Tensor {tensor.name!r}, "

@@ -10,6 +10,7 @@ import numpy as np
 
 from tensormill import _core, errors, protos
 from tensormill.client.session import Session
+from tensormill.files.paths import Path
 from tensormill.framework.elements import Operation
 from tensormill.framework.graph import Graph, GraphKeys, control_dependencies, get_default_graph
 from tensormill.framework.tensor import constant_value, is_tensor
@@ -25,7 +26,6 @@ from tensormill.ops.variables import (
     local_variables,
     local_variables_initializer,
 )
-from tensormill.training.checkpoint_management import Path
 from tensormill.training.saver import Saver
 
 
@@ -49,11 +49,11 @@ def _default_saver() -> Saver:
     return Saver(allow_empty=True)
 
 
-def _path_in(asset: Any) -> str:
+def _path_in(asset: Any) -> bytes:
     path = np.asarray(constant_value(asset) if is_tensor(asset) else None).tolist()
     if not isinstance(path, bytes):
         raise TypeError(f"An asset must be a constant string tensor that names a file, not {asset!r}")
-    return os.fsdecode(path)
+    return path
 
 
 class SavedModelBuilder:
@@ -61,7 +61,7 @@ class SavedModelBuilder:
 
     def __init__(self, export_dir: Path) -> None:
         try:
-            self._writer = _core.SavedModelWriter(os.fsdecode(export_dir))
+            self._writer = _core.SavedModelWriter(export_dir)
         except errors.AlreadyExistsError as error:
             raise AssertionError(error.message) from None
         self._meta_graphs: list[_core.MetaGraph] = []

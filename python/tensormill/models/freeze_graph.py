@@ -1,4 +1,4 @@
-"""`tensorflow.python.tools.freeze_graph`: from a stored graph and a checkpoint to one file. Lists are joined by commas."""
+"""`tensorflow.python.tools.freeze_graph`: a stored graph and a checkpoint into one file. Commas join its lists."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from typing import Any
 from tensormill import _core, protos
 from tensormill.client.session import Session
 from tensormill.files.gfile import GFile
+from tensormill.files.paths import Path
 from tensormill.framework.graph import Graph
 from tensormill.framework.importer import import_graph_def
 from tensormill.models.constants import Tags
 from tensormill.models.graph_util import convert_variables_to_constants
 from tensormill.models.loader import load
 from tensormill.models.meta_graphs import import_meta_graph
-from tensormill.training.checkpoint_management import Path, checkpoint_exists
+from tensormill.training.checkpoint_management import checkpoint_exists
 from tensormill.training.graph_io import write_graph
 from tensormill.training.saver import Saver
 
@@ -75,7 +76,7 @@ def freeze_graph_with_def_protos(
         for node in frozen.node:
             node.device = ""
     if output_graph:
-        write_graph(frozen, *os.path.split(os.fsdecode(output_graph)), as_text=False)
+        write_graph(frozen, "", output_graph, as_text=False)
     return frozen
 
 

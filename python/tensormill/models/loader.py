@@ -9,12 +9,12 @@ from typing import Any
 from tensormill import _core, errors
 from tensormill.client.session import Session
 from tensormill.compat import as_text
+from tensormill.files.paths import Path
 from tensormill.models.meta_graphs import add_meta_graph
-from tensormill.training.checkpoint_management import Path
 
 
 def contains_saved_model(export_dir: Path) -> bool:
-    return _core.contains_saved_model(os.fsdecode(export_dir))
+    return _core.contains_saved_model(export_dir)
 
 
 maybe_saved_model_directory = contains_saved_model

@@ -9,12 +9,12 @@ from typing import Any
 
 from tensormill import _core, errors, protos
 from tensormill.compat import as_text
+from tensormill.files.paths import Path
 from tensormill.framework.graph import Graph, GraphKeys, get_default_graph
 from tensormill.framework.scoped_names import is_in_scope, without_scope
 from tensormill.framework.tensor import convert_to_tensor
 from tensormill.models.collection_defs import UNBOUND_INPUTS, export_collections, import_collections
 from tensormill.models.partial_graphs import bind_inputs, cut_to_scope, remove_other_savers
-from tensormill.training.checkpoint_management import Path
 from tensormill.training.graph_io import write_graph
 from tensormill.training.saver import Saver
 
@@ -55,7 +55,7 @@ def export_meta_graph(
     if export_scope and (unbound := cut_to_scope(message.graph_def, export_scope)):
         message.collection_def[UNBOUND_INPUTS].bytes_list.value[:] = unbound
     if filename:
-        write_graph(message, *os.path.split(os.fsdecode(filename)), as_text=as_text)
+        write_graph(message, "", filename, as_text=as_text)
     return message
 
 

@@ -223,7 +223,7 @@ class Saver:
         if self._names is None:
             return None
         feed, save, _ = self._names
-        sess.run(save, {feed: prefix})
+        sess.run(save, {feed: os.fsencode(prefix)})
         try:
             if write_meta_graph:
                 self._write_meta_graph(sess, f"{prefix}.{meta_graph_suffix}", strip_default_attrs)
@@ -252,7 +252,7 @@ class Saver:
         self._check_shapes(prefix)
         logs.info("Restoring parameters from %s", prefix)
         feed, _, restore = self._names
-        sess.run(restore, {feed: prefix})
+        sess.run(restore, {feed: os.fsencode(prefix)})
         self._rotation.note_restore(prefix)
 
     def _check_ready(self, sess: Any) -> None:
