@@ -1,5 +1,8 @@
 // What TensorFlow's graph optimizer leaves in a stored graph: a product or convolution, and a list of what follows it.
 // They are lowered part by part, and the compiler fuses them again.
+#include <algorithm>
+#include <array>
+#include <cmath>
 #include <numbers>
 
 #include "ops/nn/windows.h"
