@@ -104,7 +104,7 @@ std::array<T, 3> in_order(Pass pass, const T& input, const T& filter, const T& o
 }
 
 Sizes sizes_of(const ir::Convolution& convolution) {
-  const auto& [pass, batch, in, out, windows] = convolution;
+  const auto& [pass, batch, in, out, windows, is_depthwise] = convolution;
   const auto& [height, width] = windows;
   return in_order(pass, batch * height.input * width.input * in, height.taps * width.taps * in * out,
                   batch * height.output * width.output * out);
@@ -113,7 +113,7 @@ Sizes sizes_of(const ir::Convolution& convolution) {
 double flops_of(const ir::Dot& dot) { return 2.0 * dot.batch * dot.m * dot.n * dot.k; }
 
 double flops_of(const ir::Convolution& convolution) {
-  const auto& [pass, batch, in, out, windows] = convolution;
+  const auto& [pass, batch, in, out, windows, is_depthwise] = convolution;
   return 2.0 * batch * in * out * windows[0].output * windows[0].taps * windows[1].output * windows[1].taps;
 }
 
@@ -159,7 +159,7 @@ std::vector<Job> onednn_jobs(const ir::Dot& dot, const Arrays& arrays) {
 }
 
 Job onednn_job(const ir::Convolution& convolution, const Arrays& arrays, Tag image_tag) {
-  const auto& [pass, batch, in, out, windows] = convolution;
+  const auto& [pass, batch, in, out, windows, is_depthwise] = convolution;
   const ir::Window& window = windows[0];
   const auto layouts = [&](Tag images, Tag filter) {
     return std::array<dnnl::memory::desc, 3>{{{{batch, in, window.input, window.input}, kFloat, images},

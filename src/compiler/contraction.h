@@ -45,6 +45,11 @@ struct Convolution {
   int64_t out_channels = 0;
   std::array<Window, 2> windows;  // Height, then width.
 
+  // If so, each output channel comes from the same input channel alone, and the filter is [taps, taps, channels].
+  bool is_depthwise = false;
+
+  int64_t weights_in_tap() const { return is_depthwise ? in_channels : in_channels * out_channels; }
+
   bool operator==(const Convolution&) const = default;
 };
 

@@ -69,9 +69,10 @@ Tensor evaluate_convolution(const Convolution& convolution, const ProductSums& s
   const auto& [height, width] = convolution.windows;
   const auto multiply_channels = [&](int64_t input_pixel, int64_t tap, int64_t output_pixel) {
     for (int64_t in = 0; in < convolution.in_channels; ++in) {
-      for (int64_t out = 0; out < convolution.out_channels; ++out) {
+      const bool apart = convolution.is_depthwise;
+      for (int64_t out = apart ? in : 0; out < (apart ? in + 1 : convolution.out_channels); ++out) {
         const int64_t input = input_pixel * convolution.in_channels + in;
-        const int64_t filter = (tap * convolution.in_channels + in) * convolution.out_channels + out;
+        const int64_t filter = tap * convolution.weights_in_tap() + (apart ? 0 : in * convolution.out_channels) + out;
         const int64_t output = output_pixel * convolution.out_channels + out;
         switch (convolution.pass) {
           case Convolution::Pass::kForward: sums.add(output, input, filter); break;

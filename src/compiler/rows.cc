@@ -65,11 +65,12 @@ Product product_of(Instruction& instruction) {
     return {Product::Kind::kGradientOfWeights, transpose_b ? nullptr : &dot->k,
             std::max(kLeastRows, kElementsForEachSummed * m * n / (m + n))};
   }
-  auto& [pass, batch, in, out, windows] = std::get<Convolution>(instruction.detail);
+  auto& [pass, batch, in, out, windows, is_depthwise] = std::get<Convolution>(instruction.detail);
+  const int64_t pairs = is_depthwise ? 0 : in * out;
   const auto images_for = [&](int64_t pixels) { return 1 + (pixels - 1) / (windows[0].output * windows[1].output); };
   if (pass != Convolution::Pass::kFilterGradient) return {Product::Kind::kWeighted, &batch, images_for(kLeastPixels)};
   return {Product::Kind::kGradientOfWeights, &batch,
-          images_for(std::max(kLeastPixels, kElementsForEachChannelPair * in * out / (in + out)))};
+          images_for(std::max(kLeastPixels, kElementsForEachChannelPair * pairs / (in + out)))};
 }
 
 Rows rows_of_call(const Schedule& schedule, const Call& call) {

@@ -154,10 +154,10 @@ std::string describe_product(const Instruction& product) {
     return fmt::format("dot {} of [{},{}]{} by [{},{}]{}", dot->batch, dot->m, dot->k, dot->transpose_a ? "'" : "",
                        dot->k, dot->n, dot->transpose_b ? "'" : "");
   }
-  const auto& [pass, batch, in, out, windows] = std::get<Convolution>(product.detail);
+  const auto& [pass, batch, in, out, windows, is_depthwise] = std::get<Convolution>(product.detail);
   constexpr std::array kNames{"convolution", "input gradient", "filter gradient"};
   return fmt::format("{} [{},{},{},{}] by [{},{},{},{}]", kNames[static_cast<int>(pass)], batch, windows[0].input,
-                     windows[1].input, in, windows[0].taps, windows[1].taps, in, out);
+                     windows[1].input, in, windows[0].taps, windows[1].taps, in, is_depthwise ? 1 : out);
 }
 
 }  // namespace
@@ -201,8 +201,9 @@ double work_of(const Schedule::Step& step) {
   const Instruction& call = std::get<Call>(step).instruction;
   if (const auto* dot = std::get_if<Dot>(&call.detail)) return 1.0 * dot->batch * dot->m * dot->n * dot->k;
   if (call.opcode == Opcode::kCheck) return 1;
-  const auto& [pass, batch, in, out, windows] = std::get<Convolution>(call.detail);
-  return 1.0 * batch * in * out * windows[0].output * windows[0].taps * windows[1].output * windows[1].taps;
+  const auto& [pass, batch, in, out, windows, is_depthwise] = std::get<Convolution>(call.detail);
+  return 1.0 * batch * in * (is_depthwise ? 2 : out) * windows[0].output * windows[0].taps * windows[1].output *
+         windows[1].taps;
 }
 
 double work_of(const Schedule& schedule) {

@@ -61,6 +61,14 @@ void require_size(const Value& operand, const Dims& dims) {
   }
 }
 
+// If `x` is a view that swaps the last two axes of stored matrices, giving `rows` by `columns`, those matrices.
+Value untransposed(const Value& x, int64_t batch, int64_t rows, int64_t columns) {
+  const Instruction& view = x.builder()[x.id()];
+  if (view.opcode != Opcode::kRead || !view.is_view() || x.builder()[view.operands[0]].size != x.size()) return {};
+  const Layout swapped{{batch, rows, columns}, {rows * columns, 1, rows}};
+  return view.layout() == swapped.collapsed() ? Value(x.builder(), view.operands[0], {x.size()}) : Value();
+}
+
 bool is_pointwise(const Window& window) {
   return window.taps == 1 && window.stride == 1 && window.padding == 0 && window.input == window.output;
 }
@@ -170,6 +178,12 @@ Value dot(const Value& a, const Value& b, const Dot& geometry) {
   require_size(a, {batch, m, k});
   require_size(b, {batch, k, n});
   const Dims dims{batch, m, n};
+  if (const Value stored = untransposed(a, batch, transpose_a ? k : m, transpose_a ? m : k)) {
+    return dot(stored, b, {batch, m, n, k, !transpose_a, transpose_b});
+  }
+  if (const Value stored = untransposed(b, batch, transpose_b ? n : k, transpose_b ? k : n)) {
+    return dot(a, stored, {batch, m, n, k, transpose_a, !transpose_b});
+  }
   if (is_half(a)) return cast(dot(widen(a), widen(b), geometry), a.dtype());
   if (k == 0) return full(a.builder(), a.dtype(), dims, 0);
   if (!kFloatTypes.contains(a.dtype())) {
@@ -192,7 +206,7 @@ Value convolve(const Value& first, const Value& second, const Convolution& geome
 
   const auto& [height, width] = geometry.windows;
   const Dims input{geometry.batch, height.input, width.input, geometry.in_channels};
-  const Dims filter{height.taps, width.taps, geometry.in_channels, geometry.out_channels};
+  const Dims filter{height.taps, width.taps, geometry.in_channels, geometry.is_depthwise ? 1 : geometry.out_channels};
   const Dims output{geometry.batch, height.output, width.output, geometry.out_channels};
   const bool gives_input = geometry.pass == Convolution::Pass::kInputGradient;
   const bool gives_filter = geometry.pass == Convolution::Pass::kFilterGradient;
@@ -200,8 +214,8 @@ Value convolve(const Value& first, const Value& second, const Convolution& geome
   require_size(second, gives_filter ? output : filter);
   const Dims& dims = gives_input ? input : (gives_filter ? filter : output);
   if (first.size() == 0 || second.size() == 0) return full(first.builder(), dtype, dims, 0);
-  const Convolution simpler = with_covered_axes_as_channels(geometry);
-  if (std::ranges::all_of(simpler.windows, is_pointwise))
+  const Convolution simpler = geometry.is_depthwise ? geometry : with_covered_axes_as_channels(geometry);
+  if (!geometry.is_depthwise && std::ranges::all_of(simpler.windows, is_pointwise))
     return reshape(dot(first, second, pointwise_as_dot(simpler)), dims);
   return emit(
       first.builder(),

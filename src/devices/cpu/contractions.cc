@@ -45,6 +45,7 @@ template <typename T>
 std::unique_ptr<const Contraction> prepare_windowed(const ir::Convolution& convolution,
                                                     const PixelStrides& output_strides, const MicroKernels<T>& kernels,
                                                     const Usage& usage) {
+  if (convolution.is_depthwise) return prepare_depthwise(convolution, output_strides, kernels, usage);
   if constexpr (std::is_same_v<T, float>) {
     const WinogradTransforms* transforms = choose_winograd(convolution, kernels, usage);
     if (transforms != nullptr) return prepare_winograd(convolution, output_strides, *transforms, kernels, usage);

@@ -77,52 +77,27 @@ Value convolve_volumes(Pass pass, const Shapes& shapes, const Value& first, cons
   return slice(write(Fn::kAdd, zeros, reshape(computed, stacks.extents), stacks), before, in);
 }
 
-constexpr int64_t kUnrolledDepthwiseTaps = 49;
+constexpr int64_t kUnrolledTaps = 49;
 
-// Correlates each channel with its own filter.
-Value correlate(const Value& images, const Value& filter, const Windows& windows) {
-  const Taps taps(images.builder(), images.dim(0), windows, images.dim(3), kUnrolledDepthwiseTaps);
+// One channel would leave a convolution's vectors all but empty. Elementwise, they run along the rows.
+Value correlate_plane(const Value& images, const Value& filter, const Windows& windows) {
+  const Taps taps(images.builder(), images.dim(0), windows, 1, kUnrolledTaps);
   const Value padded = taps.padded(images, 0);
   return taps.pooled(taps.fold(Fn::kAdd, [&](const Taps::Block& block) {
     return taps.of_images(padded, block) * taps.of_filter(filter, block);
   }));
 }
 
-// The transpose of that is the same with the filter turned round, once the strides are filled with zeros. That takes
-// one pass, where adding each tap into place would take one for each.
-Value correlate_back(const Value& gradient, const Value& filter, Windows windows) {
-  Dims spaced = gradient.dims();
-  Dims steps(4, 1);
-  for (int axis = 1; ir::Window & window : windows) {
-    steps[axis] = window.stride;
-    spaced[axis] = window.output == 0 ? 0 : (window.output - 1) * window.stride + 1;
-    window = {.input = spaced[axis++],
-              .output = window.input,
-              .taps = window.taps,
-              .dilation = window.dilation,
-              .padding = span_of(window) - 1 - window.padding};
-  }
-  const Value zeros = full(gradient.builder(), gradient.dtype(), spaced, 0);
-  return correlate(write(Fn::kCopy, zeros, gradient, ir::slice_layout(spaced, Dims(4, 0), gradient.dims(), steps)),
-                   slice(filter, {filter.dim(0) - 1, filter.dim(1) - 1, 0, 0}, filter.dims(), {-1, -1, 1, 1}), windows);
-}
-
-// It is elementwise, so it fuses with what follows. Each input channel is repeated for each of its filters.
+// Each input channel is repeated for each of its filters.
 Value convolve_depthwise(Pass pass, const Shapes& shapes, const Value& first, const Value& second) {
+  const int64_t channels = shapes.output[3];
+  if (pass == Pass::kForward && channels == 1) return correlate_plane(first, second, shapes.windows);
   const Dims& in = shapes.input;
   const Dims repeats{in[0], in[1], in[2], in[3], shapes.filter[3]};
-  if (pass == Pass::kInputGradient) return sum(reshape(correlate_back(first, second, shapes.windows), repeats), {4});
-
-  const Value images = reshape(broadcast_to(reshape(first, {in[0], in[1], in[2], in[3], 1}), repeats),
-                               {in[0], in[1], in[2], shapes.output[3]});
-  if (pass == Pass::kForward) return correlate(images, second, shapes.windows);
-
-  const Taps taps(images.builder(), in[0], shapes.windows, images.dim(3), kUnrolledDepthwiseTaps);
-  const Value padded = taps.padded(images, 0);
-  const auto products = [&](const Taps::Block& block) {
-    return taps.of_images(padded, block) * taps.per_window(second);
-  };
-  return reshape(taps.sum_into_filter(images.dtype(), products), shapes.filter);
+  const ir::Convolution geometry{pass, in[0], channels, channels, {shapes.windows[0], shapes.windows[1]}, true};
+  if (pass == Pass::kInputGradient) return sum(reshape(convolve(first, second, geometry), repeats), {4});
+  const Value images = broadcast_to(reshape(first, {in[0], in[1], in[2], in[3], 1}), repeats);
+  return reshape(convolve(images, second, geometry), pass == Pass::kForward ? shapes.output : shapes.filter);
 }
 
 // Groups of one channel are a depthwise convolution. Others are computed in turn.

@@ -4,6 +4,7 @@
 #include "compiler/bands.h"
 #include "compiler/builder.h"
 #include "compiler/memory_planner.h"
+#include "compiler/narrow_rows.h"
 #include "compiler/schedule.h"
 #include "compiler/threading.h"
 
@@ -66,6 +67,17 @@ TEST_F(Passes, AnUpdateJoinsTheLastLoop) {
   const Value next = state * 2;
   const Schedule steps = scheduled({sum(next, {0})}, {{state, next}});
   EXPECT_EQ(std::ranges::count_if(steps.steps, [](const Schedule::Step& step) { return work_of(step) >= 1000; }), 1);
+}
+
+TEST_F(Passes, AProductReadsATransposeWhereItLies) {
+  const Value x = input({3, 4});
+  const Value weights = input({5, 4});
+  EXPECT_EQ(dot(x, transpose(weights, {1, 0}), {1, 3, 5, 4}).id(), dot(x, weights, {1, 3, 5, 4, false, true}).id());
+}
+
+TEST_F(Passes, ShortRowsAreTakenSeveralAtATime) {
+  const Schedule widened = widen_narrow_rows(scheduled({input({6400, 3}) - input({3})}));
+  EXPECT_EQ(std::get<LoopNest>(widened.steps.back()).extents, (Dims{80, 240}));
 }
 
 TEST_F(Passes, DeadCodeGoesButChecksStay) {

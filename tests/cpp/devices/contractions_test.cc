@@ -61,11 +61,11 @@ Example example_of(const ir::Dot& dot, std::mt19937& random) {
 }
 
 Values convolve(const ir::Convolution& convolution, const Values& first, const Values& second) {
-  const auto& [pass, batch, in, out, windows] = convolution;
+  const auto& [pass, batch, in, out, windows, is_depthwise] = convolution;
   const auto& [height, width] = windows;
   Values result(pass == Pass::kForward         ? batch * height.output * width.output * out
                 : pass == Pass::kInputGradient ? batch * height.input * width.input * in
-                                               : height.taps * width.taps * in * out);
+                                               : height.taps * width.taps * convolution.weights_in_tap());
   const double* a = first.data();
   const double* b = second.data();
   double* c = result.data();
@@ -78,7 +78,9 @@ Values convolve(const ir::Convolution& convolution, const Values& first, const V
       if (row < 0 || row >= height.input || column < 0 || column >= width.input) continue;
       for (int64_t i = 0; i < in; ++i) {
         const int64_t x = ((image * height.input + row) * width.input + column) * in + i;
-        for (int64_t y = pixel * out, w = (tap * in + i) * out; y < (pixel + 1) * out; ++y, ++w) {
+        const int64_t outputs = is_depthwise ? 1 : out;
+        for (int64_t y = pixel * out + (is_depthwise ? i : 0), w = (tap * in + i) * outputs;
+             w < (tap * in + i + 1) * outputs; ++y, ++w) {
           switch (pass) {
             case Pass::kForward: c[y] += a[x] * b[w]; break;
             case Pass::kInputGradient: c[x] += a[y] * b[w]; break;
@@ -92,12 +94,14 @@ Values convolve(const ir::Convolution& convolution, const Values& first, const V
 }
 
 Example example_of(const ir::Convolution& convolution, std::mt19937& random) {
-  const auto& [pass, batch, in, out, windows] = convolution;
+  const auto& [pass, batch, in, out, windows, is_depthwise] = convolution;
   const auto& [height, width] = windows;
   const int64_t input = batch * height.input * width.input * in;
   const int64_t output = batch * height.output * width.output * out;
-  Example example = {integers(random, pass == Pass::kInputGradient ? output : input),
-                     integers(random, pass == Pass::kFilterGradient ? output : height.taps * width.taps * in * out)};
+  Example example = {
+      integers(random, pass == Pass::kInputGradient ? output : input),
+      integers(random,
+               pass == Pass::kFilterGradient ? output : height.taps * width.taps * convolution.weights_in_tap())};
   example.result = convolve(convolution, example.first, example.second);
   return example;
 }
@@ -252,11 +256,15 @@ TEST(Convolution, AnyWindow) {
   const auto channels = [&] { return pick(random, 1, random() % 3 == 0 ? 35 : 4); };
   for (int i = 0; i < 150; ++i) {
     check_every_pass({Pass::kForward, pick(random, 1, 3), channels(), channels(), {window(), window()}}, random);
+    const int64_t depth = pick(random, 1, 70);
+    if (i % 3 == 0)
+      check_every_pass({Pass::kForward, pick(random, 1, 3), depth, depth, {window(), window()}, true}, random);
   }
 }
 
 TEST(Convolution, ShapesOfSeveralBlocks) {
   std::mt19937 random(4);
+  check_every_pass({Pass::kForward, 2, 40, 40, same(2, 17, 3, 40, 40).windows, true}, random);
   check_every_pass(same(3, 27, 5, 1, 16), random);
   check_every_pass(same(37, 6, 3, 2, 5), random);
   check_every_pass(same(1, 3, 3, 33, 128), random);

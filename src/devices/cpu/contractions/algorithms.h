@@ -30,7 +30,7 @@ std::unique_ptr<const Contraction> prepare_input_gradient(const ir::Convolution&
 
 // The rest take the forward pass, whose output may have any strides, and the filter's gradient, whose output is dense.
 
-// Directly, or by Winograd's method where that is faster.
+// By whichever of the methods after it is fastest.
 template <typename T>
 std::unique_ptr<const Contraction> prepare_windowed(const ir::Convolution& convolution,
                                                     const PixelStrides& output_strides, const MicroKernels<T>& kernels,
@@ -40,6 +40,11 @@ template <typename T>
 std::unique_ptr<const Contraction> prepare_direct(const ir::Convolution& convolution,
                                                   const PixelStrides& output_strides, const MicroKernels<T>& kernels,
                                                   const Usage& usage = {});
+
+template <typename T>
+std::unique_ptr<const Contraction> prepare_depthwise(const ir::Convolution& convolution,
+                                                     const PixelStrides& output_strides, const MicroKernels<T>& kernels,
+                                                     const Usage& usage = {});
 
 // The fastest transforms for this geometry, or null if none applies or saves enough.
 const WinogradTransforms* choose_winograd(const ir::Convolution& convolution, const MicroKernels<float>& kernels,

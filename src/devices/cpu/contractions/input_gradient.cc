@@ -47,13 +47,14 @@ class InputGradient final : public TypedContraction<T> {
     int64_t pixels = 0;
     size_t forward_bytes = 0;
     int64_t arranged_size = 0;
-    Dims form = {kReversedFilter, convolution.in_channels, convolution.out_channels, width.taps};
+    Dims form = {kReversedFilter, convolution.in_channels, convolution.weights_in_tap(), width.taps};
     for (const Phase& rows : phases_of(height)) {
       for (const Phase& columns : phases_of(width)) {
         const ir::Convolution reversed = {.batch = convolution.batch,
                                           .in_channels = convolution.out_channels,
                                           .out_channels = convolution.in_channels,
-                                          .windows = {rows.window, columns.window}};
+                                          .windows = {rows.window, columns.window},
+                                          .is_depthwise = convolution.is_depthwise};
         Piece& piece = pieces_.emplace_back(Piece{rows, columns, rows.first * input.row + columns.first * input.column,
                                                   prepare_windowed(reversed, strides, kernels, usage)});
         pixels += convolution.batch * rows.window.output * columns.window.output;
@@ -61,7 +62,7 @@ class InputGradient final : public TypedContraction<T> {
 
         const Arrangement& own = piece.forward->arrangement();
         piece.reversed = arranged_size;
-        arranged_size += round_up(piece.taps() * convolution.in_channels * convolution.out_channels, kAlignment);
+        arranged_size += round_up(piece.taps() * convolution.weights_in_tap(), kAlignment);
         piece.arranged = own.bytes > 0 ? arranged_size : piece.reversed;
         arranged_size += static_cast<int64_t>(own.bytes / sizeof(T));
         form.insert(form.end(), {rows.last_tap, rows.tap_step, columns.last_tap, columns.tap_step, arranged_size});
@@ -72,7 +73,7 @@ class InputGradient final : public TypedContraction<T> {
     if (usage.reuses_weights) {
       this->set_arrangement(arranged_size, std::move(form));
     } else {
-      reversed_filter_ = this->reserve(height.taps * width.taps * convolution.in_channels * convolution.out_channels);
+      reversed_filter_ = this->reserve(height.taps * width.taps * convolution.weights_in_tap());
     }
     forward_scratch_ = this->reserve(forward_bytes / sizeof(T));
   }
@@ -119,7 +120,7 @@ class InputGradient final : public TypedContraction<T> {
 
   void reverse_filter(const Piece& piece, const T* filter, T* reversed) const {
     const int64_t in = convolution_.in_channels;
-    const int64_t out = convolution_.out_channels;
+    const int64_t out = convolution_.weights_in_tap() / in;
     const int64_t taps = piece.taps();
     const int64_t parts = std::min(taps, threads_for(3.0 * taps * in * out / kernels_.lanes, thread_count()));
     parallel_for(parts, [&](int64_t part) {

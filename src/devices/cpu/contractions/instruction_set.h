@@ -1,6 +1,7 @@
 // The table of micro-kernels for the instruction set that the including file is compiled for.
 #pragma once
 
+#include "devices/cpu/contractions/channel_tiles.h"
 #include "devices/cpu/contractions/matrix_moves.h"
 #include "devices/cpu/contractions/micro_kernels.h"
 #include "devices/cpu/contractions/register_tiles.h"
@@ -15,6 +16,7 @@ constexpr MicroKernels<T> kMicroKernels = {
     .panel_width = kPanelWidth<T>,
     .multiply_panels = multiply_panels<T>,
     .inner_products = inner_products<T>,
+    .multiply_channels = multiply_channels<T>,
     .pack = pack<T>,
     .transpose = transpose<T>,
     .add = add<T>,

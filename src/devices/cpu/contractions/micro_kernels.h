@@ -2,6 +2,7 @@
 // touch only the elements that their arguments describe, at any alignment. Strides and offsets count elements.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 
@@ -85,6 +86,24 @@ struct InnerProducts {
   int64_t run_stride = 0;
 };
 
+// For each channel apart: c[i] = the sum over x and y of a[i, y, x] b[y, x]. Channels are adjacent in each array.
+template <typename T>
+struct ChannelProducts {
+  struct Axis {
+    int64_t count;
+    int64_t a_stride;
+    int64_t other_stride;  // In c for the results, and in b for the terms.
+  };
+
+  const T* a;
+  const T* b;
+  T* c;
+  int64_t channels;
+  Axis results;
+  std::array<Axis, 2> terms;
+  bool accumulate = false;
+};
+
 // A square of pixels, of which only some rows and columns exist: the others read as zero, and are not written.
 // Channel c of pixel (i, j) is data[origin + i * row_stride + j * column_stride + c].
 template <typename T>
@@ -120,6 +139,7 @@ struct MicroKernels {
 
   void (*multiply_panels)(const PanelProduct<T>&);
   void (*inner_products)(const InnerProducts<T>&);
+  void (*multiply_channels)(const ChannelProducts<T>&);
 
   // Each reads `rows` by `columns` elements. Packing fills the last vector of each row with zeros.
   void (*pack)(Strided<const T> from, int64_t rows, int64_t columns, Panels<T> to);
