@@ -68,6 +68,8 @@ bench: setup .venv/installed-test
 	$(PYTHON) benchmarks/saved_models.py
 	$(PYTHON) benchmarks/input_pipelines.py tensorflow
 	$(PYTHON) benchmarks/input_pipelines.py tensormill
+	ninja -C build -j$(JOBS) op_sweep_loop
+	$(PYTHON) benchmarks/op_sweep.py
 	$(PYTHON) benchmarks/compare.py --ours $(PYTHON) $(WORKLOADS)
 
 clean:

@@ -54,3 +54,7 @@ endif()
 
 add_executable(c_api_benchmark EXCLUDE_FROM_ALL benchmarks/c_api.c)
 target_link_libraries(c_api_benchmark PRIVATE tensorflow)
+
+add_library(op_sweep_loop MODULE EXCLUDE_FROM_ALL benchmarks/op_sweep_loop.c)
+target_include_directories(op_sweep_loop PRIVATE ${PROJECT_SOURCE_DIR}/include)
+add_dependencies(op_sweep_loop tensormill_c)
