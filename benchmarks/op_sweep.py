@@ -4,15 +4,17 @@
     ninja -C build op_sweep_loop
     op_sweep.py [PATTERN ...]
 
-A pattern is a regular expression for names such as `reduction/sum_rows/large/gradient`. Each engine gets one process.
-Tensormill runs with default settings; through C, TensorFlow gets the better of its default and of running ops on the
-caller's thread. A case counts only if the results agree. The cases are in op_sweep_cases.py.
+A pattern is a regular expression for names such as `reduction/sum_rows/large/gradient`. Tensormill runs in one
+process, with default settings. TensorFlow runs in one with oneDNN and in one without, through C also with its ops on the
+caller's thread, and its best time is taken. A case counts only if the results agree.
+The cases are in op_sweep_cases.py.
 """
 
 import argparse
 import contextlib
 import importlib
 import json
+import math
 import os
 import re
 import statistics
@@ -173,13 +175,13 @@ def run_engine(args: argparse.Namespace) -> Figures:
                 runs = [measure(CSession(library, program.graph, one), program, args.seconds) for one in configs]
                 figures[f"{name}/c"] = min(runs, key=lambda run: run["seconds"])
         except Exception as error:  # One case's failure is a row of the table.
-            figures[f"{name}/c"] = {"error": f"{args.engine}: {str(error).strip()[:200]!r}"}
+            figures[f"{name}/c"] = {"error": f"{args.engine}: {str(error).strip()[-200:]!r}"}
     return figures
 
 
-def figures_of(engine: str, args: argparse.Namespace) -> Figures:
+def figures_of(engine: str, args: argparse.Namespace, **settings: str) -> Figures:
     options = ["--engine", engine, "--build", str(args.build), "--seconds", str(args.seconds)]
-    environment = {"TF_CPP_MIN_LOG_LEVEL": "3", **os.environ}
+    environment = {"TF_CPP_MIN_LOG_LEVEL": "3", **os.environ, **settings}
     command = [sys.executable, __file__, *options, *args.patterns]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     if done.returncode:
@@ -190,7 +192,8 @@ def figures_of(engine: str, args: argparse.Namespace) -> Figures:
 def peer_figures(args: argparse.Namespace, names: set[str]) -> Figures:
     kept = json.loads(args.keep.read_text()) if args.keep and args.keep.exists() else {}
     if not names <= kept.keys():
-        kept |= figures_of(PEER, args)
+        runs = [row for use in "01" for row in figures_of(PEER, args, TF_ENABLE_ONEDNN_OPTS=use).items()]
+        kept |= dict(sorted(runs, key=lambda row: -row[1].get("seconds", math.inf)))
         if args.keep:
             args.keep.write_text(json.dumps(kept))
     return kept
@@ -230,7 +233,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("patterns", nargs="*", metavar="PATTERN")
     parser.add_argument("--build", type=Path, default=Path(__file__).parents[1] / "build", help="the build folder")
-    parser.add_argument("--seconds", type=float, default=0.02, help="timed seconds for each case and engine")
+    parser.add_argument("--seconds", type=float, default=0.012, help="timed seconds for each case and engine")
     parser.add_argument("--keep", type=Path, help="a file that keeps TensorFlow's figures for later runs")
     parser.add_argument("--floor", type=float, default=0.8, help="count the cases below this speed-up")
     parser.add_argument("--rows", type=int, help="print only this many cases")

@@ -224,8 +224,8 @@ def convolution(tf: Any, x: Inputs) -> Iterator[Case]:
     sizes = (1, 8, 4), (8, 32, 64)
     nn, ones = tf.nn, [1, 1, 1, 1]
 
-    def plain(taps: int, stride: int = 1, **options: Any) -> Callable[..., Any]:
-        return lambda b, n, c: nn.conv2d(x(b, n, n, c), x(taps, taps, c, c), stride, "SAME", **options)
+    def plain(taps: int, stride: int = 1) -> Callable[..., Any]:
+        return lambda b, n, c: nn.conv2d(x(b, n, n, c), x(taps, taps, c, c), stride, "SAME")
 
     def transposed(b: int, n: int, c: int) -> Any:
         return nn.conv2d_transpose(x(b, n // 2, n // 2, c), x(4, 4, c, c), [b, n, n, c], 2)
@@ -236,7 +236,7 @@ def convolution(tf: Any, x: Inputs) -> Iterator[Case]:
     yield Case("3x3", plain(3), *sizes)
     yield Case("1x1", plain(1), *sizes)
     yield Case("strided", plain(3, 2), *sizes)
-    yield Case("dilated", plain(3, dilations=2), *sizes)
+    yield Case("dilated", lambda b, n, c: nn.atrous_conv2d(x(b, n, n, c), x(3, 3, c, c), 2, "SAME"), *sizes)
     yield Case("first_layer", lambda b, n, c: nn.conv2d(x(b, 2 * n, 2 * n, 3), x(7, 7, 3, c), 2, "SAME"), *sizes)
     yield Case("transposed", transposed, *sizes)
     yield Case("channels_first", channels_first, *sizes)
@@ -312,7 +312,9 @@ def linalg(tf: Any, x: Inputs) -> Iterator[Case]:
         yield Case(f"cholesky{suffix}", lambda b, n: la.cholesky(x.source(x.definite(b, n))), *sizes)
         yield Case(f"inverse{suffix}", lambda b, n: la.inv(x.source(x.definite(b, n))), *sizes)
         yield Case(f"solve{suffix}", lambda b, n: la.solve(x.source(x.definite(b, n)), x(b, n, 4)), *sizes)
-        yield Case(f"triangular{suffix}", lambda b, n: la.triangular_solve(x.feed(x.definite(b, n)), x(b, n, n)), *sizes)
+        yield Case(
+            f"triangular{suffix}", lambda b, n: la.triangular_solve(x.feed(x.definite(b, n)), x(b, n, n)), *sizes
+        )
         yield Case(f"determinant{suffix}", lambda b, n: la.slogdet(x.feed(x.definite(b, n))), *sizes)
         # The signs of the factors are a matter of choice.
         yield Case(f"qr{suffix}", lambda b, n: [tf.abs(factor) for factor in la.qr(x.data(b, n, n))], *sizes)
@@ -413,7 +415,7 @@ def sparse(tf: Any, x: Inputs) -> Iterator[Case]:
     yield Case("sum_rows", lambda m, n: sp.reduce_sum(x.sparse(m, n), 1), **sizes)
     yield Case("transpose", lambda m, n: sp.transpose(x.sparse(m, n)), **sizes)
     yield Case("concat", lambda m, n: sp.concat(1, [x.sparse(m, n), x.sparse(m, n)]), **sizes)
-    yield Case("softmax", lambda m, n: sp.softmax(x.sparse(m, n)), **sizes)
+    yield Case("softmax", lambda m, n: sp.softmax(x.sparse(m, n)).values, **sizes)
     yield Case("fill_empty_rows", lambda m, n: sp.fill_empty_rows(x.sparse(m, n), 0.0), **sizes)
 
 
