@@ -4,6 +4,7 @@ project(Tensormill VERSION 0.1.0 LANGUAGES C CXX)
 option(TENSORMILL_TESTS "Build the C++ tests" OFF)
 option(TENSORMILL_FUZZ "Build the fuzzers, and all that they call with AddressSanitizer" OFF)
 option(TENSORMILL_PYTHON "Build the Python module" ON)
+option(TENSORMILL_PRECOMPILE "Use precompiled headers" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -91,4 +92,13 @@ if(TENSORMILL_TESTS)
   file(GLOB user_sources CONFIGURE_DEPENDS examples/cpp/*.cc examples/custom_op/*.cc tests/python/native/*.cc)
   add_library(tensormill_examples OBJECT EXCLUDE_FROM_ALL ${user_sources})
   target_link_libraries(tensormill_examples PRIVATE tensormill_in_tree)
+
+  # For `make lint`, which installs Clang's headers beside LLVM's.
+  add_library(tidy_plugin MODULE EXCLUDE_FROM_ALL tools/tidy_plugin.cc)
+  target_include_directories(tidy_plugin SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+  target_compile_options(tidy_plugin PRIVATE -O0)
+endif()
+
+if(TENSORMILL_PRECOMPILE)
+  include(cmake/precompiled.cmake)
 endif()

@@ -14,6 +14,9 @@ BUILD_PACKAGES := ccache clang-19 cmake libabsl-dev libeigen3-dev libfarmhash-de
 TOOLCHAIN := -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
   $(foreach kind,EXE MODULE SHARED,-DCMAKE_$(kind)_LINKER_FLAGS=-fuse-ld=lld-19)
 
+# ccache needs this to keep what was compiled with a precompiled header.
+export CCACHE_SLOPPINESS := pch_defines,time_macros
+
 .PHONY: setup install demo test fuzz lint format bench clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
@@ -31,10 +34,10 @@ demo: setup .venv/installed-examples
 	$(PYTHON) examples/fashion_mnist.py
 
 test: setup .venv/installed-test
-	@tools/install_packages.sh g++ pkg-config
+	@tools/install_packages.sh default-jdk-headless g++ golang-go libjna-java pkg-config
 	ninja -C build -j$(JOBS) tensormill_installed tensormill_tests
 	build/tensormill_tests --gtest_brief=1
-	$(PYTHON) -m pytest -q
+	$(PYTHON) -m pytest -q --numprocesses 2 --dist loadfile
 	if [ -d ../shared/corpus ]; then $(PYTHON) ../shared/corpus/check.py tensormill; fi
 
 # Each parser in turn, or those in FUZZ_TARGETS. FUZZER=tensormill_fuzz_formats builds only those of src/formats.
@@ -47,7 +50,7 @@ fuzz:
 	tests/fuzz/run.sh build-fuzz/$(FUZZER) $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 lint: setup .venv/installed-lint
-	@tools/install_packages.sh clang-format-19 clang-tidy-19 libdnnl-dev
+	@tools/install_packages.sh clang-format-19 clang-tidy-19 libclang-19-dev libdnnl-dev
 	@cmake build > /dev/null  # A benchmark includes oneDNN, and has a compile command only once that is found.
 	$(PYTHON) tools/check_layers.py
 	.venv/bin/ruff format --check
@@ -55,7 +58,9 @@ lint: setup .venv/installed-lint
 	ninja -C build _core_stub
 	.venv/bin/mypy
 	@echo clang-format; clang-format-19 --dry-run --Werror $(CXX_FILES)
-	@echo clang-tidy; printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -P$(JOBS) -n1 clang-tidy-19 -p build --quiet
+	ninja -C build -j$(JOBS) tidy_plugin tensormill_tests  # clang-tidy reads the build's precompiled headers.
+	@echo clang-tidy; printf '%s\n' $(filter %.cc,$(CXX_FILES)) build/CMakeFiles/*/cmake_pch.hxx.cxx \
+	  | xargs -P$(JOBS) -n1 clang-tidy-19 -p build --quiet --load build/libtidy_plugin.so
 
 format: .venv/installed-lint
 	@tools/install_packages.sh clang-format-19
@@ -76,7 +81,8 @@ clean:
 	rm -rf build build-fuzz .venv python/tensormill/_core.* python/tensormill/protos.binpb
 
 build/build.ninja: Makefile .venv/installed-build
-	cmake -S . -B build -G Ninja -DTENSORMILL_TESTS=ON -DPython_EXECUTABLE=$(abspath $(PYTHON)) $(TOOLCHAIN)
+	cmake -S . -B build -G Ninja -DTENSORMILL_TESTS=ON -DTENSORMILL_PRECOMPILE=ON $(TOOLCHAIN) \
+	  -DPython_EXECUTABLE=$(abspath $(PYTHON))
 
 # The package is used where it lies, so a change to it needs no reinstalling.
 .venv/created: Makefile

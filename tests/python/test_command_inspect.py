@@ -130,7 +130,7 @@ def test_names_cannot_reach_the_terminal_as_controls(command):
         (b"", "empty"),
         (b"\x89HDF\r\n\x1a\n", "HDF5"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
-        (gzip.compress(bytes(range(256))), "unpack"),
+        (gzip.compress(bytes(range(256)), mtime=0), "unpack"),
         ('node { name: "a" op: "NoOp" }'.encode("utf-16"), "UTF-16"),
         (b'node {\n name: "a" op: }', "line 2"),
         (b"colour: 1", "no nodes"),

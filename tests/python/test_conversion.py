@@ -58,7 +58,7 @@ def test_constants_match_tensorflow(on_both, value, options):
         (1, {"dtype": "bool"}, TypeError),
         (1j, {"dtype": "float32"}, TypeError),
         ([1, "a"], {}, TypeError),
-        (object(), {}, TypeError),
+        pytest.param(object(), {}, TypeError, id="object"),
         ([1, 2], {"shape": [3], "verify_shape": True}, TypeError),
         (None, {}, ValueError),
         ([[1], [2, 3]], {}, ValueError),

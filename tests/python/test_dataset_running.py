@@ -55,7 +55,7 @@ def test_lines_cross_the_buffers(tmp_path):
 @pytest.mark.parametrize(
     ("contents", "cause"),
     [("a,1".encode(codec), "UTF-16") for codec in ("utf-16", "utf-16-le", "utf-16-be", "utf-32")]
-    + [(gzip.compress(b"a,1"), "compression_type='GZIP'")],
+    + [(gzip.compress(b"a,1", mtime=0), "compression_type='GZIP'")],
 )
 def test_the_error_names_the_cause_of_unreadable_text(contents, cause, tmp_path):
     path = written(tmp_path / "text", contents)
