@@ -1,4 +1,4 @@
-"""Programs of other kinds and sizes than those of workloads.py, and in the same form: `compare.py --file` takes them."""
+"""Programs of other kinds and sizes than those of workloads.py, in the same form: `compare.py --file` takes them."""
 
 import numpy as np
 from workloads import F32, batch_norm, conv, cross_entropy, dense, layer_norm, weight

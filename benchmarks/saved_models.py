@@ -75,7 +75,9 @@ def predict(program: str, folder: Path) -> tuple[float, float, float]:
         result = Path(scratch, "prediction.npy")
         environment = os.environ | {"TENSORMILL_CACHE_DIR": scratch, "TF_CPP_MIN_LOG_LEVEL": "2"}
         start = time.time()
-        child = os.posix_spawn(sys.executable, [sys.executable, "-W", "ignore", "-c", program, folder, result], environment)
+        child = os.posix_spawn(
+            sys.executable, [sys.executable, "-W", "ignore", "-c", program, folder, result], environment
+        )
         _, status, usage = os.wait4(child, 0)
         if status != 0:
             sys.exit(f"{folder.name} failed")

@@ -18,9 +18,9 @@
 
 namespace tensormill::client {
 
+using tensormill::apply, tensormill::apply_all, tensormill::cast, tensormill::Gradient, tensormill::LoopOptions;
 using tensormill::Code, tensormill::Error;
 using tensormill::Dims, tensormill::DType, tensormill::kUnknown, tensormill::Shape, tensormill::Tensor;
-using tensormill::apply, tensormill::apply_all, tensormill::cast, tensormill::Gradient, tensormill::LoopOptions;
 using tensormill::export_graph_def, tensormill::import_graph_def, tensormill::load_op_library;
 using tensormill::make_signature, tensormill::ModelExport, tensormill::NamedTensors, tensormill::SavedModel;
 using tensormill::Node, tensormill::Output;

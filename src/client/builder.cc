@@ -30,7 +30,8 @@ DType shared_dtype(const OpDef& op, const AttrDef& attr, std::span<const Operand
   if (usual == DType::kInvalid && attr.default_value) return attr.default_value->as<DType>();
   if (usual != DType::kInvalid && (attr.allowed_types.contains(usual) || !kRealTypes.contains(usual))) return usual;
   for (const DType dtype : {DType::kInt64, DType::kInt32, DType::kFloat32, DType::kFloat64}) {
-    if (attr.allowed_types.contains(dtype) && (kFloatTypes.contains(dtype) || !kFloatTypes.contains(usual))) return dtype;
+    if (attr.allowed_types.contains(dtype) && (kFloatTypes.contains(dtype) || !kFloatTypes.contains(usual)))
+      return dtype;
   }
   return usual;
 }
@@ -50,7 +51,8 @@ std::vector<Output> convert(tensormill::Graph& graph, const OpDef& op, std::span
     const DType dtype = wanted_dtype(op, arg, inputs);
     std::vector<DType> dtypes;
     try {
-      for (const Input& input : inputs[i]) dtypes.push_back(flat.emplace_back(input.to_output(graph, dtype, arg.name)).dtype());
+      for (const Input& input : inputs[i])
+        dtypes.push_back(flat.emplace_back(input.to_output(graph, dtype, arg.name)).dtype());
     } catch (const Error& error) {
       throw Error(error.code(), fmt::format("{}\n  in input '{}' of {}", error.what(), arg.name, op.name()));
     }

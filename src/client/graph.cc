@@ -41,7 +41,9 @@ NameScope::NameScope(tensormill::Graph& graph, const std::string& name) : scope_
   scope_->prefix = nested_prefix(graph, name);
 }
 
-DeviceScope::DeviceScope(tensormill::Graph& graph, const std::string& device) : scope_(graph) { scope_->device = device; }
+DeviceScope::DeviceScope(tensormill::Graph& graph, const std::string& device) : scope_(graph) {
+  scope_->device = device;
+}
 
 ControlDependencies::ControlDependencies(tensormill::Graph& graph, const std::vector<Fetch>& earlier) : scope_(graph) {
   run_after(scope_, earlier);

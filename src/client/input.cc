@@ -134,7 +134,8 @@ Tensor tensor(const Input& value, DType dtype) {
 }
 
 void require_dtype(const Tensor& tensor, DType dtype) {
-  if (!tensor) throw invalid_argument("Expected {}, but the Tensor is empty, as that of a fetched node is", to_string(dtype));
+  if (!tensor)
+    throw invalid_argument("Expected {}, but the Tensor is empty, as that of a fetched node is", to_string(dtype));
   if (tensor.dtype() != dtype) {
     throw DTypeError(fmt::format("Expected {}, but the tensor is {}", to_string(dtype), to_string(tensor.dtype())));
   }

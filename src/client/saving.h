@@ -43,7 +43,8 @@ inline void write_saved_model(const std::string& directory, const Session& sessi
 
 // The same for a model with the tag "serve" and the one signature "serving_default".
 inline void write_saved_model(const std::string& directory, const Session& session,
-                              const std::map<std::string, Output>& inputs, const std::map<std::string, Output>& outputs) {
+                              const std::map<std::string, Output>& inputs,
+                              const std::map<std::string, Output>& outputs) {
   ModelExport model;
   model.signatures.emplace(kDefaultSignature, make_signature(inputs, outputs));
   write_saved_model(directory, session, model);

@@ -35,7 +35,9 @@ Tensor Session::run(Output fetch, const Feeds& feeds, const RunOptions& options)
   return run<1>({fetch}, feeds, options).front();
 }
 
-void Session::run(Node* target, const Feeds& feeds, const RunOptions& options) const { run<1>({target}, feeds, options); }
+void Session::run(Node* target, const Feeds& feeds, const RunOptions& options) const {
+  run<1>({target}, feeds, options);
+}
 
 Step Session::prepare(Call call) const {
   if (std::ranges::count(call.feeds, Output()) > 0 || std::ranges::count(call.fetches, Output()) > 0 ||

@@ -71,7 +71,8 @@ class Session {
     return results;
   }
   template <std::convertible_to<Fetch> T>
-  std::vector<Tensor> run(const std::vector<T>& fetches, const Feeds& feeds = {}, const RunOptions& options = {}) const {
+  std::vector<Tensor> run(const std::vector<T>& fetches, const Feeds& feeds = {},
+                          const RunOptions& options = {}) const {
     std::vector<Tensor> results(fetches.size());
     run_into(results, std::vector<Fetch>(fetches.begin(), fetches.end()), feeds, options);
     return results;

@@ -26,7 +26,10 @@ Output scalar_for(const Variable& variable, const Term& term) {
 // "w/Adam", "w/Adam_1" and so on, whatever the thread's name scope.
 Variable slot(const Variable& variable, const std::string& optimizer, double initial_value = 0) {
   const NameScope beside(variable.graph(), variable.node->name() + '/');
-  return {variable.graph(), optimizer, variable.shape().dims(), filled(initial_value),
+  return {variable.graph(),
+          optimizer,
+          variable.shape().dims(),
+          filled(initial_value),
           {.dtype = variable.dtype(), .trainable = false}};
 }
 
@@ -42,7 +45,8 @@ Output apply_rule(const std::string& rule, std::vector<Output> inputs, const Gra
     inputs.push_back(gradient.values);
   }
   inputs.insert(inputs.end(), last_inputs.begin(), last_inputs.end());
-  return tensormill::apply((gradient.is_sparse() ? "SparseApply" : "Apply") + rule, std::move(inputs), std::move(attrs));
+  return tensormill::apply((gradient.is_sparse() ? "SparseApply" : "Apply") + rule, std::move(inputs),
+                           std::move(attrs));
 }
 
 Node* step_each(const std::vector<Update>& updates, const std::string& name,

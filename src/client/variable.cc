@@ -29,7 +29,8 @@ Output add_variable(tensormill::Graph& graph, const std::string& name, const Var
     throw invalid_argument("The initial value of variable '{}' comes from within a branch or a loop", name);
   }
   if (!value.shape().is_known()) {
-    throw invalid_argument("The initial value of variable '{}' needs a known shape, not {}", name, to_string(value.shape()));
+    throw invalid_argument("The initial value of variable '{}' needs a known shape, not {}", name,
+                           to_string(value.shape()));
   }
   const DType dtype = options.dtype == DType::kInvalid ? value.dtype() : options.dtype;
   Attrs attrs{{"shape", value.shape()}, {"dtype", dtype}};

@@ -1,4 +1,4 @@
-// Variables, and the ways to initialize them. The graph holds all that is known of a variable; its value is a session's.
+// Variables, and the ways to initialize them. The graph holds all that is known of a variable; a session has its value.
 #pragma once
 
 #include <cstdint>

@@ -50,7 +50,8 @@ std::vector<Node*> all_but_inputs(const Graph& graph, const std::vector<Output>&
   absl::flat_hash_set<const Node*> left_out;
   for (const Output& input : inputs) {
     if (input.node->output_count() != 1) {
-      throw invalid_argument("Input node '{}' must have a single output, unless the body is listed", input.node->name());
+      throw invalid_argument("Input node '{}' must have a single output, unless the body is listed",
+                             input.node->name());
     }
     left_out.insert(input.node);
   }

@@ -38,8 +38,8 @@ Node& add_unsupported(Graph& graph, const std::string& type, const std::string& 
                     {"_output_types", std::move(what.output_dtypes)},
                     {"_missing_ops", std::move(what.missing_ops)},
                     {"_cause", std::move(what.cause)}};
-  NodeSpec spec{&stand_in_op(graph, type), name, std::move(inputs), scope.control_inputs, attrs, scope.device,
-                scope.context};
+  NodeSpec spec{
+      &stand_in_op(graph, type), name, std::move(inputs), scope.control_inputs, attrs, scope.device, scope.context};
   if (spec.context != nullptr) spec.context->admit(spec);
   for (const Output& input : spec.inputs) check_visible(*input.node, spec.context);
   return graph.add_node(std::move(spec));

@@ -129,7 +129,8 @@ class Rewriter {
 
   void rewrite(const std::map<std::string, FrozenVariable>& variables) {
     for (const auto& [name, variable] : variables) {
-      mark(bodies_.front(), {name, 0}, {name, static_cast<tensorflow::DataType>(variable.dtype), variable.was_resource});
+      mark(bodies_.front(), {name, 0},
+           {name, static_cast<tensorflow::DataType>(variable.dtype), variable.was_resource});
     }
     for (; !pending_.empty(); pending_.pop_front()) {
       const auto& [body, key, frozen] = pending_.front();
@@ -192,7 +193,9 @@ class Rewriter {
 
   bool pass_in(Body& body, NodeDef& node, int slot, Frozen frozen) {
     std::vector<std::string*> callees;
-    const auto add_callee = [&](const char* name) { callees.push_back(attr(node, name).mutable_func()->mutable_name()); };
+    const auto add_callee = [&](const char* name) {
+      callees.push_back(attr(node, name).mutable_func()->mutable_name());
+    };
     if (is_one_of(node.op(), {"While", "StatelessWhile"})) {
       set_listed_type(node, "T", slot, frozen.type);
       auto& shapes = *attr(node, "output_shapes").mutable_list()->mutable_shape();
@@ -211,7 +214,8 @@ class Rewriter {
         add_callee("then_branch");
         add_callee("else_branch");
       } else {
-        for (auto& branch : *attr(node, "branches").mutable_list()->mutable_func()) callees.push_back(branch.mutable_name());
+        for (auto& branch : *attr(node, "branches").mutable_list()->mutable_func())
+          callees.push_back(branch.mutable_name());
       }
     } else if (is_one_of(node.op(), {"PartitionedCall", "StatefulPartitionedCall"})) {
       set_listed_type(node, "Tin", slot, frozen.type);
@@ -254,7 +258,8 @@ class Rewriter {
   // The body of the function that `name`, a field of the caller, names. It is copied first, for that caller alone.
   Body& own_copy(Body& outer, NodeDef& caller, std::string& name) {
     if (const auto found = copies_.find(&name); found != copies_.end()) return *found->second;
-    if (!functions_.contains(name)) throw not_found("The function '{}' of '{}' is not in the graph", name, caller.name());
+    if (!functions_.contains(name))
+      throw not_found("The function '{}' of '{}' is not in the graph", name, caller.name());
     const FunctionDef& original = *functions_.at(name);
     copied_nodes_ += original.node_def_size() + 1;
     for (const Body* around = &outer; around != nullptr; around = around->outer) ++copied_nodes_;
@@ -300,7 +305,8 @@ class Rewriter {
       carry_over("Tindices", "Tindices");
     } else if (old.op() == "ResourceGather" && old.input_size() > 1) {
       const Tensor axis = Tensor::scalar<int64_t>(attr(node, "batch_dims").i());
-      body.replace(node, "GatherV2", {old.input(0), old.input(1), body.add_constant(body.add_gate(old, 0, frozen), axis)});
+      body.replace(node, "GatherV2",
+                   {old.input(0), old.input(1), body.add_constant(body.add_gate(old, 0, frozen), axis)});
       attr(node, "Tparams").set_type(frozen.type);
       attr(node, "Taxis").set_type(tensorflow::DT_INT64);
       carry_over("Tindices", "Tindices");
@@ -314,8 +320,10 @@ class Rewriter {
   void replace_write(Body& body, NodeDef& node, int slot, const Frozen& frozen, bool has_output) {
     const std::string cause = fmt::format("'{}' writes to the variable '{}'", node.name(), frozen.variable);
     if (!frozen.is_in_branch) {
-      throw invalid_argument("{}, which therefore cannot be frozen. Freeze a graph that is built for inference, or "
-                             "leave this variable out", cause);
+      throw invalid_argument(
+          "{}, which therefore cannot be frozen. Freeze a graph that is built for inference, or "
+          "leave this variable out",
+          cause);
     }
     const NodeDef& gate = body.add_gate(node, slot, frozen);
     NodeDef& failure = body.add(node.name() + "/Assert", "Assert");

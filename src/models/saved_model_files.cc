@@ -45,7 +45,8 @@ std::vector<MetaGraph> read_saved_model(const std::string& directory) {
   if (model.meta_graphs().empty()) throw data_loss("{} holds no MetaGraph: it is empty or of another kind", path);
   std::vector<MetaGraph> meta_graphs;
   for (tensorflow::MetaGraphDef& message : *model.mutable_meta_graphs()) {
-    naming_source(path, [&] { meta_graphs.emplace_back(std::make_shared<tensorflow::MetaGraphDef>(std::move(message))); });
+    naming_source(path,
+                  [&] { meta_graphs.emplace_back(std::make_shared<tensorflow::MetaGraphDef>(std::move(message))); });
   }
   return meta_graphs;
 }

@@ -74,7 +74,8 @@ SaverDef add_saver(Graph& graph, const NamedVariables& variables) {
   const SavedScope scope(graph);
   graph.scope() = {.prefix = nested_prefix(graph, "save")};
   const Output prefix = constant(graph, Tensor::scalar<std::string>("model"));
-  const std::vector<Output> entries{prefix, strings(graph, names), strings(graph, std::vector<std::string>(names.size()))};
+  const std::vector<Output> entries{prefix, strings(graph, names),
+                                    strings(graph, std::vector<std::string>(names.size()))};
 
   Node& restored = create_node(graph, "RestoreV2", entries, {{"dtypes", dtypes}});
   std::vector<Node*> assignments;

@@ -91,7 +91,9 @@ def test_a_write_in_a_branch_fails_only_when_taken(tensorflow, session, use_reso
     frozen = freeze(session)
     for reader in tf, tensorflow:
         assert run(reader, frozen, {"training:0": False}) == 1
-        with pytest.raises(reader.errors.InvalidArgumentError, match="writes to the variable .*mean.*, which is frozen"):
+        with pytest.raises(
+            reader.errors.InvalidArgumentError, match=r"writes to the variable .*mean.*, which is frozen"
+        ):
             run(reader, frozen, {"training:0": True})
 
 
@@ -135,5 +137,7 @@ def test_the_tool_freezes_files(tmp_path, session, source):
         "meta_graph": {"input_graph": None, "input_meta_graph": prefix + ".meta"},
         "saved_model": {"input_graph": None, "input_saved_model_dir": tmp_path / "saved"},
     }[source]
-    freeze_graph.freeze_graph(options.pop("input_graph"), "", True, prefix, "y", "", "", tmp_path / "frozen.pb", True, "", **options)
+    freeze_graph.freeze_graph(
+        options.pop("input_graph"), "", True, prefix, "y", "", "", tmp_path / "frozen.pb", True, "", **options
+    )
     assert run(tf, tf.GraphDef.FromString((tmp_path / "frozen.pb").read_bytes()), {"x:0": 2}) == 6

@@ -39,9 +39,7 @@ def test_each_call_in_turn_agrees(exported, session, model):
 def test_an_imported_function_can_be_differentiated(exported, session):
     signatures, results = load(session, exported / "flow")
     graph, signature = session.graph, signatures["loss"]
-    handles = {
-        len(op.get_attr("shape")): op.outputs[0] for op in graph.get_operations() if op.type == "VarHandleOp"
-    }
+    handles = {len(op.get_attr("shape")): op.outputs[0] for op in graph.get_operations() if op.type == "VarHandleOp"}
     gradients = tf.gradients(graph.get_tensor_by_name(signature.outputs["loss"].name), [handles[1], handles[2]])
     values = session.run([tf.convert_to_tensor(each) for each in gradients], {signature.inputs["x"].name: results["x"]})
     for key, value in zip("vw", values, strict=True):

@@ -10,7 +10,9 @@ MODELS = Path(__file__).parent / "recorded/models"
 def collections(tf):
     graph = tf.get_default_graph()
     return {
-        key: [(type(item).__name__.replace("Ref", ""), getattr(item, "name", item)) for item in graph.get_collection(key)]
+        key: [
+            (type(item).__name__.replace("Ref", ""), getattr(item, "name", item)) for item in graph.get_collection(key)
+        ]
         for key in graph.get_all_collection_keys()
         if key not in ("cond_context", "while_context", "savers", "summary_op")
     }
@@ -36,7 +38,9 @@ def test_training_goes_on(tf, scope):
 def test_a_saved_model_with_assets_and_partitions(tf):
     with tf.Session() as session:
         signature = tf.saved_model.load(session, ["serve"], str(MODELS / "served")).signature_def["serving_default"]
-        vectors = session.run(signature.outputs["vectors"].name, {signature.inputs["words"].name: ["blue", "green", "x"]})
+        vectors = session.run(
+            signature.outputs["vectors"].name, {signature.inputs["words"].name: ["blue", "green", "x"]}
+        )
         return vectors, [each._save_slice_info.spec for each in tf.global_variables()]
 
 
@@ -87,7 +91,10 @@ def test_signature_helpers(tf):
         lambda: models.classification_signature_def(text, None, None),
     ]
     described = [
-        (each.method_name, *({key: str(info).split() for key, info in side.items()} for side in (each.inputs, each.outputs)))
+        (
+            each.method_name,
+            *({key: str(info).split() for key, info in side.items()} for side in (each.inputs, each.outputs)),
+        )
         for each in signatures
     ]
     found = models.get_tensor_from_tensor_info(signatures[0].inputs["x"]).values.name

@@ -26,7 +26,9 @@ def function(name, body, result, arguments=f'input_arg {{ name: "a" {FLOAT} }}',
 
 
 def graph_def(nodes, functions=""):
-    return text_format.Parse(node("x", "Placeholder", dtype=FLOAT) + nodes + f"library {{ {functions} }}", tf.GraphDef())
+    return text_format.Parse(
+        node("x", "Placeholder", dtype=FLOAT) + nodes + f"library {{ {functions} }}", tf.GraphDef()
+    )
 
 
 def load(nodes, functions="", **options):
@@ -86,7 +88,9 @@ def test_an_unknown_op_in_a_loop_survives_a_round_trip(tensorflow, session):
 def test_the_producers_ops_tell_outputs_and_defaults(session):
     ops = """op { name: "Neg" attr { name: "twice" type: "bool" default_value { b: true } } }
              op { name: "Aside" output_arg { name: "a" type: DT_STRING } output_arg { name: "b" type: DT_BOOL } }"""
-    [aside] = load(LACKING, TWIDDLES, return_elements=["aside"], producer_op_list=text_format.Parse(ops, protos.OpList()))
+    [aside] = load(
+        LACKING, TWIDDLES, return_elements=["aside"], producer_op_list=text_format.Parse(ops, protos.OpList())
+    )
     assert [output.dtype for output in aside.outputs] == [tf.string, tf.bool]
     assert session.run("newer:0", {"x:0": 2}) == -2
 

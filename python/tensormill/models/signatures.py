@@ -112,5 +112,7 @@ def is_valid_signature(signature_def: Any) -> bool:
             return inputs == {Signatures.REGRESS_INPUTS: string} and outputs == {Signatures.REGRESS_OUTPUTS: float32}
         case Signatures.CLASSIFY_METHOD_NAME:
             allowed = {Signatures.CLASSIFY_OUTPUT_CLASSES: string, Signatures.CLASSIFY_OUTPUT_SCORES: float32}
-            return inputs == {Signatures.CLASSIFY_INPUTS: string} and bool(outputs) and outputs.items() <= allowed.items()
+            return (
+                inputs == {Signatures.CLASSIFY_INPUTS: string} and bool(outputs) and outputs.items() <= allowed.items()
+            )
     return False

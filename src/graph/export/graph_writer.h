@@ -1,8 +1,8 @@
 // Writes nodes as TensorFlow's messages, and the functions that they name into a library. The caller holds the graph's
 // lock.
 //
-// A loop is a While of two functions. But a function cannot take a reference, and must spell each input with the name of
-// an op's output. So a loop that assigns a reference variable, or has an op that Tensormill lacks, is written as
+// A loop is a While of two functions. But a function cannot take a reference, and must spell each input with the name
+// of an op's output. So a loop that assigns a reference variable, or has an op that Tensormill lacks, is written as
 // TensorFlow 1's frame of Enter, Merge, Switch, NextIteration and Exit.
 #pragma once
 

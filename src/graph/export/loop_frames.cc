@@ -1,7 +1,6 @@
-// A loop as TensorFlow 1's frame. Each argument of its test becomes a Merge, and each of its body an Identity; or, for an
-// invariant, both become an Enter. They keep their names, so the nodes that read them are written as usual.
+// A loop as TensorFlow 1's frame. Each argument of its test becomes a Merge, and each of its body an Identity; or, for
+// an invariant, both become an Enter. They keep their names, so the nodes that read them are written as usual.
 #include <algorithm>
-
 
 #include "graph/export/graph_writer.h"
 #include "graph/op_def.h"

@@ -224,7 +224,8 @@ class Instance {
       scope->device = builder_.device_of(def);
       if (stored.part != Part::kOrdinary) return &create_node(graph_, "Identity", std::move(inputs), {}, name + '/');
       if (Node* entrance = add_entrances(id, site, name, inputs)) return entrance;
-      return is_function() ? &add_to_function(def, name, std::move(inputs)) : &add_to_graph(id, name, std::move(inputs));
+      return is_function() ? &add_to_function(def, name, std::move(inputs))
+                           : &add_to_graph(id, name, std::move(inputs));
     } catch (Error& error) {
       error.blame(name, fmt::format("  in node '{}' ({})", name, def.op()));
       throw;
@@ -304,7 +305,8 @@ class Instance {
       }
     }
     if (!stand_ins_) stand_ins_.emplace(graph_, stored_, builder_.functions());
-    return stand_ins_->add(id, name, std::move(inputs), cause.empty() ? missing_ops_[id] : std::set<std::string>(), cause);
+    return stand_ins_->add(id, name, std::move(inputs), cause.empty() ? missing_ops_[id] : std::set<std::string>(),
+                           cause);
   }
 
   Node* loop_of(int frame_id, Site& site) {
@@ -327,7 +329,8 @@ class Instance {
     for (const StoredGraph::Frame::Variable& variable : frame.variables) {
       const Output initial = value_of(enter_of(variable), test);
       const std::vector<Shape> shapes = stored_shapes(*stored_.nodes[variable.merge].def);
-      const bool is_known = builder_.trusts_shapes() && !shapes.empty() && shapes[0].is_compatible_with(initial.shape());
+      const bool is_known =
+          builder_.trusts_shapes() && !shapes.empty() && shapes[0].is_compatible_with(initial.shape());
       loop.add_variable(initial, is_known ? shapes[0] : Shape());
     }
     const Output proceed = build(frame.loop_cond, test)->output(0);

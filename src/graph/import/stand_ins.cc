@@ -44,7 +44,8 @@ std::vector<DType> StandIns::output_dtypes(int id) const {
   std::vector<DType> dtypes = dtypes_of(functions_.ports_of(def).outputs);
   if (functions_.form_of(def) == Form::kMissing && functions_.producer_op(def.op()) == nullptr) {
     dtypes.assign(std::max<size_t>(stored_shapes(def).size(), 1), guess_dtype(def));
-    for (const auto& [edge, dtype] : std::ranges::subrange(expected_.lower_bound({id}), expected_.lower_bound({id + 1}))) {
+    for (const auto& [edge, dtype] :
+         std::ranges::subrange(expected_.lower_bound({id}), expected_.lower_bound({id + 1}))) {
       if (edge.index >= kMostUnknownOutputs) break;
       dtypes.resize(std::max<size_t>(dtypes.size(), edge.index + 1), guess_dtype(def));
       if (dtype != DType::kInvalid) dtypes[edge.index] = dtype;

@@ -17,9 +17,8 @@ constexpr int kChannelTileRows = 5;
 template <typename T, int kRows, int kVectors, bool kWhole>
 [[gnu::always_inline]] inline void channel_tile(const ChannelProducts<T>& product, const T* a, const T* b, T* c,
                                                 int64_t lanes) {
-  const auto read = [&](const T* from, int j) TENSORMILL_INLINE {
-    return kWhole ? load(from + j * kLanes<T>) : load_first(from, lanes);
-  };
+  const auto read = [&](const T* from, int j)
+                        TENSORMILL_INLINE { return kWhole ? load(from + j * kLanes<T>) : load_first(from, lanes); };
   const auto [outer, inner] = product.terms;
   const auto results = product.results;
   std::array<std::array<Vector<T>, kVectors>, kRows> sums{};
@@ -31,9 +30,8 @@ template <typename T, int kRows, int kVectors, bool kWhole>
     const T* b_term = b;
 #pragma GCC unroll 1
     for (int64_t x = 0; x < inner.count; ++x, a_term += inner.a_stride, b_term += inner.other_stride) {
-      for_each_sum([&](int i, int j) TENSORMILL_INLINE {
-        sums[i][j] += read(a_term + i * results.a_stride, j) * read(b_term, j);
-      });
+      for_each_sum([&](int i, int j)
+                       TENSORMILL_INLINE { sums[i][j] += read(a_term + i * results.a_stride, j) * read(b_term, j); });
     }
   }
   if (product.accumulate) {
