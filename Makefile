@@ -67,7 +67,7 @@ format: .venv/installed-lint
 	.venv/bin/ruff format
 	@clang-format-19 -i $(CXX_FILES)
 
-bench: setup .venv/installed-test
+bench: setup .venv/installed-test .venv-peers/installed
 	$(PYTHON) benchmarks/startup.py
 	$(PYTHON) benchmarks/checkpoints.py
 	$(PYTHON) benchmarks/saved_models.py
@@ -75,10 +75,15 @@ bench: setup .venv/installed-test
 	$(PYTHON) benchmarks/input_pipelines.py tensormill
 	ninja -C build -j$(JOBS) op_sweep_loop
 	$(PYTHON) benchmarks/op_sweep.py
-	$(PYTHON) benchmarks/compare.py --ours $(PYTHON) $(WORKLOADS)
+	$(PYTHON) benchmarks/compare.py --json build/workloads.json $(WORKLOADS)
+	$(PYTHON) benchmarks/compare.py --json build/more_workloads.json --file benchmarks/more_workloads.py
+	$(PYTHON) benchmarks/corpus_models.py
+	$(PYTHON) benchmarks/sharing.py
+	$(PYTHON) benchmarks/compare_peers.py --json build/peers.json --peer .venv-peers/bin/python $(WORKLOADS)
+	$(PYTHON) benchmarks/chart.py build/workloads.json build/more_workloads.json build/peers.json > build/performance.svg
 
 clean:
-	rm -rf build build-fuzz .venv python/tensormill/_core.* python/tensormill/protos.binpb
+	rm -rf build build-fuzz .venv .venv-peers python/tensormill/_core.* python/tensormill/protos.binpb
 
 build/build.ninja: Makefile .venv/installed-build
 	cmake -S . -B build -G Ninja -DTENSORMILL_TESTS=ON -DTENSORMILL_PRECOMPILE=ON $(TOOLCHAIN) \
@@ -96,3 +101,10 @@ build/build.ninja: Makefile .venv/installed-build
 .venv/installed-%: pyproject.toml .venv/created
 	$(PYTHON) tools/list_requirements.py $* > $@
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check --requirement $@
+
+# Apart from .venv, since these take gigabytes and have their own needs of NumPy and protobuf. torch.compile runs g++.
+.venv-peers/installed: benchmarks/peers/requirements.txt .venv/created
+	@tools/install_packages.sh g++
+	$(SYSTEM_PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
