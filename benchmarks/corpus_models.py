@@ -71,7 +71,7 @@ def main(args):
     folders = {case.parent.name: case.parent for case in cases}
     if unknown := set(args.names) - set(folders):
         sys.exit(f"{args.corpus} has no model {min(unknown)}")
-    engine, peers = Worker("Tensormill", args.ours, [OURS]), start_tensorflow(args.peer)
+    engine, peers = Worker("Tensormill", args.ours, [OURS]), start_tensorflow(args.peer, 10 + 2 * args.seconds)
     print(f"{'model':32}{'peer ms':>10} {'as':14}{'first s':>8}{'ours ms':>10}{'first s':>8}{'speed-up':>9}")
     rows = []
     for name in args.names or [name for name, folder in folders.items() if is_trained_network(folder)]:

@@ -8,6 +8,7 @@ import importlib
 import multiprocessing
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import tempfile
@@ -16,10 +17,13 @@ from pathlib import Path
 
 
 class Worker:
-    """A Python with `modules` imported. It is idle between calls, and ends when this process does."""
+    """A Python with `modules` imported. It is idle between calls, and ends when this process does.
 
-    def __init__(self, label, python, modules, environment=None):
-        self.label = label
+    A call that takes more than `limit` seconds fails, unless that is 0.
+    """
+
+    def __init__(self, label, python, modules, environment=None, limit=0):
+        self.label, self._limit = label, limit
         self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115 (it lives as long as the worker)
         self._process = subprocess.Popen(
             [python, __file__, *modules],
@@ -32,7 +36,7 @@ class Worker:
 
     def call(self, function, *arguments):
         """What "module.function", of this folder, returns in a new process. None, and a message, if it fails."""
-        pickle.dump((function, arguments), self._process.stdin)
+        pickle.dump((function, arguments, self._limit), self._process.stdin)
         self._process.stdin.flush()
         result, error = self._receive()
         if error:
@@ -53,7 +57,8 @@ def peak_megabytes():
     return int(status["VmHWM"].split()[0]) / 1024
 
 
-def _run(function, arguments):
+def _run(function, arguments, limit):
+    signal.setitimer(signal.ITIMER_REAL, limit)
     module, name = function.rsplit(".", 1)
     try:
         return getattr(importlib.import_module(module), name)(*arguments), None
@@ -77,7 +82,7 @@ def _serve(modules):
             return
         with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as fork:
             done = fork.submit(_run, *request)
-            reply = (None, "its process died") if done.exception() else done.result()
+            reply = (None, "its process died, or ran out of time") if done.exception() else done.result()
 
 
 if __name__ == "__main__":
