@@ -1,6 +1,7 @@
 """Fetches, feeds, and the life of a session."""
 
 import collections
+import gc
 import os
 import signal
 import subprocess
@@ -122,9 +123,11 @@ def test_a_warm_step_allocates_only_its_result(session):
     x = tf.placeholder(tf.float32, [None])
     y, feeds = x * x + x, {x: np.ones(10_000, np.float32)}
     session.run(y, feeds)
+    gc.collect()  # Or the garbage of earlier tests might be freed during the step.
     before = counters()
     result = session.run(y, feeds)
-    assert counters() == {**before, "allocations": before["allocations"] + 1}
+    growth = {name: count - before[name] for name, count in counters().items() if count != before[name]}
+    assert growth == {"allocations": 1, "bytes_in_use": result.nbytes}
     assert not result.flags.owndata  # It was not copied.
 
 
