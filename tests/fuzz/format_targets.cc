@@ -113,6 +113,17 @@ void parse_json(std::string_view input) {
   request.tensors({{"b", DType::kBool}, {"f", DType::kFloat32}, {"i", DType::kInt64}, {"s", DType::kString}});
 }
 
+// The input's length picks the type, so that a damaged seed keeps its own.
+void parse_lone_json(std::string_view input) {
+  constexpr std::array kTypes{DType::kFloat16, DType::kFloat64, DType::kInt8, DType::kUInt64, DType::kString};
+  const Tensor tensor = parse_json_tensor(input, "x", kTypes[input.size() % kTypes.size()]);
+  json_reply({{"x", tensor}}, JsonForm::kColumns);
+}
+
+Seeds lone_json_seeds() {
+  return {"[NaN, 6e4]", "[[-1.5e-3]]", "[[-128],[7]]", "[12345678901]", R"([{"b64":"/w=="},"\n"]   )"};
+}
+
 Seeds json_seeds() {
   Tensor text = Tensor::scalar<std::string>("\xff\"").reshaped({1});
   const std::map<std::string, Tensor> tensors{{"b", Tensor::filled(DType::kBool, {1}, 1)},
@@ -153,6 +164,7 @@ void define_targets() {
   targets()["tensor_proto"] = {tensor_seeds, parse_tensor};
   targets()["example"] = {example_seeds, parse_example};
   targets()["json"] = {json_seeds, parse_json};
+  targets()["json_tensor"] = {lone_json_seeds, parse_lone_json};
   targets()["image"] = {image_seeds, parse_image};
   targets()["wav"] = {[] { return Seeds{encode_wav({Tensor::filled(DType::kFloat32, {3, 2}, 0.5), 8000})}; },
                       decode_wav};
