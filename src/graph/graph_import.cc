@@ -1,12 +1,11 @@
 #include "graph/graph_import.h"
 
-#include <absl/strings/numbers.h>
-
 #include <memory>
 #include <set>
 
 #include "formats/messages.h"
 #include "graph/import/graph_instance.h"
+#include "graph/tensor_name.h"
 #include "tensormill/graph.pb.h"
 
 namespace tensormill {
@@ -53,12 +52,10 @@ Node& ImportedGraph::node(const std::string& name) const {
 }
 
 Output ImportedGraph::output(const std::string& name) const {
-  const size_t colon = name.find(':');
-  int index = 0;
-  if (colon != std::string::npos && !absl::SimpleAtoi(name.substr(colon + 1), &index)) index = -1;
-  const auto replaced = mapped.find(fmt::format("{}:{}", name.substr(0, colon), index));
+  const auto [node_name, index] = TensorName::parse(name);
+  const auto replaced = mapped.find(fmt::format("{}:{}", node_name, index));
   if (replaced != mapped.end()) return replaced->second;
-  Node& source = node(name.substr(0, colon));
+  Node& source = node(std::string(node_name));
   if (index < 0 || index >= source.output_count()) throw invalid_argument("'{}' is not in the GraphDef", name);
   return source.output(index);
 }

@@ -34,7 +34,7 @@ void run_with_prefix(Session& session, Graph& graph, const SaverDef& saver, cons
 
 }  // namespace
 
-bool is_variable(const Node& node) { return node.op().role() == Role::kVariable && node.type() != "TemporaryVariable"; }
+bool is_variable(const Node& node) { return node.op().role() == Role::kVariable; }
 
 NamedVariables variables_of(const Graph& graph) {
   const auto lock = graph.lock();

@@ -1,9 +1,10 @@
 #include "models/signature_runner.h"
 
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+
+#include "graph/tensor_name.h"
 
 namespace tensormill {
 namespace {
@@ -86,17 +87,15 @@ std::vector<Tensor> SignatureRunner::run(std::span<const Tensor> inputs, const R
 }
 
 Node& node_named(Graph& graph, const std::string& name) {
-  Node* node = graph.find(std::string_view(name).substr(0, name.find(':')));
+  Node* node = graph.find(TensorName::parse(name).node);
   if (node == nullptr) throw not_found("The graph has no node for '{}'", name);
   return *node;
 }
 
 Output tensor_named(Graph& graph, const std::string& name) {
   Node& node = node_named(graph, name);
-  int index = 0;
-  const size_t colon = name.find(':');
-  const bool is_number = colon == std::string::npos || absl::SimpleAtoi(name.substr(colon + 1), &index);
-  if (!is_number || index < 0 || index >= node.output_count()) {
+  const int index = TensorName::parse(name).index;
+  if (index < 0 || index >= node.output_count()) {
     throw not_found("The graph has no tensor '{}': its node has {} outputs", name, node.output_count());
   }
   return node.output(index);

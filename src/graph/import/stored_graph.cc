@@ -9,6 +9,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "graph/tensor_name.h"
 #include "tensormill/graph.pb.h"
 
 namespace tensormill {
@@ -111,14 +112,10 @@ void StoredGraph::add(const tensorflow::NodeDef& def) {
 
 std::optional<StoredGraph::Edge> StoredGraph::find(const std::string& text) const {
   const bool is_control = text.starts_with('^');
-  const size_t colon = text.find(':');
-  const auto found = ids_.find(text.substr(0, colon).substr(is_control ? 1 : 0));
-  int index = is_control ? kNone : 0;
-  if (found == ids_.end() ||
-      (colon != std::string::npos && (is_control || !absl::SimpleAtoi(text.substr(colon + 1), &index) || index < 0))) {
-    return std::nullopt;
-  }
-  return Edge{found->second, index};
+  const auto [name, index] = TensorName::parse(std::string_view(text).substr(is_control ? 1 : 0));
+  const auto found = ids_.find(std::string(name));
+  if (found == ids_.end() || index < 0 || (is_control && name.size() + 1 < text.size())) return std::nullopt;
+  return Edge{found->second, is_control ? kNone : index};
 }
 
 StoredGraph::Edge StoredGraph::edge_named(const std::string& text) const {
