@@ -47,7 +47,9 @@ void bind_graph_defs(nb::module_& module) {
 
 void bind_checkpoints(nb::module_& module) {
   nb::class_<CheckpointReader>(module, "CheckpointReader")
-      .def(nb::init<std::string>(), WithoutGil())
+      .def(
+          "__init__", [](CheckpointReader* reader, const Path& prefix) { new (reader) CheckpointReader(prefix.text); },
+          WithoutGil())
       .def("names", &CheckpointReader::names)
       .def("dtype", &CheckpointReader::dtype)
       .def("dims", &CheckpointReader::dims)
@@ -56,21 +58,33 @@ void bind_checkpoints(nb::module_& module) {
         return to_numpy(without_gil([&] { return reader.read(name); }));
       });
   module.def("find_checkpoint", [](const Path& prefix) { return find_checkpoint(prefix.text); }, WithoutGil());
-  module.def("v1_checkpoint_files", v1_checkpoint_files, WithoutGil());
-  module.def("delete_checkpoint", delete_checkpoint, WithoutGil());
+  module.def(
+      "v1_checkpoint_files",
+      [](const Path& prefix) {
+        std::vector<Path> files;
+        for (std::string& file : v1_checkpoint_files(prefix.text)) files.push_back({std::move(file)});
+        return files;
+      },
+      WithoutGil());
+  module.def("delete_checkpoint", [](const Path& prefix) { delete_checkpoint(prefix.text); }, WithoutGil());
 }
 
 void bind_events(nb::module_& module) {
   nb::class_<EventWriter>(module, "EventWriter")
-      .def(nb::init<const std::string&, std::string_view, std::string_view>(), WithoutGil())
-      .def_prop_ro("path", &EventWriter::path)
+      .def(
+          "__init__",
+          [](EventWriter* writer, const Path& directory, const Path& suffix, const Path& stem) {
+            new (writer) EventWriter(directory.text, suffix.text, stem.text);
+          },
+          WithoutGil())
+      .def_prop_ro("path", [](const EventWriter& writer) { return Path{writer.path()}; })
       .def("sync", &EventWriter::sync, WithoutGil())
       .def("write", [](EventWriter& writer, const nb::bytes& event) {
         const std::string_view serialized = view_of(event);
         without_gil([&] { writer.write(serialized); });
       });
 
-  module.def("count_lines", [](const std::string& path) { return read_lines(path).size(); }, WithoutGil());
+  module.def("count_lines", [](const Path& path) { return read_lines(path.text).size(); }, WithoutGil());
   module.def("framed_record", [](const nb::bytes& payload) { return to_bytes(framed_record(view_of(payload))); });
 
   // Only a generator holds one, which keeps a second thread out.

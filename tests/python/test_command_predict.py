@@ -200,3 +200,10 @@ def test_urls(command):
         "freeze memory://commands/frozen.pb -o memory://commands/frozen.pb"
     )
     tf.gfile.DeleteRecursively("memory://commands")
+
+
+def test_a_checkpoint_whose_path_is_not_utf8(command, session):
+    tf.identity(tf.Variable(3), "y")
+    session.run(tf.global_variables_initializer())
+    tf.train.Saver().save(session, "caf\udce9/model")
+    assert command.json("predict caf\udce9/model --fetch y") == {"outputs": 3}

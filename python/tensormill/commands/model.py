@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -106,7 +107,7 @@ class Model:
         if stored.is_saved_model:
             return _core.restore_saved_model(session, graph, stored.meta_graph, stored.path, "")
         if stored.checkpoint and (saver := stored.meta_graph.saver):
-            self.session.run(saver.restore_op, {tensor_name(saver.filename_tensor): stored.checkpoint})
+            self.session.run(saver.restore_op, {tensor_name(saver.filename_tensor): os.fsencode(stored.checkpoint)})
         elif stored.checkpoint:
             _core.restore_namesakes(session, graph, stored.checkpoint)
         tables = [self.graph.operation_of(node) for node in self._needed_nodes() if is_table(node.type)]

@@ -9,7 +9,7 @@ import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensormill import _core, errors, protos
 from tensormill.files import gfile, paths
@@ -119,6 +119,15 @@ def update_checkpoint_state(
 # Reading the list.
 
 
+class ListedState(NamedTuple):
+    """A CheckpointState with usable prefixes. The message itself cannot hold those that are not UTF-8."""
+
+    model_checkpoint_path: str
+    all_model_checkpoint_paths: Sequence[str]
+    all_model_checkpoint_timestamps: Sequence[float] = ()
+    last_preserved_timestamp: float = 0.0
+
+
 def _locate(directory: str, listed: str) -> str:
     """The prefix that a listed path means. An absolute one may be from before the directory was moved or copied."""
     name = "" if listed == "." else re.split(r"[/\\]", listed)[-1]
@@ -129,8 +138,8 @@ def _locate(directory: str, listed: str) -> str:
     return as_written
 
 
-def read_listed_state(directory: str, latest_filename: str | None) -> Any:
-    """The list as it stands, with usable prefixes. None if the file is missing or cannot be understood."""
+def read_listed_state(directory: str, latest_filename: str | None) -> ListedState | None:
+    """The list as it stands. None if the file is missing or cannot be understood."""
     from google.protobuf import text_format
 
     try:
@@ -140,9 +149,12 @@ def read_listed_state(directory: str, latest_filename: str | None) -> Any:
         return None
     if not state.model_checkpoint_path:
         return None
-    state.model_checkpoint_path = _locate(directory, state.model_checkpoint_path)
-    state.all_model_checkpoint_paths[:] = [_locate(directory, path) for path in state.all_model_checkpoint_paths]
-    return state
+    return ListedState(
+        _locate(directory, state.model_checkpoint_path),
+        [_locate(directory, path) for path in state.all_model_checkpoint_paths],
+        state.all_model_checkpoint_timestamps,
+        state.last_preserved_timestamp,
+    )
 
 
 def _found_in(directory: str) -> list[str]:
@@ -164,7 +176,7 @@ def _fault_of(prefix: str) -> str | None:
     return None
 
 
-def _newest_first(directory: str, state: Any) -> Iterator[str]:
+def _newest_first(directory: str, state: ListedState) -> Iterator[str]:
     yield state.model_checkpoint_path
     yield from reversed(state.all_model_checkpoint_paths)
     # TensorFlow stops listing a series' earlier checkpoints when its program restarts.
@@ -172,9 +184,8 @@ def _newest_first(directory: str, state: Any) -> Iterator[str]:
     yield from (prefix for prefix in reversed(_found_in(directory)) if series_of(prefix) == series)
 
 
-@export("train.get_checkpoint_state")
-def get_checkpoint_state(checkpoint_dir: Path, latest_filename: str | None = None) -> Any:
-    """A CheckpointState whose `model_checkpoint_path` is the newest whole checkpoint, or None if there is no list.
+def state_to_resume(checkpoint_dir: Path, latest_filename: str | None = None) -> ListedState | None:
+    """A state whose `model_checkpoint_path` is the newest whole checkpoint, or None if there is no list.
 
     If none is whole it is still the newest, so that restoring fails aloud and training does not start afresh.
     """
@@ -191,7 +202,7 @@ def get_checkpoint_state(checkpoint_dir: Path, latest_filename: str | None = Non
         if not found:
             logs.warning("%s is damaged, and there is no checkpoint beside it", path)
             return None
-        state = protos.CheckpointState(model_checkpoint_path=found[-1], all_model_checkpoint_paths=found)
+        state = ListedState(found[-1], found)
 
     for prefix in _newest_first(directory, state):
         if fault := faults.get(prefix) or _fault_of(prefix):
@@ -200,14 +211,24 @@ def get_checkpoint_state(checkpoint_dir: Path, latest_filename: str | None = Non
         if faults:
             logs.warning("%s. Using the newest whole checkpoint, %s", ". ".join(faults.values()), prefix)
             others = [other for other in state.all_model_checkpoint_paths if other != prefix and other not in faults]
-            return protos.CheckpointState(model_checkpoint_path=prefix, all_model_checkpoint_paths=[*others, prefix])
+            return ListedState(prefix, [*others, prefix])
         return state
     logs.warning("%s. There is no whole checkpoint to use", ". ".join(faults.values()))
     return state
 
 
+@export("train.get_checkpoint_state")
+def get_checkpoint_state(checkpoint_dir: Path, latest_filename: str | None = None) -> Any:
+    """A CheckpointState whose `model_checkpoint_path` is the newest whole checkpoint, or None if there is no list."""
+    state = state_to_resume(checkpoint_dir, latest_filename)
+    try:
+        return None if state is None else protos.CheckpointState(**state._asdict())
+    except UnicodeEncodeError as error:
+        raise ValueError(f"{error.object!r} is not UTF-8, as a CheckpointState needs. Use latest_checkpoint") from None
+
+
 @export("train.latest_checkpoint")
 def latest_checkpoint(checkpoint_dir: Path, latest_filename: str | None = None) -> str | None:
     """The prefix that `get_checkpoint_state` chooses, if its index exists."""
-    state = get_checkpoint_state(checkpoint_dir, latest_filename)
+    state = state_to_resume(checkpoint_dir, latest_filename)
     return state.model_checkpoint_path if state and checkpoint_exists(state.model_checkpoint_path) else None

@@ -26,7 +26,8 @@ def log_start(writer: Any, step: int) -> None:
 
 
 def log_checkpoint(writer: Any, path: str, step: int) -> None:
-    writer.add_session_log(protos.SessionLog(status=protos.SessionLog.CHECKPOINT, checkpoint_path=path), step)
+    shown = os.fsencode(path).decode(errors="backslashreplace")  # A message's strings must be UTF-8.
+    writer.add_session_log(protos.SessionLog(status=protos.SessionLog.CHECKPOINT, checkpoint_path=shown), step)
 
 
 def log_speed(writer: Any, step_tensor: Any, steps_per_second: float, step: int) -> None:

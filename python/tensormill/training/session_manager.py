@@ -12,7 +12,7 @@ from tensormill.compat import as_str_any
 from tensormill.errors import DeadlineExceededError, FailedPreconditionError
 from tensormill.framework.graph import Graph, get_default_graph
 from tensormill.platform import logs
-from tensormill.training.checkpoint_management import Path, get_checkpoint_state
+from tensormill.training.checkpoint_management import Path, state_to_resume
 from tensormill.training.checkpoint_watch import wait_for_new_checkpoint
 
 
@@ -58,7 +58,7 @@ class SessionManager:
             return False
         if patience:
             wait_for_new_checkpoint(directory, None, self._recovery_wait_secs, patience)
-        if state := get_checkpoint_state(directory):
+        if state := state_to_resume(directory):
             saver.restore(sess, state.model_checkpoint_path)
         return state is not None
 
