@@ -141,3 +141,14 @@ def test_the_tool_freezes_files(tmp_path, session, source):
         options.pop("input_graph"), "", True, prefix, "y", "", "", tmp_path / "frozen.pb", True, "", **options
     )
     assert run(tf, tf.GraphDef.FromString((tmp_path / "frozen.pb").read_bytes()), {"x:0": 2}) == 6
+
+
+def test_the_tool_reads_a_graph_as_every_loader_does(tmp_path, session):
+    tf.identity(tf.Variable(3.0), "y")
+    session.run(tf.global_variables_initializer())
+    prefix, path = tf.train.Saver().save(session, tmp_path / "model"), tmp_path / "graph.pbtxt"
+    path.write_text(f"{session.graph_def} field_of_a_later_version: 1", encoding="utf-8-sig")
+    assert run(tf, freeze_graph.freeze_graph(path, "", False, prefix, "y", "", "", "", True, ""), {}) == 3
+    path.write_text("node {")
+    with pytest.raises(tf.errors.DataLossError, match=r"graph\.pbtxt"):
+        freeze_graph.freeze_graph(path, "", False, prefix, "y", "", "", "", True, "")

@@ -24,13 +24,17 @@ def _split(names: str | list[str] | None) -> list[str]:
     return [name for name in names.replace(" ", "").split(",") if name] if isinstance(names, str) else names or []
 
 
-def _read(path: Path | None, message: Any, is_binary: bool) -> Any:
+def _read_meta_graph(path: Path) -> Any:
+    """The file may also be a bare GraphDef, and in either form."""
+    return protos.MetaGraphDef.FromString(_core.read_graph_file(path)[0].serialized())
+
+
+def _read_saver(path: Path, is_binary: bool) -> Any:
     from google.protobuf import text_format
 
-    if not path:
-        return None
     with GFile(path, "rb") as file:
-        return message.FromString(file.read()) if is_binary else text_format.Parse(file.read(), message())
+        data = file.read()
+    return protos.SaverDef.FromString(data) if is_binary else text_format.Parse(data, protos.SaverDef())
 
 
 def freeze_graph_with_def_protos(
@@ -100,8 +104,8 @@ def freeze_graph(
 ) -> Any:
     """The same, from files."""
     return freeze_graph_with_def_protos(
-        _read(input_graph, protos.GraphDef, input_binary),
-        _read(input_saver, protos.SaverDef, input_binary),
+        _read_meta_graph(input_graph).graph_def if input_graph else None,
+        _read_saver(input_saver, input_binary) if input_saver else None,
         input_checkpoint,
         output_node_names,
         restore_op_name,
@@ -111,7 +115,7 @@ def freeze_graph(
         initializer_nodes,
         variable_names_whitelist,
         variable_names_blacklist,
-        _read(input_meta_graph, protos.MetaGraphDef, input_binary),
+        _read_meta_graph(input_meta_graph) if input_meta_graph else None,
         input_saved_model_dir,
         _split(saved_model_tags),
     )
