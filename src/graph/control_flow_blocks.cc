@@ -103,6 +103,8 @@ void Block::admit(NodeSpec& spec) {
   });
 }
 
+Output Branch::predicate() const { return fork_.predicate_; }
+
 Branch& Branch::sibling() const { return fork_.branch(!side_); }
 
 Branch& Branch::copy_in(FlowContext* context) {

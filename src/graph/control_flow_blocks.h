@@ -61,6 +61,8 @@ class Branch final : public Block {
  public:
   Branch(Graph& graph, FlowContext* parent, Fork& fork, bool side) : Block(graph, parent), fork_(fork), side_(side) {}
 
+  bool side() const { return side_; }
+  Output predicate() const;
   Branch& sibling() const;
 
   // The branch that runs under the same condition within another context. It can read this one's tensors.

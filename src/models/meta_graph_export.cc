@@ -6,6 +6,7 @@
 #include "graph/graph_def.h"
 #include "graph/op_def.h"
 #include "graph/op_list.h"
+#include "models/cond_contexts.h"
 #include "tensormill/meta_graph.pb.h"
 
 namespace tensormill {
@@ -22,8 +23,6 @@ void strip_default_attrs(const tensorflow::OpDef& op, tensorflow::NodeDef& node)
     }
   }
 }
-
-}  // namespace
 
 void complete_meta_graph(tensorflow::MetaGraphDef& message, const MetaGraphOptions& options) {
   std::map<std::string, tensorflow::OpDef> ops;
@@ -50,10 +49,18 @@ void complete_meta_graph(tensorflow::MetaGraphDef& message, const MetaGraphOptio
   for (auto& [name, op] : ops) *info.mutable_stripped_op_list()->add_op() = std::move(op);
 }
 
+}  // namespace
+
+void export_meta_graph(const Graph& graph, const MetaGraphOptions& options, tensorflow::MetaGraphDef& message) {
+  const auto lock = graph.lock();
+  export_graph_def(graph, *message.mutable_graph_def(), /*add_shapes=*/true);
+  add_cond_contexts(graph, message);
+  complete_meta_graph(message, options);
+}
+
 std::string export_meta_graph(const Graph& graph, const MetaGraphOptions& options) {
   tensorflow::MetaGraphDef message;
-  export_graph_def(graph, *message.mutable_graph_def(), /*add_shapes=*/true);
-  complete_meta_graph(message, options);
+  export_meta_graph(graph, options, message);
   return serialize_message(message, MessageForm::kBinary);
 }
 

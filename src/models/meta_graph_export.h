@@ -17,11 +17,11 @@ struct MetaGraphOptions {
   bool strip_default_attrs = false;
 };
 
-// Applies the options to its GraphDef, and records the writer's version and the signatures of the ops. By those an
-// older TensorFlow knows which of the attributes that it lacks are at their defaults.
-void complete_meta_graph(tensorflow::MetaGraphDef& message, const MetaGraphOptions& options);
+// Writes the GraphDef, the contexts of its conds, the writer's version and the signatures of the ops. By those an older
+// TensorFlow knows which of the attributes that it lacks are at their defaults.
+void export_meta_graph(const Graph& graph, const MetaGraphOptions& options, tensorflow::MetaGraphDef& message);
 
-// A serialized MetaGraphDef with no more than that, of a graph or of a serialized GraphDef.
+// A serialized MetaGraphDef with no more than that. One made of a serialized GraphDef has no contexts.
 std::string export_meta_graph(const Graph& graph, const MetaGraphOptions& options);
 std::string export_meta_graph(std::string_view graph_def, const MetaGraphOptions& options);
 

@@ -1,9 +1,9 @@
 #include "models/saved_model_writer.h"
 
-#include "base/file_system.h"
+#include <algorithm>
+
 #include "formats/messages.h"
 #include "formats/tensor_proto.h"
-#include "graph/graph_def.h"
 #include "graph/static_value.h"
 #include "models/conventions.h"
 #include "models/meta_graph_export.h"
@@ -16,6 +16,7 @@ namespace tensormill {
 namespace {
 
 constexpr int kSchemaVersion = 1;
+constexpr const char* kUnfinishedMark = "saved_model.pb.unfinished";
 
 TensorInfo info_of(Output tensor) { return {.name = tensor.name(), .dtype = tensor.dtype(), .shape = tensor.shape()}; }
 
@@ -81,18 +82,42 @@ void write_contents(SavedModelWriter& writer, Session& session, Graph& graph, co
     proto.set_version(tensorflow::SaverDef::V2);
   }
 
-  export_graph_def(graph, *message->mutable_graph_def(), /*add_shapes=*/true);
-  complete_meta_graph(*message, {.clear_devices = true, .strip_default_attrs = true});
+  export_meta_graph(graph, {.clear_devices = true, .strip_default_attrs = true}, *message);
   writer.finish(std::vector{MetaGraph(std::move(message))});
+}
+
+void remove_parts(const std::string& directory) {
+  if (contains_saved_model(directory)) return;
+  for (const char* name : {kAssetsFolder, kVariablesFolder}) {
+    if (const std::string folder = join_path(directory, name); exists(folder)) remove_tree(folder);
+  }
+}
+
+// A folder that holds anything else is someone's own, and so are the drafts in it.
+void clear_killed_export(const std::string& directory) {
+  const auto is_part = [](const std::string& name) {
+    return name == kAssetsFolder || name == kVariablesFolder || name.starts_with(fmt::format(".{}", kBinaryModelFile));
+  };
+  if (!std::ranges::all_of(list_directory_if_any(directory), is_part)) return;
+  sweep_drafts(directory, [&](const std::string& path) {
+    if (name_of(path) == kUnfinishedMark) remove_parts(directory);
+  });
 }
 
 }  // namespace
 
 SavedModelWriter::SavedModelWriter(std::string directory) : directory_(std::move(directory)) {
   make_directories(directory_);
+  clear_killed_export(directory_);
   if (!list_directory_if_any(directory_).empty()) {
     throw Error(Code::kAlreadyExists, fmt::format("Export directory already exists, and isn't empty: {}", directory_));
   }
+}
+
+void SavedModelWriter::mark_unfinished() {
+  if (mark_ != nullptr) return;
+  mark_ = std::make_unique<Draft>(join_path(directory_, kUnfinishedMark));
+  mark_->close();
 }
 
 std::string SavedModelWriter::add_asset(const std::string& path) {
@@ -103,6 +128,7 @@ std::string SavedModelWriter::add_asset(const std::string& path) {
   }
   const InputFile source(path);
   const std::string copy = asset_path(directory_, {.file_name = name});
+  mark_unfinished();
   make_directories(directory_of(copy));
   Draft draft(copy);
   for_each_chunk(source, [&](std::string_view chunk) { draft.file().append(chunk); });
@@ -111,7 +137,10 @@ std::string SavedModelWriter::add_asset(const std::string& path) {
   return name;
 }
 
-std::string SavedModelWriter::variables_prefix() const { return tensormill::variables_prefix(directory_); }
+std::string SavedModelWriter::variables_prefix() {
+  mark_unfinished();
+  return tensormill::variables_prefix(directory_);
+}
 
 std::string SavedModelWriter::finish(std::span<const MetaGraph> meta_graphs, bool as_text) {
   if (meta_graphs.empty()) throw failed_precondition("A SavedModel needs a MetaGraph, but none was added");
@@ -120,16 +149,15 @@ std::string SavedModelWriter::finish(std::span<const MetaGraph> meta_graphs, boo
   for (const MetaGraph& meta_graph : meta_graphs) *model.add_meta_graphs() = meta_graph.message();
   const std::string path = join_path(directory_, as_text ? kTextModelFile : kBinaryModelFile);
   write_message(path, model, as_text ? MessageForm::kText : MessageForm::kBinary);
+  mark_.reset();
   return path;
 }
 
 void SavedModelWriter::discard() {
   asset_sources_.clear();
   try {
-    if (contains_saved_model(directory_)) return;
-    for (const char* name : {kAssetsFolder, kVariablesFolder}) {
-      if (const std::string folder = join_path(directory_, name); exists(folder)) remove_tree(folder);
-    }
+    remove_parts(directory_);
+    mark_.reset();
   } catch (const Error&) {
     return;  // The failure that led here is the one to report.
   }

@@ -3,11 +3,13 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "base/file_system.h"
 #include "graph/graph.h"
 #include "models/meta_graph.h"
 #include "runtime/session.h"
@@ -17,14 +19,14 @@ namespace tensormill {
 // Fills a model's folder piece by piece. It is for one thread at a time.
 class SavedModelWriter {
  public:
-  // Makes the folder. Throws kAlreadyExists if there is one that is not empty.
+  // Makes the folder, or clears what a killed export left in it. Throws kAlreadyExists if it holds anything else.
   explicit SavedModelWriter(std::string directory);
 
   // Copies a file into `assets`, once, and gives its name there. Different files of one name gain a suffix.
   std::string add_asset(const std::string& path);
 
   // Where the caller is to save the variables.
-  std::string variables_prefix() const;
+  std::string variables_prefix();
 
   // Writes the model's own file, and gives its path.
   std::string finish(std::span<const MetaGraph> meta_graphs, bool as_text = false);
@@ -33,7 +35,10 @@ class SavedModelWriter {
   void discard();
 
  private:
+  void mark_unfinished();
+
   std::string directory_;
+  std::unique_ptr<Draft> mark_;                       // Never committed: if it is left behind, the export was killed.
   std::map<std::string, std::string> asset_sources_;  // Paths, by their names in the model.
 };
 

@@ -78,7 +78,8 @@ void bind_models(nb::module_& module) {
       .def(
           "add_asset", [](SavedModelWriter& writer, const Path& file) { return writer.add_asset(file.text); },
           WithoutGil())
-      .def("variables_prefix", [](const SavedModelWriter& writer) { return Path{writer.variables_prefix()}; })
+      .def(
+          "variables_prefix", [](SavedModelWriter& writer) { return Path{writer.variables_prefix()}; }, WithoutGil())
       .def("discard", &SavedModelWriter::discard, WithoutGil())
       .def(
           "finish",

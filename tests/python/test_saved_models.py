@@ -4,6 +4,8 @@ import os
 import random
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -246,3 +248,105 @@ def test_what_is_no_meta_graph_is_named(tmp_path):
             (tmp_path / "model.meta").write_bytes(contents)
         with pytest.raises(OSError, match=r"model\.meta"):
             tf.train.import_meta_graph(tmp_path / "model.meta")
+
+
+def nested_conds(tf, x):
+    inner = lambda: tf.cond(x > 1, lambda: x * x * x, lambda: x)
+    return tf.cond(x > 0, inner, lambda: tf.cond(x > -1, lambda: tf.constant(2.0), lambda: tf.sin(x))) * x
+
+
+def branches_by_hand(tf, x):
+    """Its Merge takes the true branch first, unlike a cond's."""
+    low, high = tf.raw_ops.Switch(data=x, pred=x > 0)
+    return tf.raw_ops.Merge(inputs=[high * 3.0, low * 5.0])[0]
+
+
+@pytest.mark.parametrize("source", ["built", "imported", "function"])
+@pytest.mark.parametrize("formula", [nested_conds, branches_by_hand])
+def test_tensorflow_differentiates_the_conds_of_a_meta_graph(tensorflow, tmp_path, formula, source):
+    def slopes(tf):
+        x, y = map(tf.get_default_graph().get_tensor_by_name, ["x:0", "y:0"])
+        with tf.Session() as session:
+            slope = tf.gradients(y, x)[0]
+            return [session.run(slope, {x: at}) for at in (-2, -0.5, 0.5, 2)]
+
+    if source == "built":
+        tf.identity(formula(tf, tf.placeholder(tf.float32, [], "x")), "y")
+    else:
+        with tensorflow.Graph().as_default() as graph:
+            call = lambda x: formula(tensorflow, x)
+            call = tensorflow.function(call, autograph=False) if source == "function" else call
+            tensorflow.identity(call(tensorflow.placeholder(tf.float32.name, [], "x")), "y")
+        tf.import_graph_def(tf.GraphDef.FromString(graph.as_graph_def().SerializeToString()), name="")
+    tf.train.export_meta_graph(tmp_path / "graph.meta")
+    with tensorflow.Graph().as_default():
+        tensorflow.train.import_meta_graph(str(tmp_path / "graph.meta"))
+        theirs = slopes(tensorflow)
+    expected = [5, 5, 3, 3] if formula is branches_by_hand else [np.sin(-2) - 2 * np.cos(-2), 2, 1, 32]
+    np.testing.assert_allclose(theirs, expected, rtol=1e-5)
+
+
+KILLED_EXPORT = """
+import sys, tensormill as tf
+tf.Variable(1.0, name="old")
+with tf.Session() as session:
+    session.run(tf.global_variables_initializer())
+    builder = tf.saved_model.Builder(sys.argv[1])
+    builder.add_meta_graph_and_variables(session, ["serve"], assets_collection=[tf.constant(sys.argv[2])])
+    print(flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_a_killed_export_can_be_tried_again(tmp_path, session):
+    folder, x = tmp_path / "model", tf.placeholder(tf.float32)
+    y = x * tf.Variable(3.0)
+    session.run(tf.global_variables_initializer())
+    arguments = [sys.executable, "-c", KILLED_EXPORT, folder, __file__]
+    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        with pytest.raises(AssertionError, match="isn't empty"):  # Its writer is alive.
+            tf.saved_model.Builder(folder)
+        child.kill()
+    (folder / "notes").touch()
+    with pytest.raises(AssertionError, match="isn't empty"):
+        tf.saved_model.Builder(folder)
+    assert (folder / "variables/variables.index").exists()
+    (folder / "notes").unlink()
+    tf.saved_model.simple_save(session, folder, {"x": x}, {"y": y})
+    assert sorted(os.listdir(folder)) == ["saved_model.pb", "variables"]
+    assert predict(tf, folder, {"x": 2}) == {"y": 6}
+
+
+def test_variables_that_no_killed_export_left_are_kept(tmp_path):
+    (tmp_path / "variables").mkdir()
+    with pytest.raises(AssertionError, match="isn't empty"):
+        tf.saved_model.Builder(tmp_path)
+    assert (tmp_path / "variables").exists()
+
+
+def test_a_failed_import_is_never_mixed_with_the_next(session):
+    with tf.Graph().as_default():
+        tf.add_to_collection("y", tf.placeholder_with_default(1.0, [], "x") * tf.Variable(2.0))
+        stored = tf.train.export_meta_graph()
+    with pytest.raises(ValueError, match="not found"):
+        tf.train.import_meta_graph(stored, input_map={"typo:0": tf.constant(5.0)})
+    with pytest.raises(ValueError, match="from an import that failed"):
+        tf.train.import_meta_graph(stored, input_map={"x:0": tf.constant(5.0)})
+    tf.train.import_meta_graph(stored, input_map={"x:0": tf.constant(5.0)}, import_scope="again")
+    session.run(tf.global_variables_initializer())
+    assert session.run(tf.get_collection("y")) == [10]
+
+
+def test_training_resumes_in_a_folder_that_is_not_utf8(tmp_path):
+    folder = tmp_path / "caf\udce9"
+    for expected in 1, 2:
+        with tf.Graph().as_default():
+            step = tf.train.get_or_create_global_step().assign_add(1)
+            scaffold = tf.train.Scaffold(saver=tf.train.Saver(max_to_keep=1))
+            with tf.train.MonitoredTrainingSession(checkpoint_dir=folder, scaffold=scaffold) as session:
+                assert session.run(step) == expected
+    assert [path.name for path in folder.glob("*.index")] == ["model.ckpt-2.index"]
+    assert tf.train.load_variable(folder, "global_step") == 2
+    with pytest.raises(ValueError, match="not UTF-8"):
+        tf.train.get_checkpoint_state(folder)

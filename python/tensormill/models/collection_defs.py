@@ -35,7 +35,7 @@ _OBJECTS: dict[str, tuple[Any, str]] = {
     (Variable, "VariableDef"),
 )
 
-# Branches and loops are rebuilt from their nodes, and a saver's nodes already cover the saveable objects.
+# The engine finds and describes the branches itself, and a saver's nodes already cover the saveable objects.
 _LEFT_OUT = {GraphKeys.COND_CONTEXT, GraphKeys.WHILE_CONTEXT, GraphKeys.SAVEABLE_OBJECTS, UNBOUND_INPUTS}
 
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from tensormill import _core, errors, protos
 from tensormill.compat import as_text
@@ -17,6 +18,9 @@ from tensormill.models.collection_defs import UNBOUND_INPUTS, export_collections
 from tensormill.models.partial_graphs import bind_inputs, cut_to_scope, remove_other_savers
 from tensormill.training.graph_io import write_graph
 from tensormill.training.saver import Saver
+
+# A graph never loses a node, so one that an import left behind when it failed keeps its name.
+_abandoned_names: WeakKeyDictionary[Graph, set[str]] = WeakKeyDictionary()
 
 
 def export_meta_graph(
@@ -40,6 +44,8 @@ def export_meta_graph(
     if meta_info_def is not None:
         message.meta_info_def.MergeFromString(meta_info_def.SerializeToString())
     keys = graph.get_all_collection_keys() if collection_list is None else list(collection_list)
+    if export_scope or (collection_list is not None and GraphKeys.COND_CONTEXT not in keys):
+        message.collection_def.pop(GraphKeys.COND_CONTEXT, None)
     if clear_extraneous_savers:
         remove_other_savers(message.graph_def, saver_def)
     export_collections(graph, keys, export_scope, message)
@@ -84,6 +90,25 @@ def _import_nodes(stored: _core.MetaGraph, message: Any, input_map: Mapping[str,
         raise ValueError(f"Attempted to map inputs that were not found in the MetaGraph: {unused}")
 
 
+@contextmanager
+def _apart_from_failed_imports(graph: Graph, names: Iterable[str]) -> Iterator[None]:
+    """The saver, collections and signatures go by names, and would get a mixture of two imports."""
+    abandoned = _abandoned_names.setdefault(graph, set())
+    free = []
+    for name in names:
+        if name in abandoned:
+            raise ValueError(
+                f"The graph still has {name!r} from an import that failed. Import into a new graph or an `import_scope`"
+            )
+        if graph._core.find(name) is None:
+            free.append(name)
+    try:
+        yield
+    except BaseException:
+        abandoned.update(name for name in free if graph._core.find(name) is not None)
+        raise
+
+
 def add_meta_graph(
     stored: _core.MetaGraph,
     source: str,
@@ -96,7 +121,10 @@ def add_meta_graph(
     graph = get_default_graph()
     with _naming(source):
         message = protos.MetaGraphDef.FromString(stored.serialized())
-        with graph.name_scope(import_scope or graph._core.scope.prefix) as prefix:
+        with (
+            graph.name_scope(import_scope or graph._core.scope.prefix) as prefix,
+            _apart_from_failed_imports(graph, (prefix + node.name for node in message.graph_def.node)),
+        ):
             _import_nodes(stored, message, input_map or {}, clear_devices)
         keys = filter(restore_collections_predicate, message.collection_def)
         import_collections(message, graph, prefix.removesuffix("/"), keys)
