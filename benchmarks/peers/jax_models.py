@@ -185,7 +185,7 @@ class Layers:
         return jax.nn.relu6((self.depthwise if depthwise else conv)(x, kernel, stride) + bias)
 
     def depthwise(self, x, kernel, stride):
-        """As shifted products, which XLA fuses into one loop: its grouped convolution is far slower on a CPU."""
+        """As shifted products, which XLA can fuse into one loop with the bias and the activation."""
         size, padding = x.shape[1], frozen_networks.same_padding(x.shape[1], 3, stride)
         x = jnp.pad(x, [(0, 0), padding, padding, (0, 0)])
         reach = size - stride + 1
