@@ -1,10 +1,18 @@
 #include "base/tensor_rows.h"
 
-#include "base/error.h"
-
+#include <algorithm>
 #include <utility>
 
+#include "base/error.h"
+#include "base/thread_pool.h"
+
 namespace tensormill {
+namespace {
+
+// Less than this is copied sooner than another thread can start on it.
+constexpr size_t kLeastBytesForThread = 64 << 10;
+
+}  // namespace
 
 Tensor copy_rows(const Tensor& tensor, int64_t first, int64_t count) {
   Dims dims = tensor.dims();
@@ -40,11 +48,17 @@ std::vector<Tensor> split_rows(const Tensor& tensor, const Dims& lengths) {
 
 Tensor join(DType dtype, Dims dims, std::span<const Tensor> parts) {
   Tensor whole(dtype, std::move(dims));
-  int64_t position = 0;
-  for (const Tensor& part : parts) {
-    copy_elements(part, 0, whole, position, part.size());
-    position += part.size();
-  }
+  const int64_t shares =
+      std::clamp<int64_t>(static_cast<int64_t>(whole.bytes() / kLeastBytesForThread), 1, thread_count());
+  parallel_for(shares, [&](int64_t share) {
+    int64_t position = 0;
+    for (const Tensor& part : parts) {
+      // A part goes to the share that it starts in.
+      if (part.size() > 0 && position * shares / whole.size() == share)
+        copy_elements(part, 0, whole, position, part.size());
+      position += part.size();
+    }
+  });
   return whole;
 }
 

@@ -185,9 +185,21 @@ Fork::Fork(Output predicate) : Fork(predicate, predicate.graph().scope().context
   predicate_ = create_node(graph, "Identity", {predicate}, {}, "pred_id").output(0);
 }
 
+void LoopBlock::admit(NodeSpec& spec) {
+  const auto measures = [](const ArgDef& input) { return input.use == ArgDef::Use::kMeasured; };
+  if (this == &loop_.body() && loop_.substitution_.for_extents && std::ranges::all_of(spec.op->inputs(), measures)) {
+    const SavedScope scope(graph());
+    scope->prefix = spec.name + "/";
+    for (Output& input : spec.inputs) {
+      if (const Output stand_in = input ? loop_.substitution_.for_extents(input) : input) input = stand_in;
+    }
+  }
+  Block::admit(spec);
+}
+
 Output LoopBlock::approach(Output value) {
-  const bool may_substitute = this == &loop_.body() && loop_.substitution_;
-  const Output stand_in = may_substitute ? loop_.substitution_(value) : Output{};
+  const bool may_substitute = this == &loop_.body() && loop_.substitution_.for_elements;
+  const Output stand_in = may_substitute ? loop_.substitution_.for_elements(value) : Output{};
   return stand_in ? stand_in : Block::approach(value);
 }
 
@@ -290,7 +302,7 @@ Node& WhileLoop::finish(Output proceed, int64_t parallel_iterations, const std::
   test_function_.results = {test_.capture(proceed)};
   test_function_.name = graph_.unique_name(prefix_ + "cond_function");
   body_function_.name = graph_.unique_name(prefix_ + "body_function");
-  substitution_ = nullptr;
+  substitution_ = {};
   Attrs attrs = publish();
   attrs.emplace("parallel_iterations", parallel_iterations);
 

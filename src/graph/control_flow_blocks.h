@@ -115,6 +115,7 @@ class LoopBlock final : public Block {
   LoopBlock(Graph& graph, WhileLoop& loop) : Block(graph, graph.scope().context), loop_(loop) {}
 
   WhileLoop& loop() const { return loop_; }
+  void admit(NodeSpec& spec) override;
   bool is_function() const override { return true; }
 
  private:
@@ -138,8 +139,11 @@ class WhileLoop {
     bool is_invariant() const { return next == argument; }
   };
 
-  // Gives a stand-in for a tensor that is out of the body's reach, or none to capture it as usual.
-  using Substitution = std::function<Output(Output)>;
+  // Each gives a stand-in for a tensor that is out of the body's reach, or none to capture it as usual.
+  struct Substitution {
+    std::function<Output(Output)> for_elements;
+    std::function<Output(Output)> for_extents;  // Tried first, for a node that only measures the tensor.
+  };
 
   explicit WhileLoop(Graph& graph);
 

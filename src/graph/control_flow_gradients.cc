@@ -1,16 +1,24 @@
 #include "graph/control_flow_gradients.h"
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
-#include <array>
+#include <algorithm>
+#include <cstdint>
+#include <utility>
 
 #include "graph/expression.h"
+#include "graph/gradient_products.h"
 #include "graph/gradient_sums.h"
 #include "graph/tensor_lists.h"
 #include "graph/variables.h"
 
 namespace tensormill {
 namespace {
+
+// A loop keeps the factors of a product for later only if their rows are at most this many times as long as those that
+// it takes from lists anyway.
+constexpr int64_t kMostGrowthOfHistory = 2;
 
 Branch* branch_of(Output value) { return dynamic_cast<Branch*>(value.node->context()); }
 
@@ -25,6 +33,34 @@ absl::flat_hash_set<const Node*> written_variables(WhileLoop& loop) {
     }
   }
   return written;
+}
+
+// The terms of a sum within a loop's body, and those of the sums among them.
+std::vector<Output> terms_of(Output total) {
+  std::vector<Output> terms;
+  absl::flat_hash_set<Output> opened;  // Once each, or sums that share sums would multiply.
+  for (std::vector pending{total}; !pending.empty();) {
+    const Output term = pending.back();
+    pending.pop_back();
+    if (term.node->type() == "AddN" && opened.insert(term).second) {
+      pending.insert(pending.end(), term.node->inputs().rbegin(), term.node->inputs().rend());
+    } else {
+      terms.push_back(term);
+    }
+  }
+  return terms;
+}
+
+// How much the nodes from `first` on take from lists, in elements for each row of a batch, as far as that is known.
+int64_t width_of_lists_read(const Node& first) {
+  int64_t width = 0;
+  for (int id = first.id(); id < first.graph().size(); ++id) {
+    Node& node = first.graph().node(id);
+    if (node.type() != "TensorListPopBack" && node.type() != "TensorListGetItem") continue;
+    const Dims dims = node.output(node.output_count() - 1).shape().dims();
+    if (dims.size() > 1) width += std::max<int64_t>(Shape(Dims(dims.begin() + 1, dims.end())).size(), 0);
+  }
+  return width;
 }
 
 // Builds the gradient of one loop. Each of its iterations pops what the matching forward iteration pushed.
@@ -46,20 +82,35 @@ class BackwardLoop {
     int values = -1;
     int indices = -1;  // If the gradient is sparse. Both are then lists.
     Gradient no_rows;
+    std::vector<std::pair<int, int>> factors;  // Lists, for the products that are left until after the loop.
+  };
+
+  // A variable that gathers rows, to be joined after the loop.
+  struct List {
+    DType dtype;
+    Shape shape;
+    Output joined;
   };
 
   Output recall(Output value, const GradientSweep& sweep);
+  Output recall_extents(Output value);
   Output read_before_loop(const Node& read);
   Output add_countdown();
   void accumulate(Carrier& carrier, const Gradient& term);
   int add_list(Output first, Output each);
-  Gradient result(const Carrier& carrier) const;
+  int keep_factor(Output factor, int64_t width);
+  Output joined_list(int list);
+  std::vector<Gradient> totals(const Carrier& carrier);
 
   WhileLoop& forward_;
   Graph& graph_;
   WhileLoop& backward_;
   const GradientSweep& outer_;
   absl::flat_hash_set<const Node*> written_;
+  absl::flat_hash_map<Output, Output> measurable_;  // For forward tensors: something here with the same extents.
+  absl::flat_hash_map<Output, int> factor_lists_;
+  absl::flat_hash_map<int, List> lists_;  // By variable.
+  int64_t widest_factor_ = 0;
   Node* start_ = nullptr;  // It waits for whatever the forward loop waits for.
 };
 
@@ -82,7 +133,25 @@ Output BackwardLoop::recall(Output value, const GradientSweep& sweep) {
   scope->context = sweep.counterpart(node.context());
   const auto [rest, element] = pop(list, value.dtype(), element_shape(graph_, value.shape()));
   backward_.set_next(index, merge_out_of_branches(rest, list));
+  measurable_[value] = element;
   return element;
+}
+
+// With an unknown batch size, nearly every tensor is measured. Its shape is all that the loop then has to keep.
+Output BackwardLoop::recall_extents(Output value) {
+  while (value.node->type() == "Identity" && value.node->context() == &forward_.body()) value = value.node->input(0);
+  if (const auto known = measurable_.find(value); known != measurable_.end()) return known->second;
+  if (value.node->context() != &forward_.body() || !kPlainTypes.contains(value.dtype()) ||
+      value.node->op().role() == Role::kRead || outer_value(value) || variable_behind(value) != nullptr) {
+    return {};
+  }
+  const ContextScope scope(graph_, &forward_.body());
+  scope->device = value.node->device();
+  const Output shape = shape_of(value, DType::kInt64);
+  scope->context = &backward_.body();
+  const Output blank = apply("Fill", {shape, scalar_like(value, 0)});
+  blank.node->refine_shape(0, value.shape());
+  return measurable_[value] = blank;
 }
 
 // Every iteration reads the same value of a variable that the loop does not write, so none needs to keep it.
@@ -113,7 +182,23 @@ int BackwardLoop::add_list(Output first, Output each) {
   const int index = backward_.add_variable(push(empty_list(graph_, first.dtype(), {}), first), Shape::scalar());
   scope->context = &backward_.body();
   backward_.set_next(index, push(backward_.variable(index).argument, each));
+  Dims dims = first.shape().dims();
+  if (!dims.empty()) dims[0] = kUnknown;  // Only the first element has no rows.
+  lists_[index] = {first.dtype(), dims.empty() ? Shape() : Shape(dims)};
   return index;
+}
+
+int BackwardLoop::keep_factor(Output factor, int64_t width) {
+  if (!factor_lists_.contains(factor)) {
+    factor_lists_[factor] = add_list(constant(graph_, Tensor(factor.dtype(), {0, width})), factor);
+  }
+  return factor_lists_[factor];
+}
+
+Output BackwardLoop::joined_list(int list) {
+  auto& [dtype, shape, joined] = lists_.at(list);
+  if (!joined) joined = concatenate_list(backward_.node()->output(list), dtype, shape);
+  return joined;
 }
 
 // Sums the gradient of an invariant over the iterations. Sparse ones stay so: a loop may look up a large embedding.
@@ -126,22 +211,36 @@ void BackwardLoop::accumulate(Carrier& carrier, const Gradient& term) {
     carrier.indices = add_list(carrier.no_rows.indices, term.indices);
     return;
   }
+  std::vector<Gradient> others;
+  for (const Output& part : terms_of(term.values)) {
+    scope->context = &backward_.body();
+    if (is_shallow_product(part) && std::ranges::max(part.shape().dims()) <= widest_factor_) {
+      scope->context = backward_.body().parent();
+      const int lefts = keep_factor(part.node->input(0), part.shape()[0]);
+      carrier.factors.emplace_back(lefts, keep_factor(part.node->input(1), part.shape()[1]));
+    } else {
+      others.emplace_back(part);
+    }
+  }
+  if (others.empty()) return;
+  if (carrier.factors.empty()) others = {term};
+  scope->context = backward_.body().parent();
   carrier.values = backward_.add_variable(zero_gradient(invariant), value_shape(invariant));
   scope->context = &backward_.body();
-  const std::array<Gradient, 2> terms{backward_.variable(carrier.values).argument, term};
-  backward_.set_next(carrier.values, sum(terms).values);
+  others.insert(others.begin(), backward_.variable(carrier.values).argument);
+  backward_.set_next(carrier.values, sum(others).values);
 }
 
-Gradient BackwardLoop::result(const Carrier& carrier) const {
-  Node& node = *backward_.node();
-  if (!carrier.no_rows) return node.output(carrier.values);
-  const auto join = [&](int list, Output like) {
-    Dims dims = like.shape().dims();
-    if (!dims.empty()) dims[0] = kUnknown;  // Only the first element has no rows.
-    return concatenate_list(node.output(list), like.dtype(), dims.empty() ? Shape() : Shape(dims));
-  };
-  return {join(carrier.values, carrier.no_rows.values), join(carrier.indices, carrier.no_rows.indices),
-          carrier.no_rows.dense_shape};
+// What the finished loop gives to the gradient of an invariant.
+std::vector<Gradient> BackwardLoop::totals(const Carrier& carrier) {
+  if (carrier.no_rows) return {Gradient{joined_list(carrier.values), joined_list(carrier.indices), carrier.no_rows.dense_shape}};
+  std::vector<Gradient> terms;
+  if (carrier.values >= 0) terms.emplace_back(backward_.node()->output(carrier.values));
+  for (const auto& [lefts, rights] : carrier.factors) {
+    const Output left = joined_list(lefts);
+    terms.emplace_back(joined_product(left, joined_list(rights)));
+  }
+  return terms;
 }
 
 std::vector<Gradient> BackwardLoop::build(std::span<const Gradient> gradients) {
@@ -162,7 +261,7 @@ std::vector<Gradient> BackwardLoop::build(std::span<const Gradient> gradients) {
   {
     const ContextScope inside(graph_, &backward_.body());
     GradientSweep sweep = outer_.nested();
-    backward_.set_substitution([&](Output value) { return recall(value, sweep); });
+    backward_.set_substitution({[&](Output value) { return recall(value, sweep); }, [&](Output value) { return recall_extents(value); }});
     std::vector<Output> ends;
     for (const Carrier& carrier : changing) {
       ends.push_back(forward_.variable(carrier.forward).next);
@@ -174,19 +273,19 @@ std::vector<Gradient> BackwardLoop::build(std::span<const Gradient> gradients) {
       const Gradient gradient = sweep.total(argument);
       backward_.set_next(carrier.values, gradient ? dense(gradient) : zero_gradient(argument));
     }
+    widest_factor_ = kMostGrowthOfHistory * width_of_lists_read(*proceed.node);
     for (Carrier& carrier : invariants) {
       if (const Gradient term = sweep.total(forward_.variable(carrier.forward).argument)) accumulate(carrier, term);
     }
-    backward_.set_substitution(nullptr);
+    backward_.set_substitution({});
   }
   backward_.finish(proceed, forward_.node()->attr<int64_t>("parallel_iterations"));
 
   std::vector<Gradient> results(gradients.size());
-  for (const Carrier& carrier : changing) results[carrier.forward] = result(carrier);
+  for (const Carrier& carrier : changing) results[carrier.forward] = backward_.node()->output(carrier.values);
   for (const Carrier& carrier : invariants) {
-    std::vector<Gradient> terms;
+    std::vector<Gradient> terms = totals(carrier);
     if (gradients[carrier.forward]) terms.push_back(gradients[carrier.forward]);
-    if (carrier.values >= 0) terms.push_back(result(carrier));
     results[carrier.forward] = sum(terms);
   }
   return results;

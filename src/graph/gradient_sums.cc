@@ -5,10 +5,14 @@
 #include <vector>
 
 #include "graph/expression.h"
+#include "graph/gradient_products.h"
 #include "graph/variables.h"
 
 namespace tensormill {
 namespace {
+
+// A few products are as quick apart, and need not keep their factors until the last one is known.
+constexpr size_t kLeastJoinedProducts = 4;
 
 Output concatenate(std::vector<Output> parts) {
   parts.push_back(int_scalar(parts.front().graph(), 0));
@@ -30,6 +34,24 @@ Gradient sparse_sum(std::span<const Gradient> terms) {
     indices.push_back(cast(term.indices, is_wide ? DType::kInt64 : DType::kInt32));
   }
   return {concatenate(std::move(values)), concatenate(std::move(indices)), terms.front().dense_shape};
+}
+
+std::vector<Output> with_products_joined(const std::vector<Output>& terms) {
+  std::vector<Output> lefts;
+  std::vector<Output> rights;
+  std::vector<Output> others;
+  for (const Output& term : terms) {
+    if (is_shallow_product(term)) {
+      lefts.push_back(term.node->input(0));
+      rights.push_back(term.node->input(1));
+    } else {
+      others.push_back(term);
+    }
+  }
+  if (lefts.size() < kLeastJoinedProducts) return terms;
+  const Output left = concatenate(std::move(lefts));
+  others.push_back(joined_product(left, concatenate(std::move(rights))));
+  return others;
 }
 
 }  // namespace
@@ -71,7 +93,8 @@ Gradient sum(std::span<const Gradient> terms) {
   if (std::ranges::all_of(terms, &Gradient::is_sparse)) return sparse_sum(terms);
   std::vector<Output> parts;
   for (const Gradient& term : terms) parts.push_back(dense(term));
-  return tensormill::apply("AddN", std::move(parts));
+  parts = with_products_joined(parts);
+  return parts.size() == 1 ? parts.front() : tensormill::apply("AddN", std::move(parts));
 }
 
 }  // namespace tensormill
