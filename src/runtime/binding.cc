@@ -22,8 +22,9 @@ void require_room_for(DType dtype, const Shape& shape) {
 
 class Binder {
  public:
-  Binder(const Recipe& recipe, Environment& environment)
+  Binder(const Recipe& recipe, std::span<const ir::Revision> revisions, Environment& environment)
       : recipe_(recipe),
+        revisions_(revisions),
         environment_(environment),
         registers_(recipe.register_count),
         variables_(recipe.register_count),
@@ -48,7 +49,9 @@ class Binder {
     if (tensor != nullptr && is_known) {
       registers_[reg] = constant(builder_, tensor->owned());
     } else if (tensor != nullptr) {
-      registers_[reg] = builder_.input(tensor->dtype(), tensor->dims(), is_steady ? &variable->revision() : nullptr);
+      const ir::Revision* revision = nullptr;
+      if (is_steady) revision = variable != nullptr ? &variable->revision() : &revisions_[index];
+      registers_[reg] = builder_.input(tensor->dtype(), tensor->dims(), revision);
       binding_.arguments.push_back(index);
     }
     initial_.push_back(registers_[reg]);
@@ -169,6 +172,7 @@ class Binder {
   }
 
   const Recipe& recipe_;
+  std::span<const ir::Revision> revisions_;
   Environment& environment_;
   ir::Builder builder_;
   Binding binding_;
@@ -183,9 +187,9 @@ class Binder {
 }  // namespace
 
 std::shared_ptr<const Binding> bind_region(const Recipe& recipe, std::span<const Tensor* const> inputs,
-                                           Environment& environment) {
+                                           std::span<const ir::Revision> revisions, Environment& environment) {
   ++counters().bindings;
-  return std::make_shared<Binding>(Binder(recipe, environment).run(inputs));
+  return std::make_shared<Binding>(Binder(recipe, revisions, environment).run(inputs));
 }
 
 }  // namespace tensormill

@@ -18,7 +18,7 @@ struct Recipe {
     Variable* variable = nullptr;
     bool is_known = false;   // Its elements decide a shape, so it is bound as a constant.
     bool is_spare = false;   // A kernel made it for this region alone, so a variable may take it over.
-    bool is_steady = false;  // It is a variable that the plan does not write.
+    bool is_steady = false;  // It is a variable that the plan does not write, or weights that a loop leaves alone.
   };
 
   struct Argument {
@@ -83,8 +83,9 @@ struct Binding {
   std::vector<Variable*> updated;  // In place.
 };
 
-// Checks and lowers each op, and compiles the program. An input is null for an uninitialised variable.
+// Checks and lowers each op, and compiles the program. An input is null for an uninitialised variable. A
+// steady input that is no variable has its revision in `revisions`, at its own index.
 std::shared_ptr<const Binding> bind_region(const Recipe& recipe, std::span<const Tensor* const> inputs,
-                                           Environment& environment);
+                                           std::span<const ir::Revision> revisions, Environment& environment);
 
 }  // namespace tensormill

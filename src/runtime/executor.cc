@@ -19,10 +19,17 @@ using Kind = Vertex::Kind;
 
 struct RunningLoop;
 
+// What a task of a loop keeps from one iteration to the next.
+struct TaskMemory {
+  ShapeCheck check;
+  std::optional<Results<Tensor>> results;  // If it is hoisted, and has run.
+  Lanes::Lease lease;
+};
+
 // The state of one run of a plan: the step's own, or one iteration's.
 struct Frame {
   explicit Frame(const Plan& plan, RunningLoop* loop = nullptr)
-      : plan(plan), loop(loop), slots(plan.use_counts.size()) {}
+      : plan(plan), loop(loop), slots(plan.use_counts.size()), memories(loop != nullptr ? plan.tasks.size() : 0) {}
 
   const Plan& plan;
   RunningLoop* loop;
@@ -31,7 +38,17 @@ struct Frame {
   absl::InlinedVector<int, 8> waiting;
   absl::InlinedVector<bool, 16> is_dead;
   size_t unfinished = 0;
+  std::vector<TaskMemory> memories;
+  Lanes::Lease in_place_lease;
+  uint64_t hoisted_revision = 0;  // That of the variables, when the hoisted tasks began to read them.
 };
+
+// It grows whenever a variable changes that hoisted tasks read. Only another step can do that.
+uint64_t hoisted_revision(const Plan& plan) {
+  uint64_t total = 0;
+  for (Variable* variable : plan.hoisted_reads) total += variable->revision();
+  return total;
+}
 
 constexpr int kNextIterations = -2;
 
@@ -54,7 +71,16 @@ struct RunningLoop {
 };
 
 struct BlockedCall {
+  BlockedCall(Work work, Results<Tensor> inputs, Environment& environment, Cancellation& cancellation, StepWatch& watch)
+      : work(work),
+        inputs(std::move(inputs)),
+        call(*(*work).node, this->inputs, check, environment, cancellation, watch) {
+    check.run(call.node(), this->inputs);
+  }
+
   Work work;
+  Results<Tensor> inputs;
+  ShapeCheck check;
   KernelCall call;
   Results<Tensor> outputs;
   std::optional<Error> error;
@@ -80,7 +106,10 @@ class Executor {
   std::vector<Tensor> run(const Plan& plan, std::span<const Tensor> feeds) {
     Frame root(plan);
     try {
-      start(root, feeds);
+      for (size_t i = 0; i < feeds.size(); ++i) {
+        if (plan.use_counts[i] > 0) root.slots[i] = feeds[i];
+      }
+      start(root);
       while (root.unfinished > 0) {
         run_ready_tasks();
         if (!blocked_.empty()) resume_blocked_calls();
@@ -103,11 +132,9 @@ class Executor {
   }
 
  private:
-  void start(Frame& frame, std::span<const Tensor> feeds) {
+  // Its feeds are in their slots.
+  void start(Frame& frame) {
     const Plan& plan = frame.plan;
-    for (size_t i = 0; i < feeds.size(); ++i) {
-      if (plan.use_counts[i] > 0) frame.slots[i] = feeds[i];
-    }
     frame.uses_left.assign(plan.use_counts.begin(), plan.use_counts.end());
     frame.waiting.assign(plan.predecessor_counts.begin(), plan.predecessor_counts.end());
     frame.is_dead.assign(plan.tasks.size(), false);
@@ -119,13 +146,17 @@ class Executor {
   }
 
   void run_ready_tasks() {
-    for (const Work& work : std::exchange(ready_, {})) {
+    running_.swap(ready_);
+    ready_.clear();
+    for (const Work& work : running_) {
       if (work.task == kNoTask) {
         if (work.frame->loop != nullptr) advance(*work.frame->loop, *work.frame);
       } else if (work.task == kNextIterations) {
         iterate(*work.frame->loop);
       } else if (work.frame->is_dead[work.task]) {
         finish(work, {});
+      } else if (const Results<Tensor>* results = kept_results(work)) {
+        hand_on(work, Results<Tensor>(*results));
       } else if ((*work).kind == Kind::kLowered) {
         run_region(work);
       } else {
@@ -134,6 +165,12 @@ class Executor {
         if (watch_.is_tracing()) watch_.record(*(*work).node, *(*work).device, begin);
       }
     }
+  }
+
+  static const Results<Tensor>* kept_results(Work work) {
+    if (!(*work).is_hoisted || work.frame->hoisted_revision != hoisted_revision(work.frame->plan)) return nullptr;
+    const std::optional<Results<Tensor>>& results = work.frame->memories[work.task].results;
+    return results ? &*results : nullptr;
   }
 
   static void blaming(const Node& node, absl::FunctionRef<void()> action) {
@@ -147,23 +184,20 @@ class Executor {
   void run_region(Work work) {
     const Task& task = *work;
     if (!task.region) return finish(work, {});
-    finish(work, call_region(*task.region, task, work.frame->slots));
-  }
-
-  Results<Tensor> call_region(const Region& region, const Task& task, std::span<const Tensor> slots) {
     Region::Inputs inputs;
-    for (const Operand& input : task.inputs) inputs.push_back(input.variable != nullptr ? nullptr : &slots[input.slot]);
-    return region.run(inputs, watch_);
+    for (const Operand& input : task.inputs) {
+      inputs.push_back(input.variable != nullptr ? nullptr : &work.frame->slots[input.slot]);
+    }
+    Lanes::Lease none;
+    finish(work, task.region->run(inputs, work.frame->loop != nullptr ? work.frame->memories[work.task].lease : none,
+                                  watch_));
   }
 
   void run_lone_task(Work work) {
     const Task& task = *work;
     Frame& frame = *work.frame;
     switch (task.kind) {
-      case Kind::kKernel: {
-        KernelCall call(*task.node, inputs_of(work), environment_, cancellation_, watch_);
-        return finish(work, call.accept((*task.kernel)(call)));
-      }
+      case Kind::kKernel: return run_kernel(work);
       case Kind::kBlockingKernel: return start_blocking_call(work);
       case Kind::kBranch:
         frame.is_dead[work.task] = truth_of(value_of(frame, task.inputs[0])) != task.taken_if;
@@ -186,7 +220,25 @@ class Executor {
     }
   }
 
-  void finish(Work work, Results<Tensor> outputs) {
+  void run_kernel(Work work) {
+    const Task& task = *work;
+    absl::InlinedVector<Tensor, 4> inputs;
+    for (const Operand& input : task.inputs) inputs.push_back(take(*work.frame, input));
+    ShapeCheck only_check;
+    ShapeCheck& check = work.frame->loop != nullptr ? work.frame->memories[work.task].check : only_check;
+    check.run(*task.node, inputs);
+    KernelCall call(*task.node, inputs, check, environment_, cancellation_, watch_);
+    Results<Tensor> outputs = (*task.kernel)(call);
+    call.accept({outputs.data(), outputs.size()});
+    finish(work, std::move(outputs));
+  }
+
+  void finish(Work work, Results<Tensor>&& outputs) {
+    if ((*work).is_hoisted && !work.frame->is_dead[work.task]) work.frame->memories[work.task].results = outputs;
+    hand_on(work, std::move(outputs));
+  }
+
+  void hand_on(Work work, Results<Tensor>&& outputs) {
     const Task& task = *work;
     Frame& frame = *work.frame;
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -207,36 +259,45 @@ class Executor {
     return operand.constant ? operand.constant : frame.slots[operand.slot];
   }
 
-  static Results<Tensor> inputs_of(Work work) {
-    Results<Tensor> inputs;
-    for (const Operand& input : (*work).inputs) inputs.push_back(value_of(*work.frame, input));
-    return inputs;
+  // The same, for a task that needs it only once. The last to need a slot empties it.
+  static Tensor take(Frame& frame, const Operand& operand) {
+    if (operand.slot < 0 || frame.uses_left[operand.slot] > 1) return value_of(frame, operand);
+    return std::move(frame.slots[operand.slot]);
   }
 
-  static Tensor fetched(const Frame& frame, const Plan::Fetch& fetch) {
+  static Tensor fetched(Frame& frame, const Plan::Fetch& fetch) {
     Tensor result;
     blaming(*fetch.output.node, [&] {
       if (fetch.gate != kNoTask && frame.is_dead[fetch.gate]) {
         throw invalid_argument("Tensor {} has no value, because its branch was not taken", fetch.output.name());
       }
-      result = value_of(frame, fetch.operand);
+      result = take(frame, fetch.operand);
     });
+    if (fetch.operand.slot >= 0) --frame.uses_left[fetch.operand.slot];
     return result;
   }
 
   // Loops.
 
+  // A loop takes its inputs over, so that a gradient frees the history as it goes back through it.
   void start_loop(Work work) {
     std::unique_ptr<RunningLoop>& loop = loops_[{work.frame, work.task}];
     if (!loop) loop = std::make_unique<RunningLoop>(work);
     for (const Operand& input : (*work).inputs) {
-      loop->values.push_back(input.variable != nullptr ? Tensor() : value_of(*work.frame, input));
+      loop->values.push_back(input.variable != nullptr ? Tensor() : take(*work.frame, input));
     }
     loop->may_run_in_place = (*work).loop->in_place != nullptr;
-    start(loop->cond, loop->values);
+    lend_values(*loop, loop->cond);
+    start(loop->cond);
   }
 
-  void advance(RunningLoop& loop, const Frame& ended) {
+  static void lend_values(const RunningLoop& loop, Frame& frame) {
+    for (size_t i = 0; i < loop.values.size(); ++i) {
+      if (frame.plan.use_counts[i] > 0 && loop.values[i]) frame.slots[i] = loop.values[i];
+    }
+  }
+
+  void advance(RunningLoop& loop, Frame& ended) {
     const std::vector<Plan::Fetch>& fetches = ended.plan.fetches;
     const std::vector<int>& changing = (*loop.owner).loop->changing;
     for (size_t i = 0; i + 1 < fetches.size(); ++i) loop.values[changing[i]] = fetched(ended, fetches[i]);
@@ -246,32 +307,68 @@ class Executor {
   }
 
   void iterate(RunningLoop& loop) {
-    const LoopPlan& plan = *(*loop.owner).loop;
-    if (loop.may_run_in_place) {
-      for (int index : plan.changing) {
-        if (!loop.values[index].is_sole_owner()) loop.values[index] = loop.values[index].clone();
-      }
-      const Results<Tensor> test = call_region(*plan.in_place, plan.body->tasks.front(), loop.values);
-      if (!test.empty())
-        return truth_of(test.front()) ? ready_.push_back({&loop.body, kNextIterations}) : end_loop(loop);
-      loop.may_run_in_place = false;
+    Frame& body = loop.body;
+    if (const uint64_t revision = hoisted_revision(body.plan);
+        std::exchange(body.hoisted_revision, revision) != revision) {
+      forget_invariants(body);
     }
-    start(loop.body, loop.values);
+    if (loop.may_run_in_place && iterate_in_place(loop)) return;
+    for (int index : (*loop.owner).loop->changing) {
+      Tensor value = std::exchange(loop.values[index], {});
+      if (body.plan.use_counts[index] > 0) body.slots[index] = std::move(value);
+    }
+    lend_values(loop, body);
+    start(body);
   }
 
-  void end_loop(RunningLoop& loop) { finish(loop.owner, std::exchange(loop.values, {})); }
+  bool iterate_in_place(RunningLoop& loop) {
+    const LoopPlan& plan = *(*loop.owner).loop;
+    absl::InlinedVector<const Tensor*, 32> slots(loop.body.slots.size());
+    for (size_t i = 0; i < loop.values.size(); ++i) slots[i] = &loop.values[i];
+    for (int task = 0; task < std::ssize(plan.body->tasks); ++task) {
+      if (!plan.body->tasks[task].is_hoisted) continue;
+      const Results<Tensor>* results = kept_results({&loop.body, task});
+      if (results == nullptr) return false;
+      for (size_t i = 0; i < results->size(); ++i) slots[plan.body->tasks[task].outputs[i]] = &(*results)[i];
+    }
+    for (int index : plan.changing) {
+      if (!loop.values[index].is_sole_owner()) loop.values[index] = loop.values[index].clone();
+    }
+    Region::Inputs inputs;
+    for (const Operand& input : plan.body->first_repeated_task().inputs) {
+      inputs.push_back(input.variable != nullptr ? nullptr : slots[input.slot]);
+    }
+    const Results<Tensor> test = plan.in_place->run(inputs, loop.body.in_place_lease, watch_);
+    loop.may_run_in_place = !test.empty();
+    if (test.empty()) return false;
+    truth_of(test.front()) ? ready_.push_back({&loop.body, kNextIterations}) : end_loop(loop);
+    return true;
+  }
+
+  static void forget_invariants(Frame& frame) {
+    for (TaskMemory& memory : frame.memories) {
+      memory.results.reset();
+      memory.lease.reset();
+    }
+    frame.in_place_lease.reset();
+  }
+
+  void end_loop(RunningLoop& loop) {
+    forget_invariants(loop.body);
+    finish(loop.owner, std::exchange(loop.values, {}));
+  }
 
   // Blocking kernels.
 
   void start_blocking_call(Work work) {
     const Task& task = *work;
-    Results<Tensor> inputs = inputs_of(work);
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (task.inputs[i].variable != nullptr) inputs[i] = inputs[i].owned();
+    Results<Tensor> inputs;
+    for (const Operand& input : task.inputs) {
+      const Tensor value = value_of(*work.frame, input);
+      inputs.push_back(input.variable != nullptr ? value.owned() : value);
     }
     if (!mailbox_) mailbox_ = std::make_shared<Mailbox>();
-    const auto entry =
-        blocked_.insert(blocked_.end(), {work, {*task.node, std::move(inputs), environment_, cancellation_, watch_}});
+    const auto entry = blocked_.emplace(blocked_.end(), work, std::move(inputs), environment_, cancellation_, watch_);
     try {
       task.node->op().blocking_kernel()(
           entry->call, [entry, mailbox = mailbox_](Results<Tensor> outputs, std::optional<Error> error) {
@@ -304,7 +401,8 @@ class Executor {
 
   void resume(BlockedCall& blocked) {
     if (blocked.error) throw blocked.call.node().blame(*blocked.error);
-    blaming(blocked.call.node(), [&] { finish(blocked.work, blocked.call.accept(std::move(blocked.outputs))); });
+    blaming(blocked.call.node(), [&] { blocked.call.accept({blocked.outputs.data(), blocked.outputs.size()}); });
+    finish(blocked.work, std::move(blocked.outputs));
   }
 
   std::list<BlockedCall> cancel_blocked_calls(Error reason) {
@@ -322,6 +420,7 @@ class Executor {
   StepWatch& watch_;
   Cancellation cancellation_;
   absl::InlinedVector<Work, 8> ready_;
+  absl::InlinedVector<Work, 8> running_;
   absl::flat_hash_map<std::pair<Frame*, int>, std::unique_ptr<RunningLoop>> loops_;
   std::list<BlockedCall> blocked_;
   std::shared_ptr<Mailbox> mailbox_;

@@ -3,19 +3,27 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
+#include <string_view>
 #include <tuple>
 
 #include "devices/interpreter.h"
 #include "runtime/planner.h"
+#include "runtime/region_joining.h"
 
 namespace tensormill {
 namespace {
 
 using Kind = Vertex::Kind;
 
+// Vertices may share a region if these are equal: device, guards, blockers, being interpreted, and being hoisted.
+using Key = std::tuple<Device*, int, int, bool, bool>;
+
 // Copying a table of this many elements takes about as long as starting another region.
 constexpr int64_t kLargestCopiedTable = 16384;
+
+constexpr std::array<std::string_view, 4> kProducts{"BatchMatMulV2", "Conv2D", "Conv2DBackpropInput", "MatMul"};
 
 // Whether it changes a part of a variable that is too large to copy.
 bool updates_part_of_table(const Vertex& vertex) {
@@ -28,8 +36,8 @@ bool updates_part_of_table(const Vertex& vertex) {
 
 class Partitioner {
  public:
-  Partitioner(const StepGraph& graph, Environment& environment)
-      : graph_(graph), environment_(environment), task_of_(graph.size(), kNoTask) {}
+  Partitioner(const StepGraph& graph, const PlanRequest& request, Environment& environment)
+      : graph_(graph), request_(request), environment_(environment), task_of_(graph.size(), kNoTask) {}
 
   Plan run() && {
     plan_.environment = &environment_;
@@ -43,6 +51,7 @@ class Partitioner {
     find_exports();
     for (const std::vector<int>& ids : members) {
       plan_.tasks.push_back(graph_[ids.front()].is_compiled() ? region_task(ids) : lone_task(ids.front()));
+      if (graph_[ids.front()].is_hoisted) mark_hoisted(plan_.tasks.back());
     }
     link(members);
     for (const auto& [source, gate, output] : graph_.fetches) {
@@ -72,17 +81,8 @@ class Partitioner {
                                 [](const Output& output) { return is_compilable(output.dtype()); });
   }
 
-  // Whether shapes and constants alone decide its outputs, given the same of earlier vertices.
-  static bool is_decided_by_shapes(const Vertex& vertex, const std::vector<bool>& decided) {
-    if (vertex.kind != Kind::kLowered) return vertex.kind == Kind::kConstant;
-    return !vertex.node->op().is_stateful() && std::ranges::all_of(vertex.inputs, [&](const Vertex::Input& input) {
-      return input.use != ArgDef::Use::kElements || (input.source.variable == nullptr && decided[input.source.vertex]);
-    });
-  }
-
   // The vertices of each task, in order.
   std::vector<std::vector<int>> group() {
-    using Key = std::tuple<Device*, int, int, bool>;
     const Conditions conditions(graph_);
     std::vector<Key> keys(graph_.size());
     std::vector<int> stages(graph_.size());
@@ -90,15 +90,19 @@ class Partitioner {
     absl::flat_hash_map<std::pair<Key, int>, int> regions;
     absl::flat_hash_map<const Variable*, int> partial_updates;  // The latest of each table.
     std::vector<std::vector<int>> members;
-    for (int id : graph_.topological_order()) {
+    std::vector<TaskEdge> edges;
+    const std::vector<int> order = graph_.topological_order();
+    for (int id : order) {
       const Vertex& vertex = graph_[id];
       decided[id] = is_decided_by_shapes(vertex, decided);
       if (vertex.is_given()) continue;
-      keys[id] = {vertex.device, conditions.guards[id], conditions.blockers[id], needs_interpreter(vertex)};
+      keys[id] = {vertex.device, conditions.guards[id], conditions.blockers[id], needs_interpreter(vertex),
+                  vertex.is_hoisted};
       const auto follow = [&](int earlier, bool may_share) {
         if (graph_[earlier].is_given()) return;
         may_share &= vertex.is_compiled() && graph_[earlier].is_compiled() && keys[earlier] == keys[id];
         stages[id] = std::max(stages[id], stages[earlier] + (may_share ? 0 : 1));
+        if (request_.then != nullptr) edges.push_back({earlier, id, may_share});
       };
       for (int predecessor : graph_.predecessors(id)) follow(predecessor, true);
       for (const auto& [source, use, is_reference] : vertex.inputs) {
@@ -117,7 +121,35 @@ class Partitioner {
       if (task_of_[id] == next) members.emplace_back();
       members[task_of_[id]].push_back(id);
     }
+    if (request_.then == nullptr) return members;
+
+    std::vector<StagedTask> tasks;
+    absl::flat_hash_map<Key, int> kinds;
+    for (const std::vector<int>& ids : members) {
+      const int kind = kinds.try_emplace(keys[ids.front()], kinds.size()).first->second;
+      tasks.push_back({stages[ids.front()], graph_[ids.front()].is_compiled() ? kind : StagedTask::kAlone});
+    }
+    for (TaskEdge& edge : edges) edge = {task_of_[edge.from], task_of_[edge.to], edge.may_share};
+    return regroup(order, join_regions(tasks, edges));
+  }
+
+  std::vector<std::vector<int>> regroup(const std::vector<int>& order, const std::vector<int>& hosts) {
+    absl::flat_hash_map<int, int> numbers;
+    std::vector<std::vector<int>> members;
+    for (int id : order) {
+      if (task_of_[id] == kNoTask) continue;
+      task_of_[id] = numbers.try_emplace(hosts[task_of_[id]], numbers.size()).first->second;
+      members.resize(numbers.size());
+      members[task_of_[id]].push_back(id);
+    }
     return members;
+  }
+
+  void mark_hoisted(Task& task) {
+    task.is_hoisted = true;
+    for (const Operand& input : task.inputs) {
+      if (input.variable != nullptr) plan_.hoisted_reads.push_back(input.variable);
+    }
   }
 
   // Gives a slot to each value that leaves its task.
@@ -153,7 +185,17 @@ class Partitioner {
 
   bool is_spare(const Source& source) const {
     return source.variable == nullptr && graph_[source.vertex].kind == Kind::kKernel &&
-           only_consumers_.at(source) != kNoTask;
+           !graph_[source.vertex].is_hoisted && only_consumers_.at(source) != kNoTask;
+  }
+
+  // Whether it is a product in a loop, whose second operand is one tensor in all iterations.
+  bool has_invariant_weights(const Vertex& vertex) const {
+    if (request_.then == nullptr || vertex.kind != Kind::kLowered) return false;
+    if (std::ranges::count(kProducts, vertex.node->type()) == 0 || vertex.inputs[1].source.variable != nullptr)
+      return false;
+    const int id = vertex.inputs[1].source.vertex;
+    if (graph_[id].kind == Kind::kFeed) return std::ranges::count(request_.changing, id) == 0;
+    return !graph_[id].is_given() && graph_[id].is_hoisted;
   }
 
   Task lone_task(int id) {
@@ -168,7 +210,8 @@ class Partitioner {
     const int output_count = vertex.kind == Kind::kBranch ? 0 : (is_transfer ? 1 : vertex.node->output_count());
     for (int index = 0; index < output_count; ++index) task.outputs.push_back(slot_of({id, index}));
 
-    if (vertex.kind == Kind::kKernel)
+    task.kernel = vertex.kernel;
+    if (vertex.kind == Kind::kKernel && task.kernel == nullptr)
       task.kernel = vertex.node->op().kernel_for(vertex.device->name().type.value_or(""));
     if (vertex.kind == Kind::kRecv) task.sender = graph_[vertex.inputs.front().source.vertex].device;
     if (vertex.kind == Kind::kMerge) {
@@ -202,6 +245,9 @@ class Partitioner {
       Recipe::Op op{.node = vertex.node, .is_snapshot = vertex.kind == Kind::kSnapshot};
       for (const Vertex::Input& input : vertex.inputs)
         op.inputs.push_back({register_of(input.source), input.use, input.is_reference});
+      if (!vertex.is_hoisted && has_invariant_weights(vertex)) {
+        std::ranges::find(recipe.inputs, op.inputs[1].reg, &Recipe::Input::reg)->is_steady = true;
+      }
       op.first_output = recipe.register_count;
       for (int index = 0; index < op.output_count(); ++index)
         registers.emplace(Source{id, index}, recipe.register_count++);
@@ -230,6 +276,7 @@ class Partitioner {
   }
 
   const StepGraph& graph_;
+  const PlanRequest& request_;
   Environment& environment_;
   Plan plan_;
   std::vector<int> task_of_;
@@ -241,6 +288,8 @@ class Partitioner {
 
 }  // namespace
 
-Plan partition(const StepGraph& graph, Environment& environment) { return Partitioner(graph, environment).run(); }
+Plan partition(const StepGraph& graph, const PlanRequest& request, Environment& environment) {
+  return Partitioner(graph, request, environment).run();
+}
 
 }  // namespace tensormill

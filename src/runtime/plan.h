@@ -2,6 +2,7 @@
 // it.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -39,6 +40,7 @@ struct Task {
   std::vector<int> merge_gates;  // For each input of a merge, the task that tells whether it is live.
   const Device* sender = nullptr;
   bool taken_if = false;
+  bool is_hoisted = false;  // A loop keeps its results for later iterations, while `hoisted_reads` stay unchanged.
 };
 
 struct Plan {
@@ -61,7 +63,10 @@ struct Plan {
   std::vector<int> predecessor_counts;  // For each task.
   std::vector<int> use_counts;          // For each slot.
   std::vector<Variable*> writes;
+  std::vector<Variable*> hoisted_reads;
   bool may_block = false;
+
+  const Task& first_repeated_task() const { return *std::ranges::find(tasks, false, &Task::is_hoisted); }
 };
 
 // A While. Both plans are fed all its inputs, except that a captured variable is planned into them, and its feed stays
@@ -71,7 +76,7 @@ struct LoopPlan {
   std::shared_ptr<const Plan> body;  // It fetches the inputs that change, and then the next test.
   std::vector<int> changing;
 
-  // Where the body is one region: the same, made to iterate in place.
+  // Where the body is one region, apart from hoisted tasks: the same, made to iterate in place.
   std::unique_ptr<const Region> in_place;
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/counters.h"
 #include "base/dump.h"
+#include "graph/moving_slices.h"
 #include "graph/unsupported.h"
 
 namespace tensormill {
@@ -11,8 +12,9 @@ namespace {
 
 std::unique_ptr<const Region> in_place_region(const LoopPlan& loop, Environment& environment) {
   const Plan& body = *loop.body;
-  if (body.tasks.size() != 1 || !body.tasks.front().region || loop.changing.empty()) return nullptr;
-  const Task& task = body.tasks.front();
+  if (loop.changing.empty() || std::ranges::count(body.tasks, false, &Task::is_hoisted) != 1) return nullptr;
+  const Task& task = body.first_repeated_task();
+  if (!task.region) return nullptr;
   Recipe recipe = task.region->recipe();
   const std::vector<Recipe::Output> outputs = std::exchange(recipe.outputs, {});
   for (size_t i = 0; i < body.fetches.size(); ++i) {
@@ -49,8 +51,10 @@ std::shared_ptr<const Plan> make_plan(PlanRequest request, Environment& environm
     graph = prune(request, environment);
   }
   add_transfers(graph);
+  free_moving_slices(graph);
+  if (request.then != nullptr) hoist_invariants(graph, request.changing);
   dump("step", graph);
-  auto plan = std::make_shared<Plan>(partition(graph, environment));
+  auto plan = std::make_shared<Plan>(partition(graph, request, environment));
   for (const Output& feed : request.signature.feeds) plan->feeds.push_back({feed, feed.dtype(), feed.shape()});
   ++counters().plans;
   return plan;
@@ -84,6 +88,23 @@ void add_transfers(StepGraph& graph) {
       }
       graph[id].inputs[i].source = {recv->second};
     }
+  }
+}
+
+void free_moving_slices(StepGraph& graph) {
+  std::vector<bool> decided(graph.size());
+  for (int id : graph.topological_order()) {
+    Vertex& vertex = graph[id];
+    if (vertex.kind == Vertex::Kind::kLowered && vertex.inputs.size() > 1 &&
+        vertex.inputs[1].use == ArgDef::Use::kKnown && !decided[vertex.inputs[1].source.vertex]) {
+      if (has_only_indices(*vertex.node)) {
+        vertex.inputs[1].use = vertex.inputs[2].use = ArgDef::Use::kElements;
+      } else if (vertex.device->name().type == "CPU") {
+        vertex.kernel = vertex.node->op().kernel_for(kMovingSliceKernel);
+        if (vertex.kernel != nullptr) vertex.kind = Vertex::Kind::kKernel;
+      }
+    }
+    decided[id] = is_decided_by_shapes(vertex, decided);
   }
 }
 

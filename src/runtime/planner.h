@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <set>
+#include <span>
 #include <vector>
 
 #include "runtime/environment.h"
@@ -21,6 +22,7 @@ struct PlanRequest {
   // For a loop's function: the variable, if any, that each feed stands for.
   std::vector<Variable*> captured;
   bool is_function = false;
+  std::vector<Tensor> constants;  // If not empty: the value, if any, that each feed always has.
 
   // For a loop's body: the test, to run once the fetches are done and to fetch after them. It takes them in place of
   // the `changing` feeds.
@@ -48,7 +50,13 @@ std::set<LoopRead> order_variables(StepGraph& graph);
 // Passes each value that crosses between devices through one Send and Recv.
 void add_transfers(StepGraph& graph);
 
+// Has each slice whose place depends on data take that place when it runs, as graph/moving_slices.h describes.
+void free_moving_slices(StepGraph& graph);
+
+// In a loop's body, marks the work that is worth doing only once. `changing` are the feeds that change.
+void hoist_invariants(StepGraph& graph, std::span<const int> changing);
+
 // Gathers compiled vertices into regions, and writes the tasks.
-Plan partition(const StepGraph& graph, Environment& environment);
+Plan partition(const StepGraph& graph, const PlanRequest& request, Environment& environment);
 
 }  // namespace tensormill

@@ -54,6 +54,10 @@ class Pruner {
 
   StepGraph run() && {
     for (const Output& feed : request_.signature.feeds) add_feed(feed);
+    for (size_t i = 0; i < request_.constants.size(); ++i) {
+      const Output& feed = request_.signature.feeds[i];
+      if (request_.constants[i]) outputs_.at(feed) = add_constant(*feed.node, request_.constants[i]);
+    }
     add_wanted(request_.signature);
     if (request_.then != nullptr) add_next_test(*request_.then);
     drop_unread_merges();
@@ -97,10 +101,24 @@ class Pruner {
       arguments[request_.changing[i]] = graph_.fetches[i].source;
       finishes.push_back(graph_.fetches[i].gate);
     }
-    const int body_done = gate(*test.fetches.front().node, finishes);
+    const int body_done = sees_effects(test) ? gate(*test.fetches.front().node, finishes) : kNoVertex;
     for (size_t i = 0; i < arguments.size(); ++i)
       outputs_.try_emplace(test.feeds[i], arguments[i].source, body_done, arguments[i].is_handle);
     add_wanted(test);
+  }
+
+  // Whether the test could tell that it ran before the body had finished. If not, it may share the body's region.
+  bool sees_effects(const Signature& test) const {
+    absl::flat_hash_set<Output> variables;
+    for (size_t i = 0; i < test.feeds.size(); ++i) {
+      if (request_.captured[i] != nullptr) variables.insert(test.feeds[i]);
+    }
+    const auto is_variable = [&](const Output& input) { return variables.contains(input); };
+    return std::ranges::any_of(test.fetches, is_variable) ||
+           std::ranges::any_of(needed_nodes(test), [&](const Node* node) {
+             return node->op().is_stateful() || node->op().role() == Role::kVariable ||
+                    std::ranges::any_of(node->inputs(), is_variable);
+           });
   }
 
   void add_feed(const Output& feed) {
@@ -327,10 +345,13 @@ class Pruner {
       test.signature.feeds.push_back(cond.arguments[i]);
       step.signature.feeds.push_back(body.arguments[i]);
       step.captured.push_back(input.source.variable);
+      const bool is_fixed = body.results[i] == body.arguments[i] && input.source.variable == nullptr;
+      step.constants.push_back(is_fixed ? graph_[input.source.vertex].constant : Tensor());
       vertex.inputs.push_back({.source = input.source, .is_reference = input.source.variable != nullptr});
       vertex.controls.push_back(input.gate);
     }
     test.captured = step.captured;
+    test.constants = step.constants;
     vertex.kind = Kind::kLoop;
     vertex.loop = make_loop_plan(test, step, environment_);
     vertex.writes = vertex.loop->body->writes;

@@ -3,6 +3,8 @@
 #include <absl/cleanup/cleanup.h>
 
 #include <algorithm>
+#include <bit>
+#include <cstdint>
 #include <cstring>
 
 #include "graph/variables.h"
@@ -16,10 +18,15 @@ constexpr int kIterationsAtATime = 1024;
 // A binding takes some hundred bytes for each op, so a very large region keeps fewer.
 size_t binding_capacity(const Recipe& recipe) { return std::clamp<size_t>(1'000'000 / recipe.ops.size(), 8, 1024); }
 
+bool is_steady_tensor(const Recipe::Input& input) { return input.is_steady && input.variable == nullptr; }
+
 }  // namespace
 
 Region::Region(Recipe recipe, Environment& environment)
-    : recipe_(std::move(recipe)), environment_(environment), bindings_(binding_capacity(recipe_)) {
+    : recipe_(std::move(recipe)),
+      environment_(environment),
+      has_steady_tensors_(std::ranges::any_of(recipe_.inputs, is_steady_tensor)),
+      bindings_(binding_capacity(recipe_)) {
   find_known_inputs();
   find_locked_variables();
 }
@@ -52,7 +59,7 @@ void Region::find_locked_variables() {
   std::ranges::sort(locked_);
 }
 
-Results<Tensor> Region::run(Inputs& inputs, StepWatch& watch) const {
+Results<Tensor> Region::run(Inputs& inputs, Lanes::Lease& lease, StepWatch& watch) const {
   absl::InlinedVector<std::unique_lock<std::recursive_mutex>, 4> locks;
   for (Variable* variable : locked_) locks.emplace_back(variable->update_mutex());
   absl::InlinedVector<std::shared_ptr<const Tensor>, 32> storages;
@@ -61,7 +68,14 @@ Results<Tensor> Region::run(Inputs& inputs, StepWatch& watch) const {
       inputs[i] = storages.emplace_back(variable->storage()).get();
   }
 
-  const auto binding = bindings_.get(key_of(inputs), [&] { return bind_region(recipe_, inputs, environment_); });
+  Key key = key_of(inputs);
+  std::span<const ir::Revision> revisions;
+  if (has_steady_tensors_) {
+    if (!lease) lease = lanes_.borrow(inputs.size());
+    revisions = *lease;
+    key.push_back(std::bit_cast<intptr_t>(lease.get()));
+  }
+  const auto binding = bindings_.get(key, [&] { return bind_region(recipe_, inputs, revisions, environment_); });
   if (!binding->executable) return {};
   try {
     return execute(*binding, inputs, watch);

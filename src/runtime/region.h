@@ -8,6 +8,7 @@
 
 #include "base/lru_cache.h"
 #include "runtime/binding.h"
+#include "runtime/lanes.h"
 #include "runtime/step_watch.h"
 
 namespace tensormill {
@@ -24,7 +25,9 @@ class Region {
   //
   // A recipe with carries is a loop's body, and its one output is the loop's test. It runs for some iterations,
   // updating the carried inputs in place. If they would change shape, it runs none and gives no result.
-  Results<Tensor> run(Inputs& inputs, StepWatch& watch) const;
+  //
+  // The caller keeps `lease` for as long as the steady tensors stay the same, and then empties it.
+  Results<Tensor> run(Inputs& inputs, Lanes::Lease& lease, StepWatch& watch) const;
 
  private:
   // The ranks and extents of the inputs, and the elements of those that are known.
@@ -38,6 +41,8 @@ class Region {
   Recipe recipe_;
   Environment& environment_;
   std::vector<Variable*> locked_;  // In the order of their addresses, which every region keeps.
+  bool has_steady_tensors_;
+  mutable Lanes lanes_;
   mutable LruCache<Key, Binding> bindings_;
 };
 

@@ -33,6 +33,16 @@ bool Vertex::may_block() const {
   return kind == Kind::kBlockingKernel || (kind == Kind::kLoop && loop->body->may_block);
 }
 
+bool is_pure(const Vertex& vertex) {
+  if (vertex.kind != Vertex::Kind::kLowered && vertex.kind != Vertex::Kind::kKernel) return false;
+  Node& node = *vertex.node;
+  // A handle may name something that changes, and a function may have effects that its op does not show.
+  const auto is_value = [](const Output& x) { return kPlainTypes.contains(x.dtype()) || x.dtype() == DType::kString; };
+  return node.op().role() == Role::kCompute && !node.op().is_stateful() && node.output_count() > 0 &&
+         std::ranges::all_of(node.inputs(), is_value) && std::ranges::all_of(node.outputs(), is_value) &&
+         std::ranges::count(node.op().attrs(), Attr::Kind::kFunction, &AttrDef::kind) == 0;
+}
+
 int StepGraph::add(Vertex vertex) {
   vertices.push_back(std::move(vertex));
   return size() - 1;
@@ -77,6 +87,13 @@ std::vector<int> StepGraph::topological_order(absl::FunctionRef<int64_t(int)> pr
 
 std::vector<int> StepGraph::topological_order() const {
   return topological_order([](int) { return 0; });
+}
+
+bool is_decided_by_shapes(const Vertex& vertex, const std::vector<bool>& decided) {
+  if (vertex.kind != Vertex::Kind::kLowered) return vertex.kind == Vertex::Kind::kConstant;
+  return !vertex.node->op().is_stateful() && std::ranges::all_of(vertex.inputs, [&](const Vertex::Input& input) {
+    return input.use != ArgDef::Use::kElements || (input.source.variable == nullptr && decided[input.source.vertex]);
+  });
 }
 
 int FactSets::join(std::span<const int> sets, Facts more) {
@@ -132,7 +149,8 @@ std::string to_string(const StepGraph& graph) {
     for (const auto& [source, use, is_reference] : vertex.inputs) {
       text += source.variable != nullptr ? " variable" : fmt::format(" %{}:{}", source.vertex, source.index);
     }
-    text += fmt::format(" if [{}] after [{}]\n", absl::StrJoin(vertex.controls, " "), absl::StrJoin(vertex.after, " "));
+    text += fmt::format(" if [{}] after [{}]{}\n", absl::StrJoin(vertex.controls, " "),
+                        absl::StrJoin(vertex.after, " "), vertex.is_hoisted ? " once" : "");
   }
   return text;
 }

@@ -73,6 +73,8 @@ struct Vertex {
   bool taken_if = false;
   std::shared_ptr<const LoopPlan> loop;
   Tensor constant;
+  const OpDef::Kernel* kernel = nullptr;  // If it is not the device's own.
+  bool is_hoisted = false;                // In a loop's body: every iteration would get the same results.
 
   bool is_given() const { return kind <= Kind::kConstant; }
   bool is_compiled() const { return !is_given() && kind <= Kind::kSnapshot; }
@@ -103,6 +105,12 @@ struct StepGraph {
   std::vector<int> topological_order(absl::FunctionRef<int64_t(int)> priority) const;
   std::vector<int> topological_order() const;
 };
+
+// Whether shapes and constants alone decide a vertex's outputs, given the same of earlier vertices.
+bool is_decided_by_shapes(const Vertex& vertex, const std::vector<bool>& decided);
+
+// Whether it is a computation whose inputs alone decide its results, and that has no other effect.
+bool is_pure(const Vertex& vertex);
 
 // Small maps from keys to numbers, each stored once and known by a number, for facts that flow down a graph.
 class FactSets {

@@ -20,7 +20,6 @@ from tensormill.framework.tensor import (
     Tensor,
     constant,
     constant_value,
-    constant_value_as_shape,
     convert_to_tensor,
     first_tensor,
     is_tensor,
@@ -377,34 +376,12 @@ def dynamic_stitch(indices: Any, data: Any, name: str | None = None) -> Tensor:
     return raw_ops.DynamicStitch(indices, data, name=name)
 
 
-# Slicing. A step is bound anew for each value that the bounds of a slice take, but not for the indices of a gather. So
-# positions that only the step knows, such as a loop's counter, are gathered.
-
-
-def _gather_each(tensor: Tensor, positions: dict[int, Tensor], name: str) -> Tensor:
-    """Gathers on each of some axes, from the inside out, so that an axis that goes renumbers none still to come."""
-    tensor = expand_dims(tensor, 0)  # A gather on the first axis would have a sparse gradient.
-    for axis in sorted(positions, key=lambda axis: (axis < 0, -abs(axis))):
-        tensor = gather(tensor, positions[axis], axis=axis if axis < 0 else axis + 1)
-    return squeeze(tensor, 0, name)
+# Slicing.
 
 
 @export("slice")
 def slice(input_: Any, begin: Any, size: Any, name: str | None = None) -> Tensor:
-    if first_tensor(begin) is None:
-        return raw_ops.Slice(input_, begin, size, name=name)
-    with name_scope(name, "Slice", [input_, first_tensor(begin)]) as scope:
-        begin = convert_to_tensor(begin, name="begin")
-        size = convert_to_tensor(size, name="size", preferred_dtype=begin.dtype)
-        if begin.shape.rank == 1 and begin.shape.is_fully_defined() and begin.shape == size.shape:
-            starts, extents = (constant_value_as_shape(vector).as_list() for vector in (begin, size))
-            moving = [axis for axis, start in enumerate(starts) if start is None]
-            if moving and all(extents[axis] for axis in moving):
-                sizes = [-1 if axis in moving else extent for axis, extent in enumerate(unstack(size))]
-                rest = raw_ops.Slice(input_, [start or 0 for start in starts], convert_to_tensor(sizes, size.dtype))
-                runs = {axis: begin[axis] + range(extents[axis], dtype=begin.dtype) for axis in moving}
-                return _gather_each(rest, runs, scope)
-        return raw_ops.Slice(input_, begin, size, name=scope)
+    return raw_ops.Slice(input_, begin, size, name=name)
 
 
 @export("strided_slice")
@@ -447,30 +424,6 @@ def _is_wide(index: int | Tensor) -> bool:
     return not -(2**31) <= index < 2**31 if isinstance(index, int) else index.dtype.base_dtype == dtypes.int64
 
 
-def _is_moving(item: Any) -> bool:
-    return is_tensor(item) and constant_value(_scalar_index(item)) is None
-
-
-def _slice_at_moving_indices(tensor: Tensor, items: list[Any]) -> Tensor:
-    with name_scope("strided_slice", values=[tensor]) as scope:
-        rest = [builtins.slice(None) if _is_moving(item) else item for item in items]
-        tensor = slice_with(tensor, rest)
-        # One for each axis of that result. Those after an ellipsis count from the back.
-        kept = [
-            item
-            for item, plain in zip(items, rest, strict=True)
-            if plain is None or plain is Ellipsis or isinstance(plain, builtins.slice)
-        ]
-        ellipsis = next((place for place, item in enumerate(kept) if item is Ellipsis), len(kept))
-        positions = {}
-        for place, item in enumerate(kept):
-            if is_tensor(item):
-                axis, index = place if place < ellipsis else place - len(kept), reshape(item, [])
-                extent = shape(tensor, out_type=index.dtype)[axis]
-                positions[axis] = raw_ops.Select(raw_ops.Less(index, 0), index + extent, index)
-        return _gather_each(tensor, positions, scope)
-
-
 def encode_subscript(items: list[Any]) -> tuple[list[Tensor], dict[str, int]]:
     """The begin, end and strides, and the masks, that the strided slice ops take."""
     masks = dict.fromkeys(("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"), 0)
@@ -498,8 +451,6 @@ def slice_with(tensor: Tensor, index: Any) -> Tensor:
     if _is_mask(index):
         return boolean_mask(tensor, index)
     items = list(index) if isinstance(index, (list, tuple)) else [index]
-    if any(map(_is_moving, items)):
-        return _slice_at_moving_indices(tensor, items)
     with name_scope("strided_slice", values=[tensor]) as scope:
         vectors, masks = encode_subscript(items)
         return raw_ops.StridedSlice(tensor, *vectors, **masks, name=scope)

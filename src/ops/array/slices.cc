@@ -2,6 +2,8 @@
 #include <array>
 #include <limits>
 
+#include "graph/moving_slices.h"
+#include "ops/array/boxes.h"
 #include "ops/array/extents.h"
 #include "ops/array/zeros.h"
 #include "ops/family.h"
@@ -29,6 +31,11 @@ Shape sliced_shape(const Inference& op) {
     dims.push_back(takes_known_rest ? limit - begin : size);
   }
   return dims;
+}
+
+Tensor moving_slice(KernelContext& op) {
+  const Dims& dims = op.output_shape(0).dims();
+  return copy_box(op.input(0), ir::slice_layout(op.input(0).dims(), op.input(1).integers(), dims), dims);
 }
 
 Output slice_gradient(Backprop& op) {
@@ -74,6 +81,12 @@ Value lower_pad(Lowering& op) {
   const Border border(op.integers(1));
   const Value filler = op.input_count() > 2 ? op.input(2) : zeros(op.builder(), op.input(0).dtype(), {});
   return pad(op.input(0), border.before, border.after, filler);
+}
+
+Tensor moving_pad(KernelContext& op) {
+  const Dims& dims = op.output_shape(0).dims();
+  const Border border(op.input(1).integers());
+  return among_zeros(op.input(0), ir::slice_layout(dims, border.before, op.input(0).dims()), dims);
 }
 
 Output pad_gradient(Backprop& op) {
@@ -159,6 +172,7 @@ void define_ops(OpRegistry& registry) {
       .attr("Index", kIndexTypes)
       .shape(sliced_shape)
       .lower([](Lowering& op) { return slice(op.input(0), op.integers(1), op.output_dims()); })
+      .kernel(moving_slice, kMovingSliceKernel)
       .moves_elements()
       .gradient(slice_gradient);
 
@@ -173,7 +187,7 @@ void define_ops(OpRegistry& registry) {
   const auto padding = [&](const std::string& name) -> OpDef& {
     return bordered(name, kAllTypes).shape(padded_shape).lower(lower_pad).moves_elements().gradient(pad_gradient);
   };
-  padding("Pad");
+  padding("Pad").kernel(moving_pad, kMovingSliceKernel);
   padding("PadV2").input("constant_values: T");
 
   const auto mirroring = [&](const std::string& name, DTypeSet dtypes, const char* transpose) -> OpDef& {

@@ -3,6 +3,9 @@
 #include <array>
 #include <bit>
 
+#include "compiler/builder.h"
+#include "graph/moving_slices.h"
+#include "ops/array/boxes.h"
 #include "ops/array/extents.h"
 #include "ops/array/zeros.h"
 #include "ops/math/elementwise.h"
@@ -56,7 +59,10 @@ class Selection {
       if (item.takes_axis() && item.step == 0) throw invalid_argument("strides[{}] must be non-zero", axis());
       switch (item.kind) {
         case Item::Kind::kRange: take_range(item); break;
-        case Item::Kind::kIndex: take_index(item); break;
+        case Item::Kind::kIndex:
+          if (!item.begin) open_indices_.emplace_back(&item - items.data(), axis());
+          take_index(item);
+          break;
         case Item::Kind::kNewAxis: result_.push_back(1); break;
         case Item::Kind::kEllipsis:
           for (auto i = named; i < input.rank(); ++i) take_range({});
@@ -66,6 +72,22 @@ class Selection {
 
   const Dims& result() const { return result_; }
   ir::Layout layout() const { return ir::slice_layout(input_.dims(), begin_, extents_, steps_); }
+
+  // The layout takes each index that is not known to be zero. This is what `begin` adds to its positions, if anything.
+  Value offset(const Value& begin) const {
+    Value total;
+    for (const auto& [item, axis] : open_indices_) {
+      const int64_t extent = input_[axis];
+      if (extent == 0) throw invalid_argument("slice index of dimension {} out of bounds, since it is empty", axis);
+      const Value index = cast(reshape(slice(begin, {item}, {1}), {}), DType::kInt64);
+      const Value ok = (index >= -extent) & (index < extent);
+      check(ok, fmt::format("slice index {{}} of dimension {} out of bounds", axis), {index});
+      const Value part =
+          select(ok, select(index < 0, index + extent, index), 0) * row_major_strides(input_.dims())[axis];
+      total = total ? total + part : part;
+    }
+    return total;
+  }
 
  private:
   int axis() const { return static_cast<int>(begin_.size()); }
@@ -109,6 +131,7 @@ class Selection {
   Dims extents_;
   Dims steps_;
   Dims result_;
+  std::vector<std::pair<int64_t, int>> open_indices_;  // The item and the axis of each.
 };
 
 // All the ops have begin, end and strides as inputs 1 to 3.
@@ -121,15 +144,27 @@ Shape selected_shape(const Inference& op, const Shape& input) {
   return Selection(input, parse_items(op, vector(1), vector(2), vector(3))).result();
 }
 
+PartialIntegers all_known(const Dims& integers) { return {integers.begin(), integers.end()}; }
+
+// Begin and end may depend on data if the node has_only_indices().
 Selection selection_of(const Lowering& op, const Dims& input) {
   const auto vector = [&](int index) {
-    const Dims integers = op.integers(index);
-    return PartialIntegers(integers.begin(), integers.end());
+    return op.builder().is_static(op.input(index)) ? all_known(op.integers(index))
+                                                   : PartialIntegers(op.input(index).size());
   };
   return {input, parse_items(op, vector(1), vector(2), vector(3))};
 }
 
-ir::Layout selected_layout(const Lowering& op, const Dims& input) { return selection_of(op, input).layout(); }
+Value write_selected(const Lowering& op, const Value& whole, const Value& x) {
+  const Selection part = selection_of(op, whole.dims());
+  const Value offset = part.offset(op.input(1));
+  return write(Fn::kCopy, whole, reshape(broadcast_to(x, part.result()), part.layout().extents), part.layout(), offset);
+}
+
+ir::Layout selected_layout(const KernelContext& op, const Dims& input) {
+  const auto vector = [&](int index) { return all_known(op.input(index).integers()); };
+  return Selection(input, parse_items(op, vector(1), vector(2), vector(3))).layout();
+}
 
 Attrs masks_of(const OpContext& op) {
   Attrs masks;
@@ -146,8 +181,7 @@ OpDef& with_subscript(OpDef& op) {
 
 void define_assign(OpDef& def, VariableForm form) {
   with_subscript(def.input(variable_arg(form, "ref"))).input("value: T").lower([](Lowering& op) {
-    const ir::Layout layout = selected_layout(op, op.input(0).dims());
-    return write(Fn::kCopy, op.input(0), reshape(op.input(4), layout.extents), layout);
+    return write_selected(op, op.input(0), op.input(4));
   });
   as_update(def, form, [](const Inference& op) {
     merge(selected_shape(op, op.input(0)), op.input(4));
@@ -160,8 +194,14 @@ void define_ops(OpRegistry& registry) {
       .output("output: T")
       .shape([](const Inference& op) { return selected_shape(op, op.input(0)); })
       .lower([](Lowering& op) {
-        return reshape(read(op.input(0), selected_layout(op, op.input(0).dims())), op.output_dims());
+        const Selection part = selection_of(op, op.input(0).dims());
+        return reshape(read(op.input(0), part.layout(), part.offset(op.input(1))), op.output_dims());
       })
+      .kernel(
+          [](KernelContext& op) {
+            return copy_box(op.input(0), selected_layout(op, op.input(0).dims()), op.output_shape(0).dims());
+          },
+          kMovingSliceKernel)
       .moves_elements()
       .gradient([](Backprop& op) {
         const Output shape = shape_of(op.input(0), op.attr<DType>("Index"));
@@ -176,11 +216,7 @@ void define_ops(OpRegistry& registry) {
         merge(broadcast(part, op.input(4)), part);
         return op.input(0);
       })
-      .lower([](Lowering& op) {
-        const Selection part = selection_of(op, op.input(0).dims());
-        return write(Fn::kCopy, op.input(0), reshape(broadcast_to(op.input(4), part.result()), part.layout().extents),
-                     part.layout());
-      })
+      .lower([](Lowering& op) { return write_selected(op, op.input(0), op.input(4)); })
       .gradient([](Backprop& op) {
         std::vector arguments{op.grad(), op.input(1), op.input(2), op.input(3)};
         const Output part = tensormill::apply("StridedSlice", arguments, masks_of(op));
@@ -201,10 +237,14 @@ void define_ops(OpRegistry& registry) {
         return whole;
       })
       .lower([](Lowering& op) {
-        const Value& dy = op.input(4);
-        const ir::Layout layout = selected_layout(op, op.output_dims());
-        return write(Fn::kCopy, zeros(op.builder(), dy.dtype(), op.output_dims()), reshape(dy, layout.extents), layout);
+        return write_selected(op, zeros(op.builder(), op.input(4).dtype(), op.output_dims()), op.input(4));
       })
+      .kernel(
+          [](KernelContext& op) {
+            const Dims& dims = op.output_shape(0).dims();
+            return among_zeros(op.input(4), selected_layout(op, dims), dims);
+          },
+          kMovingSliceKernel)
       .gradient([](Backprop& op) {
         std::vector<Output> gradients(op.input_count());
         gradients.back() = apply("StridedSlice", {op.grad(), op.input(1), op.input(2), op.input(3)}, masks_of(op));

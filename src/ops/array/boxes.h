@@ -1,0 +1,15 @@
+// Copies between a dense tensor and a part of another, for the kernels of slices that move.
+#pragma once
+
+#include "base/tensor.h"
+#include "compiler/layout.h"
+
+namespace tensormill::ops {
+
+// The elements of `whole` at the layout's positions, under the extents `dims`.
+Tensor copy_box(const Tensor& whole, const ir::Layout& box, const Dims& dims);
+
+// Zeros of extents `dims`, but for the elements of `part` at the layout's positions.
+Tensor among_zeros(const Tensor& part, const ir::Layout& box, const Dims& dims);
+
+}  // namespace tensormill::ops
