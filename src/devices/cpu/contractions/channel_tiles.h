@@ -48,8 +48,15 @@ void channel_tiles(const ChannelProducts<T>& product, int64_t row) {
   constexpr int kVectors = kRows <= 2 ? 4 : 2;
   const T* const a = product.a + row * product.results.a_stride;
   T* const c = product.c + row * product.results.other_stride;
+  const auto [outer, inner] = product.terms;
+  const T* const last = a + (outer.count - 1) * outer.a_stride + (inner.count - 1) * inner.a_stride;
   int64_t j = 0;
   for (; j + kVectors * kLanes<T> <= product.channels; j += kVectors * kLanes<T>) {
+    // The pixels of a tile are too short for the hardware to learn them. These are the next tile's, in its last row.
+    for (int i = kRows; i < 2 * kRows; ++i) {
+      __builtin_prefetch(last + i * product.results.a_stride + j);
+      __builtin_prefetch(c + i * product.results.other_stride + j, 1);
+    }
     channel_tile<T, kRows, kVectors, true>(product, a + j, product.b + j, c + j, kLanes<T>);
   }
   for (; j < product.channels; j += kLanes<T>) {

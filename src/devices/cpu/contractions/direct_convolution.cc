@@ -19,6 +19,13 @@ int64_t patch_size(const ir::Convolution& convolution) {
   return convolution.windows[0].taps * convolution.windows[1].taps * convolution.in_channels;
 }
 
+// The filter's gradient reads one channel down the pixels, which a round stride would put in a few cache sets.
+int64_t pixel_stride(const ir::Convolution& convolution) {
+  const int64_t channels = convolution.in_channels;
+  return convolution.pass == ir::Convolution::Pass::kFilterGradient && channels % 32 == 0 ? odd_lines<float>(channels)
+                                                                                          : channels;
+}
+
 // Threads share the blocks of pixels. Where the filter outweighs the images, they share its panels first.
 struct Sharing {
   Sharing(const ir::Convolution& convolution, int64_t lanes, int64_t panel_width, int64_t max_threads)
@@ -29,7 +36,8 @@ struct Sharing {
                           ? std::gcd(threads, ceil_div(convolution.out_channels, panel_width))
                           : 1),
         patches(convolution.batch, convolution.in_channels, convolution.windows,
-                std::min(kBlockPixels, ceil_div(output_pixels(convolution), threads / channel_parts))),
+                std::min(kBlockPixels, ceil_div(output_pixels(convolution), threads / channel_parts)),
+                pixel_stride(convolution)),
         pixel_parts(std::min(threads / channel_parts, patches.block_count())) {}
 
   int64_t parts() const { return pixel_parts * channel_parts; }
@@ -167,7 +175,7 @@ class FilterGradient final : public TypedContraction<T> {
         output_strides_(output_strides),
         filter_rows_(multiples(patch_size(convolution), channels_)),
         padded_(this->reserve(sharing_.patches.buffer_size(), sharing_.parts())),
-        block_(block_of(kernels, sharing_.patches.pixels_in_block(), channels_)),
+        block_(block_of(kernels, sharing_.patches.pixels_in_block(), channels_, kBlockDepth / 2)),
         packed_(this->reserve(packed_size(block_), sharing_.parts())),
         partial_sums_(this->reserve(patch_size(convolution) * channels_, sharing_.pixel_parts - 1)) {}
 

@@ -98,6 +98,8 @@ Plan share_between_threads(Plan plan, int64_t lanes, int64_t max_threads) {
 Plan choose_plan(const ir::Dot& dot, int64_t lanes, int64_t arranged_width, int64_t threads) {
   const ir::Dot swapped = {dot.batch, dot.n, dot.m, dot.k, !dot.transpose_b, !dot.transpose_a};
   Plan best = share_between_threads({dot, false, false, arranged_width}, lanes, threads);
+  // Weights come from memory, and only their panels are prefetched.
+  if (arranged_width > 0 && dot.n >= 4 * arranged_width) return best;
   for (Plan plan : {Plan{swapped, true, false}, Plan{dot, false, true}, Plan{swapped, true, true}}) {
     if (plan.inner_products && !plan.a_runs_along_depth()) continue;
     plan = share_between_threads(plan, lanes, threads);

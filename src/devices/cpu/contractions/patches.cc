@@ -31,7 +31,8 @@ std::vector<int64_t> box_offsets(const std::array<int64_t, 3>& shape, const std:
 
 }  // namespace
 
-Patches::Patches(int64_t batch, int64_t channels, const std::array<ir::Window, 2>& windows, int64_t block_pixels)
+Patches::Patches(int64_t batch, int64_t channels, const std::array<ir::Window, 2>& windows, int64_t block_pixels,
+                 int64_t pixel_stride)
     : batch_(batch),
       channels_(channels),
       windows_(windows),
@@ -46,7 +47,7 @@ Patches::Patches(int64_t batch, int64_t channels, const std::array<ir::Window, 2
   if (padded_ && 1.0 * shape_[0] * rows * columns * channels > kMaxPaddedElements) {
     throw resource_exhausted("a convolution's windows span {} by {} padded pixels, which is too many", rows, columns);
   }
-  strides_ = {rows * columns * channels, columns * channels, channels};
+  strides_ = dense_strides(rows, columns, padded_ ? pixel_stride : channels);
   pixels_ = pixel_offsets({strides_.image, strides_.row * height.stride, strides_.column * width.stride});
   taps_ = box_offsets({height.taps, width.taps, channels},
                       {strides_.row * height.dilation, strides_.column * width.dilation, 1});
@@ -76,11 +77,14 @@ Gathered<T> Patches::gather(const T* images, const PixelBlock& block, T* buffer)
   for (int64_t image = 0; image < block.images.size(); ++image) {
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       T* to = buffer + image * strides_.image + (row - rows.begin) * strides_.row;
-      T* const end = to + columns.size() * channels_;
+      T* const end = to + columns.size() * strides_.column;
       if (row >= 0 && row < height.input && inside.size() > 0) {
         const int64_t pixel = ((block.images.begin + image) * height.input + row) * width.input + inside.begin;
-        to = std::fill_n(to, (inside.begin - columns.begin) * channels_, T{});
-        to = std::copy_n(images + pixel * channels_, inside.size() * channels_, to);
+        to = std::fill_n(to, (inside.begin - columns.begin) * strides_.column, T{});
+        const int64_t run = strides_.column == channels_ ? inside.size() : 1;  // Of pixels that lie together in both.
+        for (int64_t i = 0; i < inside.size(); i += run, to += run * strides_.column) {
+          std::copy_n(images + (pixel + i) * channels_, run * channels_, to);
+        }
       }
       std::fill(to, end, T{});
     }

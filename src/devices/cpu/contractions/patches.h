@@ -37,7 +37,9 @@ constexpr PixelStrides dense_strides(int64_t height, int64_t width, int64_t chan
 class Patches {
  public:
   // Blocks have about `block_pixels` pixels at most. A window's padding may be negative.
-  Patches(int64_t batch, int64_t channels, const std::array<ir::Window, 2>& windows, int64_t block_pixels);
+  // A padded copy has `pixel_stride` elements for each pixel.
+  Patches(int64_t batch, int64_t channels, const std::array<ir::Window, 2>& windows, int64_t block_pixels,
+          int64_t pixel_stride);
 
   int64_t block_count() const { return counts_[0] * counts_[1] * counts_[2]; }
   PixelBlock block(int64_t index) const;

@@ -11,7 +11,7 @@ namespace tensormill::cpu {
 namespace {
 
 constexpr int64_t kCacheLine = 64;
-// A tile prefetches one row for this many that it multiplies, which is about as fast as memory delivers them.
+// A tile prefetches at most one row for this many that it multiplies, which is about as fast as memory delivers them.
 constexpr int kRowsToPrefetchOne = 4;
 
 // Three quarters of the registers hold sums, and the rest operands. Each row of a tile also takes a general
@@ -76,16 +76,20 @@ template <typename T, int kRows, int kVectors>
 template <typename T, int kRows, int kVectors>
 void multiply_tiles(const PanelProduct<T>& product, int64_t first, int64_t last) {
   const int64_t last_lanes = std::min(product.size.n - (kVectors - 1) * kLanes<T>, kLanes<T>);
+  // Adjacent rows can be fetched at any pace, so then all the strips share them.
+  const Panels<const T>& upcoming = product.upcoming;
+  const int64_t strips =
+      std::max<int64_t>(upcoming.row_stride == kPanelWidth<T> ? product.size.m / kRows : 0, kRowsToPrefetchOne);
+  const int64_t rows_in_strip = (product.size.k + strips - 1) / strips;
+  const int64_t pace = (upcoming.row_stride * kRowsToPrefetchOne + strips - 1) / strips;
   for (int64_t row = first; row < last; row += kRows) {
-    const int64_t strip = row / kRows;
-    const Panels<const T> upcoming =
-        product.upcoming.data != nullptr && strip < kRowsToPrefetchOne
-            ? product.upcoming.from(strip * product.size.k / kRowsToPrefetchOne, 0, kPanelWidth<T>)
-            : Panels<const T>{product.b.data, 0, 0};
+    const bool prefetches = upcoming.data != nullptr && row / kRows < strips;
+    const T* const ahead =
+        prefetches ? upcoming.data + row / kRows * rows_in_strip * upcoming.row_stride : product.b.data;
     for (int64_t panel = 0; panel * kVectors * kLanes<T> < product.size.n; ++panel) {
-      multiply_tile<T, kRows, kVectors>(product, row, product.b.data + panel * product.b.panel_stride,
-                                        product.c.data + panel * kPanelWidth<T>, last_lanes,
-                                        {upcoming.data + panel * upcoming.panel_stride, upcoming.row_stride});
+      multiply_tile<T, kRows, kVectors>(
+          product, row, product.b.data + panel * product.b.panel_stride, product.c.data + panel * kPanelWidth<T>,
+          last_lanes, {ahead + (prefetches ? panel * upcoming.panel_stride : 0), prefetches ? pace : 0});
     }
   }
 }
