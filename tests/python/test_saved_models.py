@@ -1,5 +1,6 @@
 """SavedModels and MetaGraphs, to and from real TensorFlow, and as they come when something is wrong."""
 
+import functools
 import os
 import random
 import re
@@ -251,7 +252,9 @@ def test_what_is_no_meta_graph_is_named(tmp_path):
 
 
 def nested_conds(tf, x):
-    inner = lambda: tf.cond(x > 1, lambda: x * x * x, lambda: x)
+    def inner():
+        return tf.cond(x > 1, lambda: x * x * x, lambda: x)
+
     return tf.cond(x > 0, inner, lambda: tf.cond(x > -1, lambda: tf.constant(2.0), lambda: tf.sin(x))) * x
 
 
@@ -274,7 +277,7 @@ def test_tensorflow_differentiates_the_conds_of_a_meta_graph(tensorflow, tmp_pat
         tf.identity(formula(tf, tf.placeholder(tf.float32, [], "x")), "y")
     else:
         with tensorflow.Graph().as_default() as graph:
-            call = lambda x: formula(tensorflow, x)
+            call = functools.partial(formula, tensorflow)
             call = tensorflow.function(call, autograph=False) if source == "function" else call
             tensorflow.identity(call(tensorflow.placeholder(tf.float32.name, [], "x")), "y")
         tf.import_graph_def(tf.GraphDef.FromString(graph.as_graph_def().SerializeToString()), name="")
