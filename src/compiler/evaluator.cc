@@ -1,16 +1,61 @@
 #include "compiler/evaluator.h"
 
 #include <algorithm>
+#include <utility>
+
+#include "base/dtype_dispatch.h"
 
 namespace tensormill::ir {
 namespace {
 
-std::vector<int64_t> positions_of(const Instruction& access, std::span<const Tensor> operands) {
-  std::vector<int64_t> positions = access.layout().positions();
-  if (access.offsets() != kNoId) {
-    for (size_t i = 0; i < positions.size(); ++i) positions[i] += operands.back().data<int64_t>()[i];
+// Calls visit(i, position) for each element of a read or write, a row at a time.
+template <typename Visit>
+void for_each_position(const Instruction& access, std::span<const Tensor> operands, Visit visit) {
+  Layout rows = access.layout();
+  const int64_t length = rows.rank() > 0 ? std::exchange(rows.extents.back(), 1) : 1;
+  const int64_t stride = rows.rank() > 0 ? rows.strides.back() : 0;
+  const int64_t* const offsets = access.offsets() != kNoId ? operands.back().data<int64_t>() : nullptr;
+  int64_t i = 0;
+  for (const int64_t first : rows.positions()) {
+    for (int64_t j = 0; j < length; ++j, ++i) visit(i, first + j * stride + (offsets != nullptr ? offsets[i] : 0));
   }
-  return positions;
+}
+
+// Padded text is mostly empty strings, and assigning one is a call.
+template <typename T>
+void assign(T& to, const T& from) {
+  if constexpr (std::is_same_v<T, std::string>) {
+    if (to.empty() && from.empty()) return;
+  }
+  to = from;
+}
+
+Tensor evaluate_read(const Instruction& read, std::span<const Tensor> operands) {
+  const Tensor result(read.dtype, {read.size});
+  dispatch(read.dtype, [&]<typename T>(std::type_identity<T>) {
+    for_each_position(read, operands,
+                      [to = result.data<T>(), from = operands[0].data<T>()](int64_t i, int64_t position) {
+                        assign(to[i], from[position]);
+                      });
+  });
+  return result;
+}
+
+Tensor evaluate_write(const Instruction& write, std::span<const Tensor> operands) {
+  const Tensor result = operands[0].is_sole_owner() ? operands[0] : operands[0].clone();
+  if (write.fn != Fn::kCopy) {
+    std::vector<int64_t> positions;
+    for_each_position(write, operands, [&](int64_t /*i*/, int64_t position) { positions.push_back(position); });
+    accumulate(write.fn, result, positions, operands[1]);
+    return result;
+  }
+  dispatch(write.dtype, [&]<typename T>(std::type_identity<T>) {
+    for_each_position(write, operands,
+                      [to = result.data<T>(), from = operands[1].data<T>()](int64_t i, int64_t position) {
+                        assign(to[position], from[i]);
+                      });
+  });
+  return result;
 }
 
 // Sums of products of float32 or float64 elements, kept in float64.
@@ -107,19 +152,8 @@ Tensor evaluate(const Instruction& instruction, std::span<const Tensor> operands
       std::ranges::copy(instruction.layout().positions(), result.data<int64_t>());
       return result;
     }
-    case Opcode::kRead: {
-      Tensor result(instruction.dtype, {instruction.size});
-      int64_t next = 0;
-      for (int64_t position : positions_of(instruction, operands)) {
-        copy_elements(operands[0], position, result, next++, 1);
-      }
-      return result;
-    }
-    case Opcode::kWrite: {
-      Tensor result = operands[0].clone();
-      accumulate(instruction.fn, result, positions_of(instruction, operands), operands[1]);
-      return result;
-    }
+    case Opcode::kRead: return evaluate_read(instruction, operands);
+    case Opcode::kWrite: return evaluate_write(instruction, operands);
     case Opcode::kDot: return evaluate_dot(std::get<Dot>(instruction.detail), {instruction, operands});
     case Opcode::kConvolution:
       return evaluate_convolution(std::get<Convolution>(instruction.detail), {instruction, operands});
@@ -134,11 +168,23 @@ Tensor evaluate(const Instruction& instruction, std::span<const Tensor> operands
 std::vector<Tensor> evaluate(const Program& program, std::span<const Tensor> inputs) {
   std::vector<Tensor> values(program.size());
   for (size_t i = 0; i < inputs.size(); ++i) values[program.inputs[i]] = inputs[i].reshaped({inputs[i].size()}).lent();
+  std::vector<int> uses_left(program.size());
+  for (const Instruction& instruction : program.instructions) {
+    for (Id operand : instruction.operands) ++uses_left[operand];
+  }
+  for (Id output : program.outputs) ++uses_left[output];
+  for (const auto& [input, value] : program.updates) {
+    ++uses_left[input];
+    ++uses_left[value];
+  }
+
   std::vector<Tensor> operands;
   for (Id id = 0; id < program.size(); ++id) {
     if (program[id].opcode == Opcode::kInput) continue;
     operands.clear();
-    for (Id operand : program[id].operands) operands.push_back(values[operand]);
+    for (Id operand : program[id].operands) {
+      operands.push_back(--uses_left[operand] > 0 ? values[operand] : std::exchange(values[operand], {}));
+    }
     try {
       values[id] = evaluate(program[id], operands);
     } catch (...) {

@@ -10,6 +10,7 @@
 namespace tensormill::ir {
 
 // The result of an instruction other than an input, as a vector. A failed check throws InstructionError.
+// A write reuses a base that nothing else can see.
 Tensor evaluate(const Instruction& instruction, std::span<const Tensor> operands);
 
 // The program's outputs, as vectors that may share elements with its constants. It makes the updates too.

@@ -279,6 +279,9 @@ Tensor apply(Fn fn, DType dtype, std::span<const Tensor> operands) {
     std::memcpy(result.data(), x.data(), result.bytes());
   } else if (fn == Fn::kSelect) {
     for (int64_t i = 0; i < size; ++i) copy_elements(operands[x.data<bool>()[i] ? 1 : 2], i, result, i, 1);
+  } else if (x.dtype() == DType::kString && (fn == Fn::kEqual || fn == Fn::kNotEqual)) {
+    std::ranges::transform(x.elements<std::string>(), operands[1].elements<std::string>(), result.data<bool>(),
+                           [fn](const std::string& a, const std::string& b) { return (a == b) == (fn == Fn::kEqual); });
   } else {
     for (int64_t i = 0; i < size; ++i) apply_one(fn, result, i, x, i, operands.back(), i);
   }
