@@ -106,7 +106,7 @@ Id Builder::simplify_map(const Instruction& map) {
   }
 
   // A function of broadcast scalars is computed once, and then broadcast.
-  if (map.size == 1) return kNoId;
+  if (map.size == 1 || map.size != program_[operands[0]].size) return kNoId;
   Instruction scalar = map;
   scalar.size = 1;
   for (Id& operand : scalar.operands) {

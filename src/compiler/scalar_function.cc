@@ -265,7 +265,7 @@ std::string_view name_of(Fn fn) {
 
 Tensor apply(Fn fn, DType dtype, std::span<const Tensor> operands) {
   const Tensor& x = operands.front();
-  const int64_t size = x.size();
+  const auto size = fn == Fn::kBitcast ? static_cast<int64_t>(x.bytes() / size_of(dtype)) : x.size();
   Tensor result(dtype, {size});
   if (size == 0) return result;
 
@@ -277,6 +277,10 @@ Tensor apply(Fn fn, DType dtype, std::span<const Tensor> operands) {
       throw invalid_argument("Cannot bitcast {} to {}", to_string(x.dtype()), to_string(dtype));
     }
     std::memcpy(result.data(), x.data(), result.bytes());
+  } else if (fn == Fn::kCast && x.dtype() == DType::kFloat32 && dtype == DType::kFloat64) {
+    std::ranges::copy(x.elements<float>(), result.data<double>());  // Kernels that work in float64 cast this way.
+  } else if (fn == Fn::kCast && x.dtype() == DType::kFloat64 && dtype == DType::kFloat32) {
+    std::ranges::transform(x.elements<double>(), result.data<float>(), convert<float, double>);
   } else if (fn == Fn::kSelect) {
     for (int64_t i = 0; i < size; ++i) copy_elements(operands[x.data<bool>()[i] ? 1 : 2], i, result, i, 1);
   } else if (x.dtype() == DType::kString && (fn == Fn::kEqual || fn == Fn::kNotEqual)) {

@@ -6,6 +6,7 @@
 #include "base/dump.h"
 #include "base/memory.h"
 #include "compiler/builder.h"
+#include "compiler/complex_numbers.h"
 #include "devices/interpreter.h"
 
 namespace tensormill {
@@ -37,8 +38,10 @@ class Binder {
     if (!recipe_.carries.empty() && !can_repeat()) return {};
     ir::Program program = finish();
     dump("program", program);
-    const bool compiles = !environment_.options.interpret && is_compilable(program);
-    binding_.executable = compiles ? recipe_.device->compile(program) : interpret(std::move(program));
+    const std::optional<ir::Program> split = ir::split_complex_numbers(program);
+    const ir::Program& real = split ? *split : program;
+    const bool compiles = !environment_.options.interpret && is_compilable(real);
+    binding_.executable = compiles ? recipe_.device->compile(real) : interpret(std::move(program));
     return std::move(binding_);
   }
 

@@ -1,8 +1,8 @@
 // Products of matrices, and of vectors.
 #include "ops/math/matmul.h"
 
-#include <complex>
 
+#include "compiler/complex_numbers.h"
 #include "ops/array/rows.h"
 #include "ops/math/elementwise.h"
 
@@ -155,18 +155,10 @@ const OpFamily kFamily(define_ops);
 
 // A complex product is four real ones.
 Value multiply(const Value& a, const Value& b, const ir::Dot& geometry) {
-  const DType dtype = a.dtype();
-  if (!kComplexTypes.contains(dtype)) return dot(a, b, geometry);
-  const Tensor unit(DType::kComplex128, {});
-  *unit.data<std::complex<double>>() = {0, 1};
-  const Value i = constant(a.builder(), converted(unit, dtype));
-  const auto real = [&](const Value& x) {
-    return cast(x, dtype == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64);
-  };
-  const auto part = [&](const Value& x, const Value& y) { return dot(real(x), real(y), geometry); };
-  const Value a_turned = a * -i;
-  const Value b_turned = b * -i;
-  return cast(part(a, b) - part(a_turned, b_turned), dtype) + i * cast(part(a, b_turned) + part(a_turned, b), dtype);
+  if (!kComplexTypes.contains(a.dtype())) return dot(a, b, geometry);
+  const auto part = [&](auto of_a, auto of_b) { return dot(of_a(a), of_b(b), geometry); };
+  return make_complex(part(ir::real_part, ir::real_part) - part(ir::imaginary_part, ir::imaginary_part),
+                      part(ir::real_part, ir::imaginary_part) + part(ir::imaginary_part, ir::real_part));
 }
 
 }  // namespace tensormill::ops
