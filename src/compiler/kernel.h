@@ -13,7 +13,12 @@
 namespace tensormill::ir {
 
 // How an access moves along the innermost loop, which is the one that runs in vectors.
-enum class Stride : uint8_t { kZero, kUnit, kAny };
+// Small strides have code of their own, which moves whole vectors and shuffles them. Each is named by its value.
+enum class Stride : int8_t { kBack = -1, kZero = 0, kUnit = 1, kTwo = 2, kThree = 3, kFour = 4, kAny = 5 };
+
+inline Stride stride_kind(int64_t stride) {
+  return stride >= -1 && stride <= 4 ? static_cast<Stride>(stride) : Stride::kAny;
+}
 
 // One line of the loop body. Loads, indices and stores are "accesses": each has a position, in elements, that is
 // affine in the loop counters. A load or store with an `offset` adds that statement's int64 value to its position.

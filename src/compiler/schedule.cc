@@ -168,8 +168,7 @@ int16_t LoopNest::append(Statement statement) {
 }
 
 int16_t LoopNest::append(Statement statement, Access access) {
-  const int64_t stride = access.strides.back();
-  statement.stride = stride == 0 ? Stride::kZero : (stride == 1 ? Stride::kUnit : Stride::kAny);
+  statement.stride = stride_kind(access.strides.back());
   access.statement = append(statement);
   return accesses.emplace_back(std::move(access)).statement;
 }

@@ -2,6 +2,7 @@
 #include "compiler/codegen/elementary_functions.h"
 
 #include <array>
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -121,6 +122,25 @@ Real tanh(Real x) {
   return with_sign(m / (m + 2), x);
 }
 
+// The same in float64, on Taylor's series.
+Real wide_tanh(Real x) {
+  constexpr double kHigh = 0x1.62e42feep-1;  // Of ln 2.
+  constexpr double kLow = 0x1.a39ef35793c76p-33;
+  constexpr int kLastPower = 13;
+  const Real twice = at_most(abs(x), 20) * 2;
+  const Real shifter = x.constant(0x1.8p52 + 1023);
+  const Real shifted = mul_add(twice, x.constant(std::numbers::log2e), shifter);
+  const Real n = shifted - shifter;
+  const Real r = mul_add(n, x.constant(-kLow), mul_add(n, x.constant(-kHigh), twice));
+  const auto coefficient = [&](int power) { return x.constant(1 / std::tgamma(power + 1)); };
+  Value* sum = coefficient(kLastPower).value;
+  for (int power = kLastPower - 1; power >= 2; --power) sum = mul_add(x.with(sum), r, coefficient(power)).value;
+  Value* bits = x.b.CreateBitCast(shifted.value, x.value->getType()->getWithNewType(x.b.getInt64Ty()));
+  const Real scale = x.from_bits(x.b.CreateShl(bits, 52));
+  const Real m = mul_add(mul_add(r * r, x.with(sum), r), scale, scale - 1);
+  return with_sign(m / (m + 2), x);
+}
+
 Real log(Real x) {
   // x = 2**exponent * (1 + f), where sqrt(1/2) <= 1 + f < sqrt(2).
   Builder& b = x.b;
@@ -172,6 +192,7 @@ Real evaluate(const MathLibrary& library, Fn fn, Real x) {
       default: break;
     }
   }
+  if (fn == Fn::kTanh) return wide_tanh(x);
   const Real result = x.with(library(fn, std::array{x.value}));
   // The rest mends the ends of SLEEF's ranges.
   const auto log_of_twice = [&](Real a) { return evaluate(library, Fn::kLog, a) + std::numbers::ln2; };

@@ -240,7 +240,7 @@ class LoopNest {
     } else if (s.stride == Stride::kUnit) {
       at.first = advance(id, at.first, i);
     } else {
-      at.stride = stride(id, rank_ - 1);
+      at.stride = s.stride == Stride::kAny ? stride(id, rank_ - 1) : b_.getInt64(static_cast<int64_t>(s.stride));
       at.first = advance(id, at.first, b_.CreateMul(i, at.stride));
     }
     if (varies(s.offset)) at.offsets = lines_[s.offset].vector;

@@ -2,7 +2,9 @@
 
 #include <llvm/IR/Module.h>
 
+#include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <numeric>
 
 namespace tensormill::codegen {
@@ -94,11 +96,13 @@ Value* VectorMemory::load(const VectorAddress& address) {
   if (address.is_contiguous()) {
     if (address.tail == nullptr) {
       values = b_.CreateAlignedLoad(type, address.first, alignment);
-    } else if (masks_ == Masks::kAll || (masks_ == Masks::kWordLoads && size_of(dtype) >= 4)) {
+    } else if (can_mask_loads(dtype)) {
       values = b_.CreateMaskedLoad(type, address.first, alignment, mask(address.tail), values);
     } else {
       values = load_pieces(address);
     }
+  } else if (const std::optional<Span> span = can_mask_loads(dtype) ? span_of(address) : std::nullopt) {
+    values = load_span(dtype, *span);
   } else if (can_gather(dtype)) {
     values = b_.CreateMaskedGather(type, lane_pointers(address), alignment, mask(address.tail), values);
   } else {
@@ -108,6 +112,26 @@ Value* VectorMemory::load(const VectorAddress& address) {
     }
   }
   return from_memory(dtype, values);
+}
+
+std::optional<VectorMemory::Span> VectorMemory::span_of(const VectorAddress& address) {
+  const auto* constant = llvm::dyn_cast_or_null<llvm::ConstantInt>(address.stride);
+  if (constant == nullptr || constant->isZero() || address.offsets != nullptr) return std::nullopt;
+  const auto stride = static_cast<int>(constant->getSExtValue());
+  const int lowest = std::min(stride * (lanes_ - 1), 0);
+  Span span{.first = advance(address.dtype, address.first, b_.getInt64(lowest))};
+  span.lanes.assign(static_cast<size_t>(std::abs(stride)) * lanes_, lanes_);
+  for (int lane = 0; lane < lanes_; ++lane) span.lanes[span.places.emplace_back(lane * stride - lowest)] = lane;
+  auto* words = llvm::FixedVectorType::get(b_.getInt32Ty(), lanes_);
+  Value* signs = address.tail != nullptr ? address.tail->signs : llvm::Constant::getAllOnesValue(words);
+  span.mask = b_.CreateIsNeg(b_.CreateShuffleVector(signs, llvm::Constant::getNullValue(words), span.lanes));
+  return span;
+}
+
+Value* VectorMemory::load_span(DType dtype, const Span& span) {
+  auto* type = llvm::FixedVectorType::get(memory_type(dtype), span.lanes.size());
+  Value* all = b_.CreateMaskedLoad(type, span.first, alignment_of(dtype), span.mask, llvm::Constant::getNullValue(type));
+  return b_.CreateShuffleVector(all, span.places);
 }
 
 Value* VectorMemory::combine(Fn fn, DType dtype, Value* old_values, Value* values) {
@@ -144,6 +168,15 @@ void VectorMemory::store(std::span<const VectorStore> stores) {
 
 void VectorMemory::scatter(const VectorStore& one) {
   const auto& [address, fn, values] = one;
+  if (const std::optional<Span> span = masks_ == Masks::kAll ? span_of(address) : std::nullopt) {
+    const DType dtype = address.dtype;
+    Value* result =
+        fn == Fn::kCopy ? values : combine(fn, dtype, from_memory(dtype, load_span(dtype, *span)), values);
+    result = to_memory(dtype, result);
+    result = b_.CreateShuffleVector(result, llvm::PoisonValue::get(result->getType()), span->lanes);
+    b_.CreateMaskedStore(result, span->first, alignment_of(dtype), span->mask);
+    return;
+  }
   if (fn == Fn::kCopy && can_gather(address.dtype)) {
     b_.CreateMaskedScatter(values, lane_pointers(address), alignment_of(address.dtype), mask(address.tail));
     return;

@@ -1,6 +1,7 @@
 // LLVM IR that moves one vector of elements between memory and registers, and touches nothing beyond its live lanes.
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "compiler/codegen/cpu_target.h"
@@ -65,6 +66,19 @@ class VectorMemory {
   llvm::Value* from_memory(DType dtype, llvm::Value* value);
   llvm::Value* to_memory(DType dtype, llvm::Value* value);
   llvm::Value* combine(ir::Fn fn, DType dtype, llvm::Value* old_values, llvm::Value* values);
+
+  // The consecutive elements that a small constant stride steps through, of which only some may be touched.
+  struct Span {
+    llvm::Value* first;
+    llvm::Value* mask;
+    llvm::SmallVector<int, 16> places;  // For each lane.
+    llvm::SmallVector<int, 64> lanes;   // For each place; a gap has the first lane of a second vector.
+  };
+  std::optional<Span> span_of(const VectorAddress& address);
+  llvm::Value* load_span(DType dtype, const Span& span);
+  bool can_mask_loads(DType dtype) const {
+    return masks_ == Masks::kAll || (masks_ == Masks::kWordLoads && size_of(dtype) >= 4);
+  }
 
   llvm::Value* load_pieces(const VectorAddress& address);
   void store_pieces(std::span<const VectorStore> stores);

@@ -9,6 +9,7 @@
 #include "compiler/memory_planner.h"
 #include "compiler/threading.h"
 #include "devices/cpu/kernel_cache.h"
+#include "devices/cpu/transposition.h"
 
 namespace tensormill::cpu {
 namespace {
@@ -227,7 +228,8 @@ class CallList::Binder {
   }
 
   KernelCall bind_nest(const ir::LoopNest& nest, ir::KernelFunction function) const {
-    KernelCall call{function, nest.parts};
+    const ir::KernelFunction transposition = transposition_for(nest);
+    KernelCall call{transposition != nullptr ? transposition : function, nest.parts};
     std::vector<int64_t>& geometry = call.geometries;
     geometry.reserve(nest.parts * (nest.accesses.size() + 1) * (nest.extents.size() + 2));
     for (int part = 0; part < nest.parts; ++part) {

@@ -5,6 +5,7 @@
 #include "base/dump.h"
 #include "base/thread_pool.h"
 #include "compiler/bands.h"
+#include "compiler/loop_order.h"
 #include "compiler/narrow_rows.h"
 #include "compiler/threading.h"
 #include "devices/cpu/call_list.h"
@@ -52,7 +53,7 @@ class BoundProgram final : public Executable {
 std::unique_ptr<const Executable> CpuDevice::compile(const ir::Program& program) {
   const int threads = thread_count();
   ir::Schedule schedule = ir::widen_narrow_rows(ir::schedule(program));
-  schedule = ir::split_among_threads(ir::form_bands(std::move(schedule), threads), threads);
+  schedule = ir::split_among_threads(ir::order_loops(ir::form_bands(std::move(schedule), threads)), threads);
   const double work = work_of(schedule);
   const std::vector<Routine> routines = choose_routines(schedule, program.revisions, weights_);
   dump("schedule", schedule);

@@ -3,6 +3,7 @@
 
 #include "compiler/bands.h"
 #include "compiler/builder.h"
+#include "compiler/loop_order.h"
 #include "compiler/memory_planner.h"
 #include "compiler/narrow_rows.h"
 #include "compiler/schedule.h"
@@ -128,6 +129,24 @@ TEST_F(Passes, OnlyLargeLoopsAreSplit) {
   const Schedule result = split_among_threads(scheduled({exp(input({100})), exp(input({1000000}))}), 4);
   EXPECT_EQ(std::get<LoopNest>(result.steps[0]).parts, 1);
   EXPECT_EQ(std::get<LoopNest>(result.steps[1]).parts, 4);
+}
+
+TEST_F(Passes, ALongLoopGoesInsideAShortOneInTiles) {
+  const Schedule result = order_loops(scheduled({input({10000, 3}) * input({10000, 1})}));
+  ASSERT_EQ(result.steps.size(), 2);
+  EXPECT_EQ(std::get<LoopNest>(result.steps[0]).extents, (Dims{7, 3, 1360}));
+  EXPECT_EQ(std::get<LoopNest>(result.steps[1]).extents, (Dims{1, 3, 480}));
+}
+
+TEST_F(Passes, ATransposedLoadGetsTheTwoInnermostLoops) {
+  const Schedule result = order_loops(scheduled({transpose(input({32, 5, 64}), {2, 1, 0})}));
+  EXPECT_EQ(std::get<LoopNest>(result.steps[0]).extents, (Dims{5, 64, 32}));
+}
+
+TEST_F(Passes, StoresThatOverwriteEachOtherKeepTheirOrder) {
+  const Schedule result =
+      order_loops(scheduled({write(Fn::kCopy, input({9001}), input({9000, 2}), {{9000, 2}, {1, 1}})}));
+  EXPECT_EQ(std::get<LoopNest>(result.steps.back()).extents, (Dims{9000, 2}));
 }
 
 TEST_F(Passes, AScatterThatOverwritesIsNeverSplit) {

@@ -147,6 +147,21 @@ TEST_P(Codegen, MovesElementsOfEverySizeAtEveryStride) {
   }
 }
 
+TEST_P(Codegen, SmallStridesLeaveTheGapsAlone) {
+  for (const DType dtype : {kInt8, kFloat32, kInt64}) {
+    for (const int64_t stride : {-1, 2, 3, 4}) {
+      for (const int64_t n : kWidths) {
+        const int64_t span = (n - 1) * std::abs(stride) + 1;
+        const int64_t first = stride < 0 ? span - 1 : 0;
+        KernelCase test({1, n});
+        const Id x = test.load(random_integers(dtype, span, 0, 50), {{0, stride}, first});
+        for (const Fn fn : {kCopy, kAdd}) test.store(random_integers(dtype, span, 0, 50), {{0, stride}, first}, fn, x);
+        test.check(GetParam());
+      }
+    }
+  }
+}
+
 TEST_P(Codegen, UpdatesInPlace) {
   for (const int64_t n : kWidths) {
     const Tensor x = random_integers(kFloat64, n, 1, 100);

@@ -86,8 +86,7 @@ KernelCase::Id KernelCase::add_access(Statement statement, const Tensor& tensor,
   const auto found = std::ranges::find(buffers_, tensor.data(), [](const Buffer& b) { return b.tensor.data(); });
   accesses_.push_back({found - buffers_.begin(), position});
   if (tensor && found == buffers_.end()) buffers_.push_back({tensor});
-  const int64_t inner = position.strides.back();
-  statement.stride = inner == 0 ? ir::Stride::kZero : inner == 1 ? ir::Stride::kUnit : ir::Stride::kAny;
+  statement.stride = ir::stride_kind(position.strides.back());
   statement.offset = position.offset;
   kernel_.body.push_back(statement);
   return static_cast<Id>(kernel_.body.size() - 1);
