@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 
+#include <array>
+#include <atomic>
 #include <cstdlib>
 
 #include "base/counters.h"
@@ -12,6 +14,44 @@ namespace tensormill {
 namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
+
+// The last few large blocks that were freed. malloc would return their pages to the system, and the next step, which
+// wants the same sizes, would wait for each page to be cleared. A spare block begins with its size. There is no lock
+// for a fork to inherit.
+class SpareBlocks {
+ public:
+  // If none has this size they are all freed, so that they never add to a peak of large blocks.
+  void* take(size_t space) {
+    for (std::atomic<void*>& slot : slots_) {
+      void* const block = slot.exchange(nullptr);
+      if (block == nullptr) continue;
+      if (*static_cast<size_t*>(block) == space) return block;
+      std::free(slot.exchange(block));
+    }
+    for (std::atomic<void*>& slot : slots_) std::free(slot.exchange(nullptr));
+    return std::malloc(space);
+  }
+
+  void give_back(void* block, size_t space) {
+    *static_cast<size_t*>(block) = space;
+    for (std::atomic<void*>& slot : slots_) {
+      void* empty = nullptr;
+      if (space <= kLargest && slot.compare_exchange_strong(empty, block)) return;
+    }
+    std::free(block);
+  }
+
+ private:
+  static constexpr size_t kLargest = size_t{20} << 20;
+
+  std::array<std::atomic<void*>, 8> slots_{};
+};
+
+constinit SpareBlocks spare_blocks;
+
+bool is_huge(size_t bytes) { return bytes >= kHugePage / 2; }
+
+size_t space_for(size_t bytes) { return bytes + (is_huge(bytes) ? 2 * kHugePage : kAlignment); }
 
 void count_allocation(int64_t bytes) {
   counters().allocations.fetch_add(1, std::memory_order_relaxed);
@@ -35,12 +75,12 @@ size_t memory_limit() {
 }
 
 std::shared_ptr<void> allocate(size_t bytes) {
-  const bool huge = bytes >= kHugePage / 2;
+  const bool huge = is_huge(bytes);
   void* block = nullptr;
-  size_t space = bytes + (huge ? 2 * kHugePage : kAlignment);
+  size_t space = space_for(bytes);
   // Aligning by hand keeps small blocks on malloc's fast path. Linux may grant more than the limit, and then kill
   // the process when the pages are touched.
-  if (bytes <= memory_limit()) block = std::malloc(space);
+  if (bytes <= memory_limit()) block = huge ? spare_blocks.take(space) : std::malloc(space);
   if (block == nullptr) throw resource_exhausted("Out of memory when allocating {} bytes", bytes);
   void* data = block;
   std::align(huge ? kHugePage : kAlignment, bytes, data, space);
@@ -48,7 +88,7 @@ std::shared_ptr<void> allocate(size_t bytes) {
   const auto size = static_cast<int64_t>(bytes);
   count_allocation(size);
   return {data, [block, size](void*) {
-            std::free(block);
+            is_huge(size) ? spare_blocks.give_back(block, space_for(size)) : std::free(block);
             counters().bytes_in_use.fetch_sub(size, std::memory_order_relaxed);
           }};
 }
