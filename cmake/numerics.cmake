@@ -1,7 +1,7 @@
-# Eigen's special functions and FFT, which are headers, and LAPACK's declarations: that library is opened on first use.
+# Eigen's special functions, which are headers, and LAPACK's declarations: that library is opened on first use.
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_path(LAPACKE_INCLUDE_DIR lapacke.h REQUIRED)
 get_target_property(eigen_includes Eigen3::Eigen INTERFACE_INCLUDE_DIRECTORIES)
-set_source_files_properties(src/ops/math/special.cc src/ops/signal/fourier.cc PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(src/ops/math/special.cc PROPERTIES COMPILE_OPTIONS
                             "-isystem;${eigen_includes};-DEIGEN_MPL2_ONLY")
 target_link_libraries(tensormill PRIVATE ${CMAKE_DL_LIBS})

@@ -35,17 +35,17 @@ Tensor spectrogram(KernelContext& op) {
   for (int i = 0; i < std::ssize(window); ++i) window[i] = 0.5 - 0.5 * std::cos(angle * i);
 
   const int64_t length = transform_length(std::ssize(window));
-  Fourier fourier(length);
-  Fourier::Signal signal;
+  const Fourier<double> fourier(length);
+  Signals<double> signal;
   float* next = result.data<float>();
   for (int64_t channel = 0; channel < channels; ++channel) {
     for (int64_t frame = 0; frame < result.dims()[1]; ++frame) {
       const float* samples = op.input(0).data<float>() + frame * stride * channels + channel;
-      signal.assign(length, 0);
-      for (int64_t i = 0; i < std::ssize(window); ++i) signal[i] = window[i] * samples[i * channels];
+      signal.clear(1, length);
+      for (int64_t i = 0; i < std::ssize(window); ++i) signal.real[i] = window[i] * samples[i * channels];
       fourier.forward(signal);
-      for (const std::complex<double>& x : std::span(signal).first(result.dims()[2])) {
-        const double power = x.real() * x.real() + x.imag() * x.imag();
+      for (int64_t k = 0; k < result.dims()[2]; ++k) {
+        const double power = signal.real[k] * signal.real[k] + signal.imaginary[k] * signal.imaginary[k];
         *next++ = static_cast<float>(is_squared ? power : std::sqrt(power));
       }
     }

@@ -1,31 +1,44 @@
-// The discrete Fourier transform of any length in O(n log n), in double precision. One thread uses each object.
+// The discrete Fourier transform of any length in O(n log n), on several signals at once. Any thread may use a plan.
 #pragma once
 
 #include <complex>
 #include <cstdint>
-#include <memory>
 #include <vector>
 
 namespace tensormill::ops {
 
+// Signals that lie side by side, so that vectors run across them: point k of signal i is at k * count + i.
+template <typename T>
+struct Signals {
+  int64_t count = 1;
+  std::vector<T> real, imaginary;
+  std::vector<T> spare_real, spare_imaginary;
+
+  void clear(int64_t new_count, int64_t length) {
+    count = new_count;
+    real.assign(count * length, 0);
+    imaginary.assign(count * length, 0);
+  }
+};
+
+// T is float or double.
+template <typename T>
 class Fourier {
  public:
-  using Signal = std::vector<std::complex<double>>;
-
   explicit Fourier(int64_t length);  // It must be positive. Throws if it is past the limit.
-  ~Fourier();
 
-  // Each takes a signal of that length.
-  void forward(Signal& signal);
-  void inverse(Signal& signal);
+  // Each takes signals of that length.
+  void forward(Signals<T>& signals) const;
+  void inverse(Signals<T>& signals) const;
 
  private:
-  struct MixedRadix;
-  std::unique_ptr<MixedRadix> mixed_radix_;
+  void by_factors(Signals<T>& signals) const;
+
+  std::vector<std::complex<T>> roots_;  // Of unity, for the length that is factored.
 
   // For a length with a large prime factor.
-  Signal chirp_;
-  Signal chirp_spectrum_;
+  std::vector<std::complex<T>> chirp_;
+  std::vector<std::complex<T>> chirp_spectrum_;
 };
 
 }  // namespace tensormill::ops

@@ -1,6 +1,8 @@
 // Fourier transforms over the last one, two or three axes.
-#include "base/dtype_dispatch.h"
+#include <array>
+
 #include "base/thread_pool.h"
+#include "devices/cpu/transposition.h"
 #include "ops/array/extents.h"
 #include "ops/math/elementwise.h"
 #include "ops/signal/fourier.h"
@@ -17,41 +19,118 @@ struct Pass {
   DType dtype;  // If it is real, the lines are the first halves of symmetric spectra.
 };
 
-void load(const Tensor& x, int64_t first, int64_t step, std::span<std::complex<double>> line) {
-  dispatch(x.dtype(), [&]<typename T>(std::type_identity<T>) {
-    if constexpr (Complex<T> || std::is_same_v<T, float>) {
-      for (int64_t i = 0; i < std::ssize(line); ++i) line[i] = x.data<T>()[first + i * step];
+// The lines that one thread takes together fill a vector, unless they are so long that their copies would be a burden.
+constexpr int64_t kMostLinesAtOnce = 16;
+constexpr int64_t kMostPointsAtOnce = 1 << 20;
+constexpr int64_t kLeastPointsOfTask = 8192;
+
+// Neighbouring lines along one axis of a real or complex tensor, whose parts are of type T.
+template <typename T>
+class Lines {
+ public:
+  Lines(const Tensor& x, int axis, int64_t first, int64_t count)
+      : count_(count), is_complex_(kComplexTypes.contains(x.dtype())) {
+    const int64_t step = row_major_strides(x.dims())[axis];
+    const int64_t parts = is_complex_ ? 2 : 1;
+    step_ = step * parts;
+    for (int64_t i = first; i < first + count; ++i) {
+      starts_[i - first] = x.data<T>() + (i / step * x.dims()[axis] * step + i % step) * parts;
     }
-  });
+  }
+
+  void load(int64_t points, Signals<T>& signals) const {
+    if (!are_rows()) {
+      return each(points, [&](const T* point, int64_t place) {
+        signals.real[place] = point[0];
+        if (is_complex_) signals.imaginary[place] = point[1];
+      });
+    }
+    if (!is_complex_)
+      return cpu::transpose_matrix<T>({starts_[0], pitch()}, count_, points, {signals.real.data(), count_});
+    by_blocks(points, [&](Block& block, int64_t first, int64_t size) {
+      cpu::transpose_matrix<T>({starts_[0] + 2 * first, pitch()}, count_, 2 * size, {block[0].data(), count_});
+      for (int64_t k = 0; k < size; ++k) {
+        std::ranges::copy(block[2 * k], &signals.real[(first + k) * count_]);
+        std::ranges::copy(block[2 * k + 1], &signals.imaginary[(first + k) * count_]);
+      }
+    });
+  }
+
+  void store(int64_t points, const Signals<T>& signals) const {
+    if (!are_rows()) {
+      return each(points, [&](T* point, int64_t place) {
+        point[0] = signals.real[place];
+        if (is_complex_) point[1] = signals.imaginary[place];
+      });
+    }
+    if (!is_complex_)
+      return cpu::transpose_matrix<T>({signals.real.data(), count_}, points, count_, {starts_[0], pitch()});
+    by_blocks(points, [&](Block& block, int64_t first, int64_t size) {
+      for (int64_t k = 0; k < size; ++k) {
+        std::copy_n(&signals.real[(first + k) * count_], kMostLinesAtOnce, block[2 * k].data());
+        std::copy_n(&signals.imaginary[(first + k) * count_], kMostLinesAtOnce, block[2 * k + 1].data());
+      }
+      cpu::transpose_matrix<T>({block[0].data(), count_}, 2 * size, count_, {starts_[0] + 2 * first, pitch()});
+    });
+  }
+
+ private:
+  static constexpr int64_t kPointsOfBlock = 32;
+  using Block = std::array<std::array<T, kMostLinesAtOnce>, 2 * kPointsOfBlock>;
+
+  // A full set of lines along the last axis moves by transposing.
+  bool are_rows() const { return count_ == kMostLinesAtOnce && step_ == (is_complex_ ? 2 : 1); }
+  int64_t pitch() const { return starts_[1] - starts_[0]; }
+
+  static void by_blocks(int64_t points, auto visit) {
+    Block block;
+    for (int64_t first = 0; first < points; first += kPointsOfBlock) {
+      visit(block, first, std::min(kPointsOfBlock, points - first));
+    }
+  }
+
+  void each(int64_t points, auto visit) const {
+    for (int64_t k = 0; k < points; ++k) {
+      for (int64_t i = 0; i < count_; ++i) visit(starts_[i] + k * step_, k * count_ + i);
+    }
+  }
+
+  std::array<T*, kMostLinesAtOnce> starts_{};
+  int64_t step_;
+  int64_t count_;
+  bool is_complex_;
+};
+
+template <typename T>
+void mirror_from(int64_t given, int64_t length, Signals<T>& signals) {
+  for (int64_t k = given; k < length; ++k) {
+    for (int64_t i = 0; i < signals.count; ++i) {
+      signals.real[k * signals.count + i] = signals.real[(length - k) * signals.count + i];
+      signals.imaginary[k * signals.count + i] = -signals.imaginary[(length - k) * signals.count + i];
+    }
+  }
 }
 
-void store(std::span<const std::complex<double>> line, const Tensor& x, int64_t first, int64_t step) {
-  dispatch(x.dtype(), [&]<typename T>(std::type_identity<T>) {
-    for (int64_t i = 0; i < std::ssize(line); ++i) {
-      if constexpr (Complex<T>) x.data<T>()[first + i * step] = T(line[i]);
-      if constexpr (std::is_same_v<T, float>) x.data<T>()[first + i * step] = static_cast<T>(line[i].real());
-    }
-  });
-}
-
+template <typename T>
 Tensor transform(const Tensor& x, const Pass& pass) {
   Dims dims = x.dims();
   const int64_t extent = std::exchange(dims[pass.axis], pass.kept);
   if (x.size() == 0 || pass.length == 0) return Tensor::filled(pass.dtype, dims, 0);
+  const Fourier<T> fourier(pass.length);
   const Tensor result(pass.dtype, dims);
-  const int64_t step = row_major_strides(dims)[pass.axis];
   const int64_t lines = result.size() / pass.kept;
-  const int64_t tasks = std::clamp<int64_t>(result.size() / 8192, 1, std::min<int64_t>(lines, thread_count()));
+  const int64_t tasks =
+      std::clamp<int64_t>(result.size() / kLeastPointsOfTask, 1, std::min<int64_t>(lines, thread_count()));
+  const int64_t at_once = std::clamp<int64_t>(kMostPointsAtOnce / pass.length, 1, kMostLinesAtOnce);
   const int64_t given = pass.dtype == DType::kFloat32 ? pass.length / 2 + 1 : pass.length;
   parallel_for(tasks, [&](int64_t task) {
-    Fourier fourier(pass.length);
-    Fourier::Signal line;
-    for (int64_t i = lines * task / tasks; i < lines * (task + 1) / tasks; ++i) {
-      line.assign(pass.length, 0);
-      load(x, i / step * extent * step + i % step, step, std::span(line).first(std::min(extent, given)));
-      for (int64_t k = given; k < pass.length; ++k) line[k] = std::conj(line[pass.length - k]);
-      pass.is_inverse ? fourier.inverse(line) : fourier.forward(line);
-      store(std::span(line).first(pass.kept), result, i / step * pass.kept * step + i % step, step);
+    Signals<T> signals;
+    for (int64_t first = lines * task / tasks, end = lines * (task + 1) / tasks; first < end; first += at_once) {
+      signals.clear(std::min(at_once, end - first), pass.length);
+      Lines<T>(x, pass.axis, first, signals.count).load(std::min(extent, given), signals);
+      mirror_from(given, pass.length, signals);
+      pass.is_inverse ? fourier.inverse(signals) : fourier.forward(signals);
+      Lines<T>(result, pass.axis, first, signals.count).store(pass.kept, signals);
     }
   });
   return result;
@@ -62,12 +141,14 @@ OpDef::Kernel transform_kernel(int rank, bool is_inverse) {
   return [=](KernelContext& op) {
     const Dims& dims = op.output_shape(0).dims();
     const DType dtype = op.node().output_dtype(0);
+    const DType spectrum = dtype == DType::kFloat32 ? DType::kComplex64 : dtype;
     Tensor x = op.input(0);
     const Dims lengths = op.input_count() == 2 ? op.input(1).integers() : Dims(dims.end() - rank, dims.end());
     for (int done = 0; done < rank; ++done) {
       const int i = is_inverse ? done : rank - 1 - done;
       const int axis = x.rank() - rank + i;
-      x = transform(x, {axis, lengths[i], dims[axis], is_inverse, done + 1 == rank ? dtype : DType::kComplex128});
+      const Pass pass{axis, lengths[i], dims[axis], is_inverse, done + 1 == rank ? dtype : spectrum};
+      x = spectrum == DType::kComplex64 ? transform<float>(x, pass) : transform<double>(x, pass);
     }
     return x;
   };

@@ -34,6 +34,15 @@ CASES = [
         rtol=1e-6,
     ),
     Case("fft of a prime length", on_parts(each("fft", "ifft")), *parts(2, 101), order=0, rtol=1e-9),
+    Case("fft of many lines", on_parts(each("fft", "ifft", "fft2d")), *parts(34, 77), order=0, rtol=1e-9),
+    Case("fft of each radix", on_parts(each("fft", "ifft2d")), *parts(39, 40), order=0, rtol=1e-9),
+    case(
+        "rfft of many lines",
+        lambda tf, x: tf.signal.irfft(tf.signal.rfft(x) * 2j),
+        normal(17, 70),
+        order=0,
+        static=True,
+    ),
     Case("fft of a scalar", call("fft"), np.complex64(1), fails="InvalidArgumentError"),
     case(
         "rfft of an odd length",
