@@ -1,6 +1,7 @@
 // Cholesky, QR, singular value and eigenvalue decompositions.
 #include "ops/linalg/lapack.h"
 #include "ops/linalg/matrices.h"
+#include "ops/linalg/tiny_matrices.h"
 
 namespace tensormill::ops {
 namespace {
@@ -18,7 +19,11 @@ Matrix<T> column(const std::vector<double>& numbers) {
 template <typename T>
 Matrices<T> cholesky(const KernelContext& /*op*/, Matrices<T>& inputs) {
   Matrix<T> a = inputs[0].adjoint().upper();
-  if (TENSORMILL_LAPACK(T, dpotrf, zpotrf)('U', a.rows, a.data(), a.stride()) != 0) {
+  const bool is_definite = a.rows <= tiny::kLargestOrder
+                               ? tiny::cholesky(a)
+                               : TENSORMILL_LAPACK(T, dpotrf, zpotrf)('U', a.rows, a.data(), a.stride()) == 0;
+  // Not every LAPACK takes a NaN for a failure. Any NaN spreads to the last element.
+  if (!is_definite || (a.rows > 0 && std::isnan(std::real(a.elements.back())))) {
     throw invalid_argument("Cholesky decomposition was not successful: the matrix is not positive definite");
   }
   return {a.adjoint()};

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <complex>
+#include <mutex>
 #include <type_traits>
 
 #define LAPACK_COMPLEX_CPP
@@ -15,7 +16,7 @@
 #define TENSORMILL_LAPACK(T, real, complex)                                                                  \
   ::tensormill::ops::lapack_routine<                                                                         \
       std::conditional_t<std::is_same_v<T, double>, decltype(LAPACKE_##real), decltype(LAPACKE_##complex)>>( \
-      std::is_same_v<T, double> ? "LAPACKE_" #real : "LAPACKE_" #complex)
+      [] { return std::is_same_v<T, double> ? "LAPACKE_" #real : "LAPACKE_" #complex; })
 
 namespace tensormill::ops {
 
@@ -24,10 +25,16 @@ void* lapack_symbol(const char* name);
 // Throws for a negative `info`.
 int checked_info(const char* name, int info);
 
-template <typename Routine>
-auto lapack_routine(const char* name) {
+// Holds a lock only if the library is not safe for two threads at once.
+std::unique_lock<std::mutex> lapack_turn();
+
+// The name comes from a lambda, so that each use has its own instance of this template, and looks its symbol up once.
+template <typename Routine, typename Name>
+auto lapack_routine(Name name) {
+  static auto* const routine = reinterpret_cast<Routine*>(lapack_symbol(name()));
   return [name](auto... arguments) {
-    return checked_info(name, reinterpret_cast<Routine*>(lapack_symbol(name))(LAPACK_COL_MAJOR, arguments...));
+    const std::unique_lock turn = lapack_turn();
+    return checked_info(name(), routine(LAPACK_COL_MAJOR, arguments...));
   };
 }
 

@@ -1,6 +1,7 @@
 #include "ops/linalg/matrices.h"
 
 #include "base/thread_pool.h"
+#include "devices/cpu/transposition.h"
 #include "ops/array/extents.h"
 #include "ops/array/rows.h"
 
@@ -10,6 +11,8 @@ namespace {
 // LAPACK counts its workspace, which is several times a matrix, in 32 bits.
 constexpr int64_t kMaxElements = int64_t{1} << 28;
 
+constexpr int64_t kLeastElementsOfTask = 512;
+
 void require_small(const Dims& dims, size_t batch_rank) {
   int64_t count = 1;
   for (size_t axis = batch_rank; axis < dims.size(); ++axis)
@@ -18,22 +21,31 @@ void require_small(const Dims& dims, size_t batch_rank) {
     throw invalid_argument("Matrices are limited to {} elements: {}", kMaxElements, to_string(dims));
 }
 
+// `to` gets the transpose of `from`, which has that many rows and columns.
+template <typename T>
+void copy_transposed(const T* from, int64_t rows, int64_t columns, T* to) {
+  constexpr int64_t kShortestSideForVectors = 8;
+  if constexpr (std::is_same_v<T, double>) {
+    if (std::min(rows, columns) >= kShortestSideForVectors) {
+      return cpu::transpose_matrix<T>({from, columns}, rows, columns, {to, rows});
+    }
+  }
+  for (int64_t i = 0; i < rows; ++i) {
+    for (int64_t j = 0; j < columns; ++j) to[j * rows + i] = *from++;
+  }
+}
+
 template <typename T>
 Matrix<T> load(const Tensor& batch, int64_t index) {
   Matrix<T> matrix(static_cast<int>(batch.dims()[batch.rank() - 2]), static_cast<int>(batch.dims().back()));
-  const T* next = batch.data<T>() + index * matrix.elements.size();
-  for (int i = 0; i < matrix.rows; ++i) {
-    for (int j = 0; j < matrix.columns; ++j) matrix(i, j) = *next++;
-  }
+  copy_transposed(batch.data<T>() + index * matrix.elements.size(), matrix.rows, matrix.columns, matrix.data());
   return matrix;
 }
 
 template <typename T>
 void store(const Matrix<T>& matrix, const Tensor& batch, int64_t index) {
-  T* next = batch.data<T>() + index * matrix.elements.size();
-  for (int i = 0; i < matrix.rows; ++i) {
-    for (int j = 0; j < matrix.columns; ++j) *next++ = matrix(i, j);
-  }
+  copy_transposed(matrix.elements.data(), matrix.columns, matrix.rows,
+                  batch.data<T>() + index * matrix.elements.size());
 }
 
 template <typename T>
@@ -56,11 +68,16 @@ std::vector<Tensor> apply_to_batch(KernelContext& op, MatrixFunction<T> function
       inputs.push_back(converted(operand, wide));
       positions.push_back(broadcast_positions(batch_shape(operand.dims()).dims(), batch.dims()));
     }
-    parallel_for(batch.size(), [&](int64_t index) {
+    const int64_t tasks =
+        std::clamp<int64_t>((inputs[0].size() + outputs[0].size()) / kLeastElementsOfTask, 1, batch.size());
+    const auto apply_to_one = [&](int64_t index) {
       Matrices<T> matrices;
       for (size_t i = 0; i < inputs.size(); ++i) matrices.push_back(load<T>(inputs[i], positions[i][index]));
       const Matrices<T> results = function(op, matrices);
       for (size_t i = 0; i < results.size(); ++i) store(results[i], outputs[i], index);
+    };
+    parallel_for(tasks, [&](int64_t task) {
+      for (int64_t i = batch.size() * task / tasks; i < batch.size() * (task + 1) / tasks; ++i) apply_to_one(i);
     });
   }
   for (int i = 0; i < std::ssize(outputs); ++i) outputs[i] = converted(outputs[i], op.node().output_dtype(i));

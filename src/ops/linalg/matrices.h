@@ -2,6 +2,8 @@
 // shorthand for gradients.
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
 #include <algorithm>
 #include <complex>
 #include <functional>
@@ -64,11 +66,11 @@ struct Matrix {
 
   int rows;
   int columns;
-  std::vector<T> elements;
+  absl::InlinedVector<T, 16> elements;  // A batch of tiny matrices allocates nothing for them.
 };
 
 template <typename T>
-using Matrices = std::vector<Matrix<T>>;
+using Matrices = absl::InlinedVector<Matrix<T>, 3>;
 
 // From one matrix of each of the op's first two inputs, which it may overwrite, to one for each output. Giving none
 // fills the outputs with NaN. Outputs past those given are unused.

@@ -1,7 +1,9 @@
 // Linear systems, and what follows from LU factors.
+#include "base/thread_pool.h"
 #include "ops/array/extents.h"
 #include "ops/linalg/lapack.h"
 #include "ops/linalg/matrices.h"
+#include "ops/linalg/tiny_matrices.h"
 
 namespace tensormill::ops {
 namespace {
@@ -12,17 +14,36 @@ void require_invertible(bool is_invertible) {
   if (!is_invertible) throw invalid_argument("Input matrix is not invertible");
 }
 
+// Right-hand sides are solved apart, so threads share them out.
+template <typename T>
+void by_columns(Matrix<T>& b, absl::FunctionRef<void(int count, T* first)> solve) {
+  constexpr int kLeastColumnsOfTask = 32;
+  const int64_t tasks = std::clamp(b.columns / kLeastColumnsOfTask, 1, thread_count());
+  parallel_for(tasks, [&](int64_t task) {
+    const int64_t first = b.columns * task / tasks;
+    solve(static_cast<int>(b.columns * (task + 1) / tasks - first), b.data() + first * b.rows);
+  });
+}
+
 template <typename T>
 struct LuFactors {
   explicit LuFactors(Matrix<T> a) : packed(std::move(a)), swaps(packed.rows) {
     const int n = packed.rows;
-    is_invertible = TENSORMILL_LAPACK(T, dgetrf, zgetrf)(n, n, packed.data(), packed.stride(), swaps.data()) == 0;
+    is_invertible = n <= tiny::kLargestOrder
+                        ? tiny::lu(packed, swaps)
+                        : TENSORMILL_LAPACK(T, dgetrf, zgetrf)(n, n, packed.data(), packed.stride(), swaps.data()) == 0;
   }
 
   Matrix<T> solve(Matrix<T> b, bool is_adjoint) {
     require_invertible(is_invertible);
-    TENSORMILL_LAPACK(T, dgetrs, zgetrs)(is_adjoint ? 'C' : 'N', b.rows, b.columns, packed.data(), packed.stride(),
-                                         swaps.data(), b.data(), b.stride());
+    if (b.rows <= tiny::kLargestOrder) {
+      tiny::solve(packed, swaps, is_adjoint, b);
+      return b;
+    }
+    by_columns<T>(b, [&](int count, T* first) {
+      TENSORMILL_LAPACK(T, dgetrs, zgetrs)(is_adjoint ? 'C' : 'N', b.rows, count, packed.data(), packed.stride(),
+                                           swaps.data(), first, b.stride());
+    });
     return b;
   }
 
@@ -30,7 +51,7 @@ struct LuFactors {
   T pivot(int i) const { return swaps[i] == i + 1 ? packed(i, i) : -packed(i, i); }
 
   Matrix<T> packed;
-  std::vector<int> swaps;  // Counted from one.
+  absl::InlinedVector<int, tiny::kLargestOrder> swaps;  // Counted from one.
   bool is_invertible;
 };
 
@@ -80,11 +101,19 @@ template <typename T>
 Matrices<T> solve_triangular(const KernelContext& op, Matrices<T>& inputs) {
   Matrix<T>& a = inputs[0];
   Matrix<T>& b = inputs[1];
-  const char triangle = op.attr<bool>("lower") ? 'L' : 'U';
-  const char form = op.attr<bool>("adjoint") ? 'C' : 'N';
-  require_invertible(TENSORMILL_LAPACK(T, dtrtrs, ztrtrs)(triangle, form, 'N', b.rows, b.columns, a.data(), a.stride(),
-                                                          b.data(), b.stride()) == 0);
-  return {b};
+  const bool is_lower = op.attr<bool>("lower");
+  const bool is_adjoint = op.attr<bool>("adjoint");
+  if (a.rows <= tiny::kLargestOrder) {
+    require_invertible(tiny::solve(a, is_lower ? tiny::Triangle::kLower : tiny::Triangle::kUpper, is_adjoint, b));
+    return {std::move(b)};
+  }
+  const char triangle = is_lower ? 'L' : 'U';
+  const char form = is_adjoint ? 'C' : 'N';
+  by_columns<T>(b, [&](int count, T* first) {
+    require_invertible(TENSORMILL_LAPACK(T, dtrtrs, ztrtrs)(triangle, form, 'N', b.rows, count, a.data(), a.stride(),
+                                                            first, b.stride()) == 0);
+  });
+  return {std::move(b)};
 }
 
 // It always pivots.

@@ -49,8 +49,12 @@ double draw_gamma(double alpha, Draws& draws) {
   const double d = (alpha < 1 ? alpha + 1 : alpha) - 1.0 / 3;
   while (true) {
     const double x = draws.normal();
-    const double v = std::pow(1 + x / std::sqrt(9 * d), 3);
-    if (v <= 0 || std::log(draws.uniform()) >= x * x / 2 + d * (1 - v + std::log(v))) continue;
+    const double root = 1 + x / std::sqrt(9 * d);
+    if (root <= 0) continue;
+    const double v = root * root * root;
+    const double u = draws.uniform();
+    const bool is_squeezed_in = u < 1 - 0.0331 * (x * x) * (x * x);  // Most are, and need no logarithm.
+    if (!is_squeezed_in && std::log(u) >= x * x / 2 + d * (1 - v + std::log(v))) continue;
     return alpha < 1 ? d * v * std::pow(draws.uniform(), 1 / alpha) : d * v;
   }
 }
