@@ -5,8 +5,8 @@
     op_sweep.py [PATTERN ...]
 
 A pattern is a regular expression for names such as `reduction/sum_rows/large/gradient`. Tensormill runs in one
-process, with default settings. TensorFlow runs in one with oneDNN and in one without, through C also with its ops on the
-caller's thread, and its best time is taken. A case counts only if the results agree.
+process, with default settings. TensorFlow runs in one with oneDNN and in one without, through C also with its ops on
+the caller's thread, and its best time is taken. A case counts only if the results agree.
 The cases are in op_sweep_cases.py.
 """
 
@@ -130,7 +130,10 @@ def seconds_a_run(repeat: Callable[[int], None], seconds: float) -> float:
         repeat(count)
         return (time.perf_counter() - start) / count
 
-    estimate = min(block(1), block(1))
+    estimate = block(1)
+    if estimate > 10 * seconds:
+        return estimate
+    estimate = min(estimate, block(1))
     count = int(seconds / BLOCKS / estimate)
     return min(block(count) for _ in range(BLOCKS)) if count else min(estimate, block(1))
 

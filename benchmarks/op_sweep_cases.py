@@ -302,7 +302,12 @@ def random(tf: Any, x: Inputs) -> Iterator[Case]:
     yield Case("normal", lambda m, n: raw.RandomStandardNormal(shape=[m, n], dtype=tf.float32, **seeds), **sizes)
     yield Case("truncated_normal", lambda m, n: raw.TruncatedNormal(shape=[m, n], dtype=tf.float32, **seeds), **sizes)
     yield Case("gamma", lambda m, n: raw.RandomGamma(shape=[m], alpha=x.data(n, low=0.5), **seeds), large=(128, 128))
-    yield Case("multinomial", lambda m, n: raw.Multinomial(logits=x.data(m, n), num_samples=4, **seeds), **sizes)
+
+    # TensorFlow's draws depend on how it shares the rows among threads, so one class takes all the weight.
+    def certain(m: int, n: int) -> Any:
+        return x.feed(x.numbers((m, n)) + 50 * np.eye(m, n, dtype=np.float32))
+
+    yield Case("multinomial", lambda m, n: raw.Multinomial(logits=certain(m, n), num_samples=4, **seeds), **sizes)
     yield Case("shuffle", lambda m, n: raw.RandomShuffle(value=x.data(m, n), **seeds), large=(16384, 16))
 
 
