@@ -17,6 +17,7 @@ import json
 import math
 import os
 import re
+import signal
 import statistics
 import subprocess
 import sys
@@ -34,6 +35,7 @@ from op_sweep_cases import FAMILIES, Case, Inputs
 OURS, PEER = "tensormill", "tensorflow"
 BLOCKS = 4
 SAMPLES = 200
+LONGEST_CASE_SECONDS = 6  # With oneDNN, TensorFlow now and then never finishes a step.
 TOLERANCE, HALF_TOLERANCE = 1e-3, 3e-2
 
 Figures = dict[str, dict[str, Any]]  # By name: `seconds` and `seen`, or `error`.
@@ -160,7 +162,8 @@ def selected_cases(tf: Any, inputs: Inputs, patterns: Sequence[str]) -> Iterator
                         yield name, case, sizes, direction == "gradient"
 
 
-def run_engine(args: argparse.Namespace) -> Figures:
+def run_engine(args: argparse.Namespace) -> None:
+    """Prints a line with each case's name as it starts, and one with its figures."""
     module = importlib.import_module(args.engine)
     tf = module.compat.v1
     tf.disable_v2_behavior()
@@ -170,8 +173,10 @@ def run_engine(args: argparse.Namespace) -> Figures:
         configs.append(tf.ConfigProto(inter_op_parallelism_threads=-1).SerializeToString())
         path = Path(module.__file__).with_name("libtensorflow_cc.so.2")
     library, inputs = Library(path, args.build / "libop_sweep_loop.so"), Inputs(tf)
-    figures: Figures = {}
-    for name, case, sizes, is_gradient in selected_cases(tf, inputs, args.patterns):
+    for name, case, sizes, is_gradient in list(selected_cases(tf, inputs, args.patterns))[args.skip :]:
+        print(json.dumps(name), flush=True)
+        signal.alarm(LONGEST_CASE_SECONDS + int(10 * args.seconds))
+        figures: Figures = {}
         try:
             if program := build(tf, inputs, case, sizes, is_gradient):
                 figures[f"{name}/python"] = measure(PythonSession(tf, program.graph), program, args.seconds)
@@ -179,17 +184,32 @@ def run_engine(args: argparse.Namespace) -> Figures:
                 figures[f"{name}/c"] = min(runs, key=lambda run: run["seconds"])
         except Exception as error:  # One case's failure is a row of the table.
             figures[f"{name}/c"] = {"error": f"{args.engine}: {str(error).strip()[-200:]!r}"}
-    return figures
+        print(json.dumps(figures), flush=True)
+    signal.alarm(0)
 
 
 def figures_of(engine: str, args: argparse.Namespace, **settings: str) -> Figures:
+    """A process that hangs or dies is followed by another, which tries that case once more."""
     options = ["--engine", engine, "--build", str(args.build), "--seconds", str(args.seconds)]
     environment = {"TF_CPP_MIN_LOG_LEVEL": "3", **os.environ, **settings}
-    command = [sys.executable, __file__, *options, *args.patterns]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{engine} ended with status {done.returncode}: {done.stderr[-2000:]}")
-    return json.loads(done.stdout.splitlines()[-1])
+    figures: Figures = {}
+    finished, fatal = 0, None
+    while True:
+        command = [sys.executable, __file__, *options, "--skip", str(finished), *args.patterns]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        lines = [json.loads(line) for line in done.stdout.splitlines()]
+        for case in lines[1::2]:
+            figures |= case
+        finished += len(lines) // 2
+        if done.returncode == 0:
+            return figures
+        if len(lines) % 2 == 0:
+            sys.exit(f"{engine} ended with status {done.returncode}: {done.stderr[-2000:]}")
+        print(f"{engine} ended with status {done.returncode} in {lines[-1]}", file=sys.stderr)
+        if fatal == lines[-1]:
+            figures[f"{fatal}/c"] = {"error": f"{engine}: it hung or died twice"}
+            finished += 1
+        fatal = lines[-1]
 
 
 def peer_figures(args: argparse.Namespace, names: set[str]) -> Figures:
@@ -241,9 +261,10 @@ def main() -> int:
     parser.add_argument("--floor", type=float, default=0.8, help="count the cases below this speed-up")
     parser.add_argument("--rows", type=int, help="print only this many cases")
     parser.add_argument("--engine", help=argparse.SUPPRESS)
+    parser.add_argument("--skip", type=int, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.engine:
-        print(json.dumps(run_engine(args)))
+        run_engine(args)
         return 0
     ours = figures_of(OURS, args)
     if not ours:

@@ -8,7 +8,8 @@ namespace {
 // As in "[i + %3]", where i counts the innermost loop.
 std::string position_of(const Statement& access) {
   std::string step = access.stride == Stride::kAny ? "i*s" : fmt::format("i*{}", static_cast<int>(access.stride));
-  if (access.stride == Stride::kZero || access.stride == Stride::kUnit) step = access.stride == Stride::kZero ? "0" : "i";
+  if (access.stride == Stride::kZero) step = "0";
+  if (access.stride == Stride::kUnit) step = "i";
   return access.offset == Statement::kNone ? fmt::format("[{}]", step) : fmt::format("[{} + %{}]", step, access.offset);
 }
 

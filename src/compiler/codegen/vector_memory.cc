@@ -130,7 +130,8 @@ std::optional<VectorMemory::Span> VectorMemory::span_of(const VectorAddress& add
 
 Value* VectorMemory::load_span(DType dtype, const Span& span) {
   auto* type = llvm::FixedVectorType::get(memory_type(dtype), span.lanes.size());
-  Value* all = b_.CreateMaskedLoad(type, span.first, alignment_of(dtype), span.mask, llvm::Constant::getNullValue(type));
+  Value* all =
+      b_.CreateMaskedLoad(type, span.first, alignment_of(dtype), span.mask, llvm::Constant::getNullValue(type));
   return b_.CreateShuffleVector(all, span.places);
 }
 
@@ -170,8 +171,7 @@ void VectorMemory::scatter(const VectorStore& one) {
   const auto& [address, fn, values] = one;
   if (const std::optional<Span> span = masks_ == Masks::kAll ? span_of(address) : std::nullopt) {
     const DType dtype = address.dtype;
-    Value* result =
-        fn == Fn::kCopy ? values : combine(fn, dtype, from_memory(dtype, load_span(dtype, *span)), values);
+    Value* result = fn == Fn::kCopy ? values : combine(fn, dtype, from_memory(dtype, load_span(dtype, *span)), values);
     result = to_memory(dtype, result);
     result = b_.CreateShuffleVector(result, llvm::PoisonValue::get(result->getType()), span->lanes);
     b_.CreateMaskedStore(result, span->first, alignment_of(dtype), span->mask);

@@ -55,19 +55,13 @@ void define_ops(OpRegistry& registry) {
         })
         .lower([function](Lowering& op) { return function(op.input(0)); });
   };
-  to_real("Real", ir::real_part).gradient([](Backprop& op) {
-    return cast(op.grad(), op.input(0).dtype());
-  });
+  to_real("Real", ir::real_part).gradient([](Backprop& op) { return cast(op.grad(), op.input(0).dtype()); });
   to_real("Imag", ir::imaginary_part).gradient(times_i);
-  to_real("Angle", angle).gradient([](Backprop& op) {
-    return times_i(op) / conjugate(op.input(0));
+  to_real("Angle", angle).gradient([](Backprop& op) { return times_i(op) / conjugate(op.input(0)); });
+  to_real("ComplexAbs", magnitude, "x: T", "y: Tout").gradient([](Backprop& op) {
+    const Output scale = apply("DivNoNan", {op.grad(), op.output()});
+    return whole(op, scale * part("Real", op.input(0)), scale * part("Imag", op.input(0)));
   });
-  to_real(
-      "ComplexAbs", magnitude, "x: T", "y: Tout")
-      .gradient([](Backprop& op) {
-        const Output scale = apply("DivNoNan", {op.grad(), op.output()});
-        return whole(op, scale * part("Real", op.input(0)), scale * part("Imag", op.input(0)));
-      });
 
   registry.op("Conj")
       .input("input: T")

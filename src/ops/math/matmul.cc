@@ -1,7 +1,6 @@
 // Products of matrices, and of vectors.
 #include "ops/math/matmul.h"
 
-
 #include "compiler/complex_numbers.h"
 #include "ops/array/rows.h"
 #include "ops/math/elementwise.h"
