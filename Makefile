@@ -69,6 +69,8 @@ format: .venv/installed-lint
 
 bench: setup .venv/installed-test .venv-peers/installed
 	$(PYTHON) benchmarks/startup.py
+	$(PYTHON) benchmarks/loops.py
+	$(PYTHON) benchmarks/scaling.py
 	$(PYTHON) benchmarks/checkpoints.py
 	$(PYTHON) benchmarks/saved_models.py
 	$(PYTHON) benchmarks/input_pipelines.py tensorflow

@@ -224,7 +224,9 @@ void define_edits(OpRegistry& registry) {
       .kernel([](KernelContext& op) {
         const TensorList& list = list_input(op);
         const TensorList rest = list.popped();
-        return std::vector{rest.handle(), list.get(rest.size(), element_shape_in(op.input(1)))};
+        Results<Tensor> results = rest.handle();
+        results.push_back(list.get(rest.size(), element_shape_in(op.input(1))));
+        return results;
       })
       .gradient([](Backprop& op) { return push(op.grad(0), op.grad(1)); });
 

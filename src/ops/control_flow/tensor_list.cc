@@ -17,6 +17,10 @@ Shape agreed(const Shape& a, const Shape& b) {
   return merge(a, b);
 }
 
+void require_fit(const Shape& shape, const Tensor& element) {
+  if (!shape.admits(element.dims())) agreed(shape, element.dims());  // It throws.
+}
+
 Shape with_length(const Shape& shape, int64_t length) {
   if (!shape.has_rank()) return shape;
   if (shape.rank() == 0) throw invalid_argument("Scalars cannot be concatenated");
@@ -55,7 +59,7 @@ void TensorList::check_index(int64_t index) const {
 }
 
 Tensor TensorList::admitted(const Tensor& element) const {
-  agreed(element_shape_, element.dims());
+  require_fit(element_shape_, element);
   return element.owned();
 }
 
@@ -101,7 +105,7 @@ TensorList TensorList::followed_by(const TensorList& other) const {
 
 Tensor TensorList::filled_in(const Tensor& element, const Shape& shape) const {
   if (element) {
-    agreed(shape, element.dims());
+    require_fit(shape, element);
     return element;
   }
   if (!shape.is_known()) {
@@ -112,7 +116,9 @@ Tensor TensorList::filled_in(const Tensor& element, const Shape& shape) const {
 
 Tensor TensorList::get(int64_t index, const Shape& shape) const {
   check_index(index);
-  return filled_in(elements_[index], agreed(element_shape_, shape));
+  Tensor element = elements_[index];
+  if (element && shape.admits(element.dims()) && element_shape_.admits(element.dims())) return element;
+  return filled_in(element, agreed(element_shape_, shape));
 }
 
 Tensor TensorList::stacked(std::vector<Tensor> rows, const Shape& shape) const {
