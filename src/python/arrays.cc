@@ -98,9 +98,10 @@ void import_numpy() {
 }
 
 Tensor borrow_array(nb::handle value, DType dtype) {
-  if (!PyArray_Check(value.ptr()) || !kPlainTypes.contains(dtype)) return {};
+  if (!PyArray_Check(value.ptr()) || !(kPlainTypes.contains(dtype) || dtype == DType::kString)) return {};
   PyArrayObject* array = as_array(value);
   if (!PyArray_ISCARRAY_RO(array) || dtype_of_array(array) != dtype) return {};
+  if (dtype == DType::kString) return strings_from_numpy(array);
   return Tensor::borrow(dtype, dims_of(array), PyArray_DATA(array));
 }
 

@@ -12,6 +12,7 @@ void import_numpy();
 
 // A view of `value` if it is an array that already lies in memory as a tensor of `dtype` would; otherwise no tensor.
 // It is valid for as long as the array lives.
+// An array of bytes objects is copied.
 Tensor borrow_array(nanobind::handle value, DType dtype);
 
 // A copy of an array of any layout, or no tensor if `value` is no array or has no matching dtype.

@@ -1,4 +1,6 @@
 // Softmax, the losses built on it, and other measures of a model. Classes lie along the last axis.
+#include <utility>
+
 #include "ops/math/elementwise.h"
 
 namespace tensormill::ops {
@@ -124,8 +126,10 @@ Value in_top_k(const Value& scores, const Value& targets, const ir::Operand& k) 
   if (classes == 0) return full(scores.builder(), DType::kBool, targets.dims(), 0);
   const Value indices = cast(targets, DType::kInt64);
   const Value is_valid = (indices >= 0) & (indices < classes);
-  const Value better = sum(cast(scores > pick(scores, as_column(select(is_valid, indices, 0))), DType::kInt64), {1});
-  return is_valid & reduce(Fn::kAnd, is_finite(scores), {1}) & (better < k);
+  const Value is_better = scores > pick(scores, as_column(select(is_valid, indices, 0)));
+  const DType counter = std::in_range<int32_t>(classes) ? DType::kInt32 : DType::kInt64;
+  const auto count = [&](const Value& x) { return cast(sum(cast(x, counter), {1}), DType::kInt64); };
+  return is_valid & equal(count(~is_finite(scores)), 0) & (count(is_better) < k);
 }
 
 void define_measures(OpRegistry& registry) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "compiler/builder.h"
 #include "ops/array/distinct.h"
 #include "ops/array/extents.h"
 #include "ops/family.h"
@@ -156,11 +157,14 @@ Values follow_the_regularized_leader(const Step& step) {
   const bool is_scaled = step.op.attr<bool>("multiply_linear_by_lr");
   check(is_scaled ? lr >= 0 : lr > 0, "lr is not a positive scalar: {}", {lr});
   const Value squares = accum + grad * grad;
-  const Value weight = pow(squares, exponent);
+  ir::Builder& builder = exponent.builder();
+  const bool is_root = builder.is_static(exponent) && builder.evaluate(exponent).number() == 0.5;  // It is by default.
+  const auto power = [&](const Value& x) { return is_root ? sqrt(x) : pow(x, exponent); };
+  const Value weight = power(squares);
   const Value pulled = step.values.size() > 8 ? grad + 2 * l2_shrinkage * var : grad;
   const auto scaled = [&, lr = lr](const Value& x) { return is_scaled ? x * lr : x; };
   const auto over_lr = [&, lr = lr](const Value& x) { return is_scaled ? x : x / lr; };
-  const Value total = linear + scaled(pulled) - over_lr(weight - pow(accum, exponent)) * var;
+  const Value total = linear + scaled(pulled) - over_lr(weight - power(accum)) * var;
   const Value bound = scaled(l1);
   return {select(abs(total) <= bound, 0, -shrunk(total, bound) / (over_lr(weight) + scaled(2 * l2))), squares, total};
 }
