@@ -3,16 +3,28 @@
 
 #include <complex>
 #include <cstdint>
+#include <new>
 #include <vector>
 
 namespace tensormill::ops {
+
+// No vector of points straddles two cache lines.
+template <typename T>
+struct LineAllocator {
+  using value_type = T;
+  static constexpr std::align_val_t kLine{64};
+
+  T* allocate(size_t count) const { return static_cast<T*>(::operator new(count * sizeof(T), kLine)); }
+  void deallocate(T* first, size_t /*count*/) const { ::operator delete(first, kLine); }
+  bool operator==(const LineAllocator&) const = default;
+};
 
 // Signals that lie side by side, so that vectors run across them: point k of signal i is at k * count + i.
 template <typename T>
 struct Signals {
   int64_t count = 1;
-  std::vector<T> real, imaginary;
-  std::vector<T> spare_real, spare_imaginary;
+  std::vector<T, LineAllocator<T>> real, imaginary;
+  std::vector<T, LineAllocator<T>> spare_real, spare_imaginary;
 
   void clear(int64_t new_count, int64_t length) {
     count = new_count;
