@@ -1,6 +1,7 @@
 """Times each stage of training an unrolled recurrence, at two sizes. Ten times the nodes may take twelve times as long."""
 
 import gc
+import importlib
 import sys
 import time
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-import tensormill.compat.v1 as tf
+tf: Any = importlib.import_module("tensormill.compat.v1")
 
 SIZES = (10_000, 100_000)  # Nodes, with the gradients.
 WIDTH = 16
@@ -55,7 +56,10 @@ def main() -> None:
         (few, short), (many, long) = (measure(model, round(size / nodes_in_step)) for size in SIZES)
         print(f"{model.__name__}: {few} and {many} nodes")
         for stage in short:
-            print(f"  {stage:10} {short[stage]:7.3f} s {long[stage]:7.3f} s {long[stage] / short[stage]:6.1f}x", flush=True)
+            print(
+                f"  {stage:10} {short[stage]:7.3f} s {long[stage]:7.3f} s {long[stage] / short[stage]:6.1f}x",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
