@@ -1,4 +1,4 @@
-"""Times each stage of training an unrolled recurrence, at two sizes. Ten times the nodes may take twelve times as long."""
+"""Times the stages of training an unrolled recurrence. Ten times the nodes may take twelve times as long."""
 
 import gc
 import importlib
