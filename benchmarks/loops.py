@@ -52,7 +52,9 @@ def seq2seq(tf: Any, rng: Any, batch: int = 32, width: int = 128, vocabulary: in
     steps = tf.shape(target)[1]
     logits = tf.while_loop(lambda t, *_: t < steps, decode, (0, state, tf.TensorArray(tf.float32, steps)))[2].stack()
     loss = tf.nn.sparse_softmax_cross_entropy_with_logits(labels=tf.transpose(target), logits=logits)
-    feeds = [{ids: rng.integers(0, vocabulary, (batch, rng.integers(10, 30))) for ids in (source, target)} for _ in range(8)]
+    feeds = [
+        {ids: rng.integers(0, vocabulary, (batch, rng.integers(10, 30))) for ids in (source, target)} for _ in range(8)
+    ]
     return training(tf, tf.reduce_mean(loss)), feeds
 
 
