@@ -223,7 +223,7 @@ def peer_figures(args: argparse.Namespace, names: set[str]) -> Figures:
 
 
 def report(ours: Figures, theirs: Figures, floor: float, rows: int | None) -> bool:
-    """Prints the cases, worst first, and then the families. False if any case has failed."""
+    """Prints the cases, worst first, and then the families. False if Tensormill failed a case, or differed."""
     ratios, failures = {}, {}
     for name, own in ours.items():
         peer = theirs.get(name, {"error": f"{PEER}: no result"})
@@ -249,7 +249,7 @@ def report(ours: Figures, theirs: Figures, floor: float, rows: int | None) -> bo
             cell = [ratio for name, ratio in own.items() if tuple(name.split("/")[2::2]) == column]
             row += f"{statistics.geometric_mean(cell):13.2f}x" if cell else " " * 14
         print(f"{row}{min(own.values()):8.2f}x{sum(ratio < floor for ratio in own.values()):12}")
-    return not failures
+    return all(reason.startswith(PEER) for reason in failures.values())
 
 
 def main() -> int:
