@@ -15,6 +15,10 @@ constexpr int64_t kLeastPixels = 768;
 constexpr int64_t kElementsForEachSummed = 4;
 constexpr int64_t kElementsForEachChannelPair = 128;
 
+// Weights of this size stay in a second-level cache.
+constexpr size_t kCachedBytes = 544 << 10;
+constexpr int64_t kLeastRowsWhenCached = 8;
+
 // The outermost loop that is one.
 int row_axis(const LoopNest& nest) {
   const auto* found = std::find_if(nest.extents.begin(), nest.extents.end() - 1, [](int64_t n) { return n > 1; });
@@ -82,12 +86,17 @@ Rows rows_of_call(const Schedule& schedule, const Call& call) {
   Instruction instruction = call.instruction;
   const auto [kind, count, least] = product_of(instruction);
   const auto size = [&](int touch) { return schedule.buffers[rows.touches[touch].buffer].size; };
-  // Threads had better share out weights that are larger than the rest.
-  if (count == nullptr || (kind == Product::Kind::kWeighted && size(1) > 2 * (size(0) + size(2)))) return rows;
+  if (count == nullptr) return rows;
+  // Threads had better share out weights that are larger than the rest, unless each can keep them all in its cache.
+  const Buffer& weights = schedule.buffers[call.operands[1]];
+  const bool is_weighted = kind == Product::Kind::kWeighted;
+  const bool is_cached = is_weighted && instruction.opcode == Opcode::kDot && weights.is_reread &&
+                         weights.bytes() <= kCachedBytes && *count < 2 * least;
+  if (is_weighted && !is_cached && size(1) > 2 * (size(0) + size(2))) return rows;
   rows.count = *count;
-  rows.least = least;
+  rows.least = is_cached ? std::max(kLeastRowsWhenCached, *count / 2) : least;
   for (int i = 0; i < 3; ++i) {
-    if ((i == 1 && kind == Product::Kind::kWeighted) || (i == 2 && kind == Product::Kind::kGradientOfWeights)) continue;
+    if ((i == 1 && is_weighted) || (i == 2 && kind == Product::Kind::kGradientOfWeights)) continue;
     rows.touches[i].reach = Reach::kOwnShare;
     rows.touches[i].stride = size(i) / rows.count;
   }

@@ -13,6 +13,9 @@ namespace {
 // With an outer loop always present, one kernel serves a vector, a matrix, and a batch of one row.
 constexpr size_t kLeastRank = 2;
 
+// More than a layer and its gradients: the steps of a recurrence.
+constexpr int kManyReaders = 8;
+
 class Scheduler {
  public:
   explicit Scheduler(const Program& program)
@@ -33,6 +36,11 @@ class Scheduler {
       } else {
         schedule_.steps.emplace_back(call(group.members.front()));
       }
+    }
+    for (const auto& [weights, readers] : weight_readers_) {
+      Buffer& buffer = schedule_.buffers[weights];
+      buffer.is_reread = readers >= kManyReaders || buffer.kind == Buffer::Kind::kConstant ||
+                         (buffer.kind == Buffer::Kind::kInput && program_.revisions[buffer.index] != nullptr);
     }
     return std::move(schedule_);
   }
@@ -72,7 +80,9 @@ class Scheduler {
   Call call(Id id) {
     Call result{.instruction = program_[id]};
     for (Id operand : program_[id].operands) result.operands.push_back(buffer_of(operand));
-    if (program_[id].opcode != Opcode::kCheck) result.result = buffer_of(id);
+    if (program_[id].opcode == Opcode::kCheck) return result;
+    result.result = buffer_of(id);
+    ++weight_readers_[result.operands[1]];
     return result;
   }
 
@@ -143,6 +153,7 @@ class Scheduler {
   std::vector<Id> roots_;
   std::vector<int> buffers_;
   std::vector<bool> is_stored_;
+  absl::flat_hash_map<int, int> weight_readers_;
   Schedule schedule_;
 
   LoopNest nest_;  // The one being written.

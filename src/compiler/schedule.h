@@ -19,6 +19,7 @@ struct Buffer {
   int index = 0;  // Among the inputs or outputs.
   Tensor constant;
   int origin = -1;
+  bool is_reread = false;  // As the weights of a product: by later runs, or many times in one.
 
   size_t bytes() const { return size * size_of(dtype); }
 };

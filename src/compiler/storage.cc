@@ -31,6 +31,7 @@ class StorageRewriter {
       if (!is_deferred[id]) renamed_[id] = new_.append(rewritten(old_[id]));
     }
     for (Id input : old_.inputs) new_.inputs.push_back(renamed_[input]);
+    new_.revisions = old_.revisions;
 
     std::vector<bool> is_output(old_.size());
     for (Id output : old_.outputs) {

@@ -57,6 +57,16 @@ TEST_F(Passes, ALayerAndItsSoftmaxShareABandAndStoreOnlySlices) {
   EXPECT_LT(plan_memory(banded).bytes, 4096 * 256);
 }
 
+TEST_F(Passes, AFewRowsFormABandOnlyWithWeightsThatStay) {
+  const Revision revision;
+  const Value x = input({20, 256});
+  const Value fed = tanh(dot(x, input({256, 512}), {1, 20, 512, 256}));
+  const Value steady = tanh(dot(fed, builder().input(DType::kFloat32, {512, 256}, &revision), {1, 20, 256, 512}));
+  const Schedule banded = form_bands(scheduled({steady}), 2);
+  EXPECT_TRUE(std::holds_alternative<Call>(banded.steps.front()));
+  EXPECT_EQ(bands_in(banded).size(), 1);
+}
+
 TEST_F(Passes, ABandEndsWhereRowsMeet) {
   const Value x = reshape(dot(input({4096, 64}), input({64, 64}), {1, 4096, 64, 64}), {4096, 64});
   const Value centred = x - sum(x, {0}, true);

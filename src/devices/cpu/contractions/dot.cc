@@ -286,7 +286,7 @@ class MatrixProduct final : public TypedContraction<T> {
 
 template <typename T>
 std::unique_ptr<const Contraction> prepare_dot(const ir::Dot& dot, const MicroKernels<T>& kernels, const Usage& usage) {
-  const bool arranges = usage.reuses_weights && dot.batch == 1 && dot.m > kFewRows &&
+  const bool arranges = usage.reuses_weights && dot.batch == 1 && dot.m * usage.slices > kFewRows &&
                         !lies_as_panels(kernels, dense<const T>(nullptr, dot.k, dot.n, dot.transpose_b), dot.n);
   return std::make_unique<MatrixProduct<T>>(
       choose_plan(dot, kernels.lanes, arranges ? kernels.panel_width : 0, usage.threads), kernels, usage);
