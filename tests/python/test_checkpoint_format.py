@@ -198,7 +198,8 @@ def test_a_kill_at_any_moment_loses_no_finished_save(tmp_path, numbered):
 
     subprocess.run([*command, "once"], check=True, stdout=subprocess.DEVNULL)
     name = os.path.basename(tf.train.latest_checkpoint(tmp_path))
-    assert sorted(os.listdir(tmp_path)) == ["checkpoint", f"{name}.data-00000-of-00001", f"{name}.index"]
+    files = [f"{name}.{kind}" for kind in ("data-00000-of-00001", "index", "meta")]
+    assert sorted(os.listdir(tmp_path)) == ["checkpoint", *files]
 
 
 def merge_parts(tf, top):

@@ -105,7 +105,7 @@ STRING_CASES = [
     Case("strip", call("string_strip"), WORDS),
     Case("lower", call("strings.lower"), WORDS),
     Case("upper", call("strings.upper"), WORDS),
-    Case("upper in Unicode", call("strings.upper", "utf-8"), WORDS, fails="UnimplementedError"),
+    Case("upper in Unicode", call("strings.upper", "utf-8"), WORDS),
     *(Case(f"length in {unit}", call("strings.length", unit=unit), WORDS) for unit in ("BYTE", "UTF8_CHAR")),
     *(
         Case(f"substr {pos} {count} {unit}", call("substr", pos, count, unit=unit), texts("héllo", "wörld!"))
