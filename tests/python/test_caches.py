@@ -1,5 +1,6 @@
 """What steps cost, in counts."""
 
+import gc
 import multiprocessing
 import os
 import subprocess
@@ -72,6 +73,7 @@ def test_a_new_op_in_each_step_costs_the_same_each_time_and_gives_one_warning(se
     first = grow.__code__.co_firstlineno
     grow()
     assert not caplog.messages
+    gc.collect()  # Or the garbage of earlier tests might be freed in one round, and count against its bytes.
     costs = [cost_of(grow) for _ in range(3)]
     assert costs[0] == costs[2] and costs[0]["kernels"] == 0
     (message,) = caplog.messages

@@ -27,6 +27,11 @@ def scatter_into(tf, start, x, indices):
     return stacked(tf, handle)
 
 
+def scatter_into_padded(tf, start, x, indices):
+    """TensorFlow cannot differentiate a list that has grown, so this gives it one that is long enough."""
+    return scatter_into(tf, tf.pad(start, [[0, 1], [0, 0]]), x, indices)
+
+
 def set_item(resizes):
     def function(tf, start, index, item):
         inputs = {"input_handle": listed(tf, start), "index": index, "item": item}
@@ -91,13 +96,16 @@ CASES = [
         fails=True,
     ),
     row("TensorListScatter below zero", scatter("TensorListScatter"), normal(1, 2), i32([-1]), fails=True),
+    row("TensorListScatterIntoExistingList grows", scatter_into, normal(2, 2), normal(2, 2, seed=1), i32([2, 1])),
     row(
-        "TensorListScatterIntoExistingList grows",
+        "TensorListScatterIntoExistingList's gradient",
         scatter_into,
         normal(2, 2),
         normal(2, 2, seed=1),
         i32([2, 1]),
         order=1,
+        reference=scatter_into_padded,
+        static=True,
     ),
     row("TensorListSetItem grows", set_item(True), normal(2, 2), i32(3), normal(2)),
     row("TensorListSetItem too far", set_item(False), normal(2, 2), i32(3), normal(2), fails=True),

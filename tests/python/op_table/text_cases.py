@@ -105,7 +105,13 @@ STRING_CASES = [
     Case("strip", call("string_strip"), WORDS),
     Case("lower", call("strings.lower"), WORDS),
     Case("upper", call("strings.upper"), WORDS),
-    Case("upper in Unicode", call("strings.upper", "utf-8"), WORDS),
+    # TensorFlow drops all that follows a zero byte.
+    Case(
+        "upper in Unicode",
+        call("strings.upper", "utf-8"),
+        texts("héllo", b"\0a\xff"),
+        expected=texts("HÉLLO", b"\0A\xff"),
+    ),
     *(Case(f"length in {unit}", call("strings.length", unit=unit), WORDS) for unit in ("BYTE", "UTF8_CHAR")),
     *(
         Case(f"substr {pos} {count} {unit}", call("substr", pos, count, unit=unit), texts("héllo", "wörld!"))
