@@ -233,7 +233,8 @@ void BackwardLoop::accumulate(Carrier& carrier, const Gradient& term) {
 
 // What the finished loop gives to the gradient of an invariant.
 std::vector<Gradient> BackwardLoop::totals(const Carrier& carrier) {
-  if (carrier.no_rows) return {Gradient{joined_list(carrier.values), joined_list(carrier.indices), carrier.no_rows.dense_shape}};
+  if (carrier.no_rows)
+    return {Gradient{joined_list(carrier.values), joined_list(carrier.indices), carrier.no_rows.dense_shape}};
   std::vector<Gradient> terms;
   if (carrier.values >= 0) terms.emplace_back(backward_.node()->output(carrier.values));
   for (const auto& [lefts, rights] : carrier.factors) {
@@ -261,7 +262,8 @@ std::vector<Gradient> BackwardLoop::build(std::span<const Gradient> gradients) {
   {
     const ContextScope inside(graph_, &backward_.body());
     GradientSweep sweep = outer_.nested();
-    backward_.set_substitution({[&](Output value) { return recall(value, sweep); }, [&](Output value) { return recall_extents(value); }});
+    backward_.set_substitution(
+        {[&](Output value) { return recall(value, sweep); }, [&](Output value) { return recall_extents(value); }});
     std::vector<Output> ends;
     for (const Carrier& carrier : changing) {
       ends.push_back(forward_.variable(carrier.forward).next);
