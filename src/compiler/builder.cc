@@ -55,6 +55,11 @@ Id Builder::add(Instruction instruction) {
   return program_.append(std::move(instruction));
 }
 
+void Builder::mark_injective(Id id) {
+  Instruction& write = program_.instructions[id];
+  write.is_injective = write.opcode == Opcode::kWrite && write.offsets() != kNoId;
+}
+
 Id Builder::simplify(const Instruction& instruction) {
   if (instruction.opcode == Opcode::kConstant || instruction.opcode == Opcode::kCheck) return kNoId;
   if (instruction.size == 0) return add_constant(Tensor(instruction.dtype, {0}));

@@ -28,6 +28,9 @@ class Builder {
   Id add(Instruction instruction);
   const Instruction& operator[](Id id) const { return program_[id]; }
 
+  // Sets that flag of the instruction, if it is a write with offsets.
+  void mark_injective(Id id);
+
   // Whether no input affects the value. If so, evaluate() gives it.
   bool is_static(const Value& value) const { return is_static_[value.id()]; }
   Tensor evaluate(const Value& value);

@@ -93,9 +93,18 @@ class Fuser {
       } else if (const Id update = first_write_[source]; update != kNoId) {
         // A loop may overwrite the very element that it has just read.
         const Instruction& write = program_[update];
-        edges_.push_back({id, update, in_step && is_plain_write(write) && write.layout().is_identity(write.size)});
+        const bool streams = in_step && is_plain_write(write) && write.layout().is_identity(write.size);
+        edges_.push_back({id, update, streams || (i == 0 && gathers_for(instruction, write))});
       }
     }
+  }
+
+  // Whether a read takes the very elements that a write replaces, each once.
+  bool gathers_for(const Instruction& read, const Instruction& write) const {
+    if (read.opcode != Opcode::kRead || !write.is_injective || read.layout() != write.layout()) return false;
+    const Instruction& offsets = program_[write.offsets()];
+    const bool is_copy = offsets.opcode == Opcode::kMap && offsets.fn == Fn::kCopy;
+    return read.offsets() == (is_copy ? offsets.operands[0] : write.offsets());
   }
 
   bool can_join_base(Id id) const {

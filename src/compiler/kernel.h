@@ -55,7 +55,8 @@ struct Kernel {
 // A compiled kernel. `geometry` holds the extent of each loop (at least 1), outermost first, and then for each access
 // in order: an index into `buffers`, a base, and a stride for each loop. A load or store's base is in bytes from the
 // start of that buffer; an index has no buffer, and its base is its first value. Strides are in elements.
-// Elements are aligned to their own size only, and nothing beyond the positions named may be touched.
+// Elements are aligned to their own size only, and nothing beyond the positions named may be touched, except that a
+// load of offsets may look anywhere between its first position and its last.
 using KernelFunction = void (*)(void* const* buffers, const int64_t* geometry);
 
 std::string to_string(const Kernel& kernel);

@@ -39,6 +39,7 @@ std::string to_string(const Program& program) {
     }
     for (Id operand : instruction.operands) text += fmt::format(" %{}", operand);
     if (const auto* layout = std::get_if<Layout>(&instruction.detail)) text += " at " + to_string(*layout);
+    if (instruction.is_injective) text += " once each";
     if (const auto* tensor = std::get_if<Tensor>(&instruction.detail)) text += ' ' + to_string(*tensor, 4);
     text += '\n';
   }

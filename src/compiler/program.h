@@ -48,6 +48,7 @@ struct Instruction {
   Opcode opcode = Opcode::kUndefined;
   DType dtype = DType::kInvalid;
   Fn fn = Fn::kCopy;
+  bool is_injective = false;  // For a write with offsets: no position comes twice, unless a check fails.
   int64_t size = 0;
   absl::InlinedVector<Id, 3> operands;
   std::variant<std::monostate, Tensor, Layout, Dot, Convolution, Complaint> detail;

@@ -13,8 +13,13 @@ namespace {
 // With an outer loop always present, one kernel serves a vector, a matrix, and a batch of one row.
 constexpr size_t kLeastRank = 2;
 
+<<<<<<< HEAD
 // More than a layer and its gradients: the steps of a recurrence.
 constexpr int kManyReaders = 8;
+=======
+// Elements that are gathered or scattered alone get nothing from vectors, and often miss the cache.
+constexpr int64_t kWorkOfPickedElement = 3;
+>>>>>>> e76b05f (Speed up sparse products, unique, top-k and row updates)
 
 class Scheduler {
  public:
@@ -101,7 +106,8 @@ class Scheduler {
       if (member.opcode == Opcode::kWrite) {
         statement.kind = Statement::Kind::kStore;
         statement.operands[0] = element_of(member.operands[1]);
-        stores.emplace_back(statement, access(buffer_of(id), member.layout()));
+        stores.emplace_back(statement, access(buffer_of(id), member.layout())).second.is_injective =
+            member.is_injective;
         continue;
       }
 
@@ -202,7 +208,11 @@ bool updates_an_input(const Schedule& schedule, const Schedule::Step& step) {
 }
 
 double work_of(const LoopNest& nest) {
-  return static_cast<double>(element_count(nest.extents)) * static_cast<double>(nest.kernel.body.size());
+  const auto one_by_one = std::ranges::count_if(nest.kernel.body, [](const Statement& statement) {
+    return statement.offset != Statement::kNone && statement.stride != Stride::kUnit;
+  });
+  return static_cast<double>(element_count(nest.extents)) *
+         static_cast<double>(std::ssize(nest.kernel.body) + kWorkOfPickedElement * one_by_one);
 }
 
 double work_of(const Schedule::Step& step) {

@@ -33,6 +33,7 @@ struct Access {
   Dims strides;             // One for each loop.
   int64_t part_stride = 0;  // What each part adds to `base`, where parts keep their own partial results.
   int16_t statement = Statement::kNone;
+  bool is_injective = false;  // In spite of its offsets.
 };
 
 struct LoopNest {

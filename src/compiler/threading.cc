@@ -83,7 +83,7 @@ LoopRange range_of_part(const LoopNest& nest, int part) {
 
 Sharing sharing_of(const Schedule& schedule, const LoopNest& nest, const Access& access, int axis, int threads) {
   const Statement& statement = nest.statement_of(access);
-  if (statement.kind != Statement::Kind::kStore) return Sharing::kNone;
+  if (statement.kind != Statement::Kind::kStore || access.is_injective) return Sharing::kNone;
   Layout distinct{nest.extents, access.strides};
   for (int i = 0; i < distinct.rank(); ++i) {
     if (i != axis && distinct.strides[i] == 0) distinct.extents[i] = 1;

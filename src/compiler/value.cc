@@ -95,6 +95,23 @@ Dot pointwise_as_dot(const Convolution& convolution) {
   return {.m = in, .n = out, .k = pixels, .transpose_a = true};
 }
 
+// The element of flat x at an int64 place. A view is not stored for the sake of one element.
+Value element_at(const Value& x, const Value& place) {
+  Builder& builder = x.builder();
+  const Instruction view = builder[x.id()];
+  if (!view.is_view()) return read(x, {}, place);
+  const Layout& layout = view.layout();
+  Value position = full_like(place, layout.base);
+  Value rest = place;
+  for (int axis = layout.rank() - 1; axis > 0; --axis) {
+    position = position + rest % layout.extents[axis] * layout.strides[axis];
+    rest = rest / layout.extents[axis];
+  }
+  if (layout.rank() > 0) position = position + rest * layout.strides[0];
+  if (view.opcode == Opcode::kIota) return position;
+  return element_at({builder, view.operands[0], {builder[view.operands[0]].size}}, position);
+}
+
 }  // namespace
 
 DType Value::dtype() const { return (*builder_)[id_].dtype; }
@@ -227,7 +244,9 @@ void check(const Value& ok, std::string message, const std::vector<Value>& witne
   if (count == 0) return;
   Builder& builder = ok.builder();
   const Value flat = reshape(ok, {count});
-  const Value first = reduce(Fn::kMin, select(flat, count, iota(builder, flat.dims(), 0)), {0});
+  // AVX2 has no minimum of int64.
+  const Value places = cast(iota(builder, flat.dims(), 0), count <= INT32_MAX ? DType::kInt32 : DType::kInt64);
+  const Value first = reduce(Fn::kMin, select(flat, count, places), {0});
   const Value failed = first < count;
   const bool is_decided = builder[failed.id()].opcode == Opcode::kConstant;
   if (is_decided && !*builder.evaluate(failed).data<bool>()) return;
@@ -236,8 +255,9 @@ void check(const Value& ok, std::string message, const std::vector<Value>& witne
                           .dtype = DType::kBool,
                           .operands = {failed.id()},
                           .detail = Complaint{code, std::move(message)}};
+  const Value place = cast(minimum(first, count - 1), DType::kInt64);
   for (const Value& witness : witnesses) {
-    instruction.operands.push_back(read(broadcast_to(witness, ok.dims()), {}, minimum(first, count - 1)).id());
+    instruction.operands.push_back(element_at(broadcast_to(witness, ok.dims()), place).id());
   }
   builder.add(std::move(instruction));
 }

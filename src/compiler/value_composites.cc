@@ -1,6 +1,8 @@
 // The functions of value.h that are built from the others.
 #include <algorithm>
 
+#include "compiler/builder.h"
+#include "compiler/distinct_rows.h"
 #include "compiler/value.h"
 
 namespace tensormill::ir {
@@ -136,6 +138,12 @@ Value scatter(Fn fn, const Value& base, const Value& indices, const Value& updat
   const Value offsets = reshape(cast(indices, DType::kInt64) * inner, {indices.size(), 1});
   const Dims rows{indices.size(), inner};
   return write(fn, base, updates.rank() == 0 ? updates : reshape(updates, rows), {rows, {0, 1}}, offsets);
+}
+
+Value replace_distinct_rows(const Value& base, const Value& indices, const Value& rows) {
+  const Value result = scatter(Fn::kCopy, base, indices, rows);
+  if (result.id() != base.id()) base.builder().mark_injective(result.id());
+  return result;
 }
 
 Value checked_indices(const Value& indices, int64_t limit, const std::string& name) {

@@ -50,6 +50,7 @@ std::shared_ptr<const Plan> make_plan(PlanRequest request, Environment& environm
     request.copied.merge(late);
     graph = prune(request, environment);
   }
+  lower_shape_arithmetic(graph);
   add_transfers(graph);
   free_moving_slices(graph);
   if (request.then != nullptr) hoist_invariants(graph, request.changing);
@@ -68,6 +69,23 @@ std::shared_ptr<const LoopPlan> make_loop_plan(const PlanRequest& test, PlanRequ
   loop->changing = body.changing;
   loop->in_place = in_place_region(*loop, environment);
   return loop;
+}
+
+void lower_shape_arithmetic(StepGraph& graph) {
+  std::vector<bool> decided(graph.size());
+  const auto is_decided = [&](const Vertex::Input& input) {
+    return input.source.variable == nullptr && decided[input.source.vertex];
+  };
+  // Only snapshots come after their consumers, and those are never decided.
+  for (int id = 0; id < graph.size(); ++id) {
+    Vertex& vertex = graph[id];
+    if (vertex.kind == Vertex::Kind::kKernel && vertex.node->op().lowering() &&
+        std::ranges::count(vertex.inputs, ArgDef::Use::kKnown, &Vertex::Input::use) > 0 &&
+        std::ranges::all_of(vertex.inputs, is_decided)) {
+      vertex.kind = Vertex::Kind::kLowered;
+    }
+    decided[id] = is_decided_by_shapes(vertex, decided);
+  }
 }
 
 void add_transfers(StepGraph& graph) {

@@ -40,12 +40,17 @@ std::shared_ptr<const LoopPlan> make_loop_plan(const PlanRequest& test, PlanRequ
 
 // The passes, in order.
 
-// Finds the nodes that the step needs, places them, resolves aliases, and plans the functions of loops.
+// Finds the nodes that the step needs, places them, resolves aliases, shares equal work, and plans the functions of
+// loops.
 StepGraph prune(const PlanRequest& request, Environment& environment);
 
 // Adds the edges and snapshots that give each variable one order of writes, and each read its place in that order.
 // A loop's plan holds the variable itself, so it gives back the loops that need a copy, to be planned again.
 std::set<LoopRead> order_variables(StepGraph& graph);
+
+// An op whose kernel overrides its lowering may be a part of shape arithmetic, as DynamicStitch is in TensorFlow's
+// gradients. There it takes the lowering after all, which folds away.
+void lower_shape_arithmetic(StepGraph& graph);
 
 // Passes each value that crosses between devices through one Send and Recv.
 void add_transfers(StepGraph& graph);

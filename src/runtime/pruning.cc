@@ -4,6 +4,7 @@
 #include "graph/scope.h"
 #include "graph/variables.h"
 #include "runtime/planner.h"
+#include "runtime/sharing.h"
 
 namespace tensormill {
 namespace {
@@ -194,7 +195,7 @@ class Pruner {
   }
 
   Source add_constant(Node& node, Tensor value) {
-    return {graph_.add({.kind = Kind::kConstant, .node = &node, .constant = std::move(value)})};
+    return {append({.kind = Kind::kConstant, .node = &node, .constant = std::move(value)})};
   }
 
   // Each output waits for all the inputs. Unlike Identity, it takes the value of a reference.
@@ -415,7 +416,7 @@ class Pruner {
 
   int append(Vertex vertex) {
     tidy(vertex.controls);
-    return graph_.add(std::move(vertex));
+    return shared_.add(graph_, std::move(vertex));
   }
 
   void tidy(std::vector<int>& controls) const {
@@ -432,6 +433,7 @@ class Pruner {
   const PlanRequest& request_;
   Environment& environment_;
   StepGraph graph_;
+  SharedVertices shared_;
   std::optional<LoopVariables> needed_;
   absl::flat_hash_map<Output, Resolved> outputs_;
   absl::flat_hash_map<const Node*, int> finishes_;

@@ -63,6 +63,7 @@ def test_plans_outlast_new_nodes(session):
 
 
 def test_a_new_op_in_each_step_costs_the_same_each_time_and_gives_one_warning(session, caplog):
+    gc.collect()  # Freeing what earlier tests left would count as a cost.
     v = tf.Variable(0.0)
     v.initializer.run()
 

@@ -24,6 +24,9 @@ using ir::Stride;
 using llvm::Value;
 using Kind = Statement::Kind;
 
+// Enough gathered rows on their way to hide the latency of main memory.
+constexpr int kRowsAhead = 16;
+
 // Whether `fn` takes many instructions or a long one.
 bool is_expensive(Fn fn) { return (fn >= Fn::kSqrt && fn <= Fn::kAtan2) || (fn >= Fn::kDiv && fn <= Fn::kPow); }
 
@@ -52,6 +55,10 @@ class LoopNest {
         starts.push_back(b_.CreatePtrAdd(b_.CreateLoad(b_.getPtrTy(), slot), base));
       }
     }
+    for (size_t i = 0; i < accesses_.size(); ++i) lines_[accesses_[i]].first = starts[i];
+    for (const int id : accesses_) {
+      if (is_picked_row(body_[id])) lines_[body_[id].offset].span = span_of(body_[id].offset);
+    }
     tail_ = memory_.tail_of(geometry(rank_ - 1));
     emit_loops(0, starts);
     b_.CreateRetVoid();
@@ -62,6 +69,9 @@ class LoopNest {
   struct Line {
     int geometry = 0;         // Where an access's buffer, base and strides are listed.
     bool varies = false;      // Along a row.
+    Value* first = nullptr;   // An access's pointer or index at the start of the first row.
+    Value* span = nullptr;    // For the offsets of picked rows: the bytes from the first to the last, or zero.
+    Value* ahead = nullptr;   // Where a picked row will soon start.
     Value* start = nullptr;   // An access's pointer or index at the start of the current row.
     Value* scalar = nullptr;  // The value of a uniform statement in the current row.
     Value* vector = nullptr;  // The value in the current vector.
@@ -71,6 +81,13 @@ class LoopNest {
 
   bool is_row_reduction(const Statement& s) const {
     return s.kind == Kind::kStore && s.fn != Fn::kCopy && s.stride == Stride::kZero && !varies(s.offset);
+  }
+
+  // Whether it is a run of elements at an offset from a list, where no hardware prefetcher would look.
+  bool is_picked_row(const Statement& s) const {
+    if (rank_ == 1 || s.kind == Kind::kIndex || s.stride != Stride::kUnit || s.offset == Statement::kNone) return false;
+    const Statement& offset = body_[s.offset];
+    return offset.kind == Kind::kLoad && offset.offset == Statement::kNone && !varies(s.offset);
   }
 
   void classify() {
@@ -110,6 +127,25 @@ class LoopNest {
   Value* advance(int id, Value* from, Value* elements) {
     return body_[id].kind == Kind::kIndex ? b_.CreateAdd(from, elements)
                                           : memory_.advance(body_[id].dtype, from, elements);
+  }
+
+  Value* span_of(int offsets) {
+    Value* elements = b_.getInt64(0);
+    for (int depth = 0; depth < rank_ - 1; ++depth) {
+      Value* steps = b_.CreateSub(geometry(depth), b_.getInt64(1));
+      elements = b_.CreateAdd(elements, b_.CreateMul(steps, stride(offsets, depth)));
+    }
+    return b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, b_.CreateShl(elements, 3), b_.getInt64(0));
+  }
+
+  // A guess at the start of a later row. It reads no offset before the first or after the last.
+  Value* row_ahead(int id) {
+    const int offsets = body_[id].offset;
+    const Line& list = lines_[offsets];
+    Value* later = advance(offsets, list.start, b_.CreateMul(stride(offsets, rank_ - 2), b_.getInt64(kRowsAhead)));
+    Value* bytes =
+        b_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, b_.CreatePtrDiff(b_.getInt8Ty(), later, list.first), list.span);
+    return advance(id, lines_[id].start, memory_.load_scalar(DType::kInt64, b_.CreatePtrAdd(list.first, bytes)));
   }
 
   // For i = begin, begin + step, ... until it equals `end`, which `begin` does not.
@@ -172,6 +208,7 @@ class LoopNest {
     for (int id = 0; id < std::ssize(body_); ++id) {
       const Statement& s = body_[id];
       Line& line = lines_[id];
+      if (is_picked_row(s)) line.ahead = row_ahead(id);
       if (s.offset != Statement::kNone && !varies(s.offset)) {
         line.start = advance(id, line.start, lines_[s.offset].scalar);
       }
@@ -212,6 +249,7 @@ class LoopNest {
       const Statement& s = body_[id];
       Line& line = lines_[id];
       if (!line.varies) continue;
+      if (line.ahead != nullptr) memory_.prefetch(advance(id, line.ahead, i));
       if (s.kind == Kind::kMap) {
         line.vector = map(s, &Line::vector);
       } else if (is_row_reduction(s)) {

@@ -88,6 +88,12 @@ Value* VectorMemory::load_scalar(DType dtype, Value* pointer) {
   return from_memory(dtype, b_.CreateAlignedLoad(memory_type(dtype), pointer, alignment_of(dtype)));
 }
 
+void VectorMemory::prefetch(Value* pointer) {
+  // For reading, into every level, and data rather than code.
+  b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {pointer->getType()},
+                     {pointer, b_.getInt32(0), b_.getInt32(3), b_.getInt32(1)});
+}
+
 Value* VectorMemory::load(const VectorAddress& address) {
   const DType dtype = address.dtype;
   const llvm::Align alignment = alignment_of(dtype);

@@ -52,6 +52,9 @@ class VectorMemory {
 
   llvm::Value* load_scalar(DType dtype, llvm::Value* pointer);
 
+  // Any address will do.
+  void prefetch(llvm::Value* pointer);
+
   // Lanes that do not exist hold harmless values.
   llvm::Value* load(const VectorAddress& address);
 

@@ -1,8 +1,10 @@
 // Ops that deal rows out to several arrays, and DynamicStitch, which collects them again.
 #include <algorithm>
+#include <numeric>
 
 #include "ops/array/extents.h"
 #include "ops/array/rows.h"
+#include "ops/array/stages.h"
 #include "ops/array/zeros.h"
 #include "ops/family.h"
 
@@ -17,9 +19,9 @@ Shape stitched_shape(const Inference& op) {
   bool is_counted = true;
   for (int i = 0; i < count; ++i) {
     row = merge(row, after_prefix(op.input(count + i), op.input(i)));
-    const std::optional<Dims> indices = op.integers(i);
-    is_counted &= indices.has_value();
-    for (const int64_t index : indices.value_or(Dims())) {
+    const Tensor indices = op.value(i);
+    is_counted &= static_cast<bool>(indices);
+    for (const int64_t index : indices.elements<const int32_t>()) {
       if (index < 0) throw invalid_argument("indices[{}] holds {}, which is negative", i, index);
       rows = std::max(rows, index + 1);
     }
@@ -36,20 +38,56 @@ Value lower_stitch(Lowering& op) {
   return merged;
 }
 
+// A lowering is bound anew for each value of a known input, and these indices may change in every step.
+Tensor stitch(KernelContext& op) {
+  const int count = op.input_count() / 2;
+  const Dims& dims = op.output_shape(0).dims();
+  Tensor merged(op.attr<DType>("T"), dims);
+  if (merged.size() == 0) return merged;
+  const int64_t width = merged.size() / dims[0];
+  const size_t bytes = width * size_of(merged.dtype());
+  const bool is_plain = kPlainTypes.contains(merged.dtype());
+  std::vector<const char*> sources(is_plain ? dims[0] : 0);
+  for (int i = 0; i < count; ++i) {
+    const Tensor& data = op.input(count + i);
+    for (int64_t row = 0; const int32_t index : op.input(i).elements<const int32_t>()) {
+      if (is_plain) {
+        sources[index] = data.data<char>() + bytes * row++;
+      } else {
+        copy_elements(data, width * row++, merged, width * index, width);
+      }
+    }
+  }
+  if (is_plain) collect_rows(sources, merged);
+  return merged;
+}
+
 std::vector<Tensor> partition(KernelContext& op) {
   const std::span<const int32_t> ids = op.input(1).elements<const int32_t>();
-  std::vector<Dims> members(op.node().output_count());
-  for (int64_t row = 0; row < std::ssize(ids); ++row) {
-    if (ids[row] < 0 || ids[row] >= std::ssize(members)) {
-      throw invalid_argument("partitions[{}] = {} is not in [0, {})", row, ids[row], members.size());
+  const int count = op.node().output_count();
+  std::vector<int64_t> ends(count);
+  const auto checked_end = [&](size_t row) {
+    if (ids[row] < 0 || ids[row] >= count) {
+      throw invalid_argument("partitions[{}] = {} is not in [0, {})", row, ids[row], count);
     }
-    members[ids[row]].push_back(row);
-  }
+    return &ends[ids[row]];
+  };
+  run_in_stages(0, ids.size(), checked_end, [](int64_t* end) { ++*end; });
+  std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), int64_t{0});
+  std::vector<int64_t> members(ids.size());
+  int64_t next_row = 0;
+  run_in_stages(
+      0, ids.size(), [&](size_t row) { return &ends[ids[row]]; }, [](int64_t* end) { return (*end)++; },
+      [&](int64_t place) { members[place] = next_row++; });
+
   const Shape row_shape = trailing(op.input(0).dims(), op.input(1).rank());
   const Tensor rows = op.input(0).reshaped(with_axis(row_shape, 0, std::ssize(ids)).dims());
   std::vector<Tensor> parts;
-  parts.reserve(members.size());
-  for (const Dims& part : members) parts.push_back(take_rows(rows, part));
+  parts.reserve(count);
+  for (int64_t begin = 0; const int64_t end : ends) {
+    parts.push_back(take_rows(rows, std::span(members).subspan(begin, end - begin)));
+    begin = end;
+  }
   return parts;
 }
 
@@ -81,6 +119,7 @@ void define_ops(OpRegistry& registry) {
         .attr("T", kAllTypes)
         .shape(stitched_shape)
         .lower(lower_stitch)
+        .kernel(stitch)
         .moves_elements()
         .gradient([](Backprop& op) {
           const int count = op.input_count() / 2;

@@ -7,10 +7,56 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/thread_pool.h"
 #include "compiler/scalar_function.h"
 
 namespace tensormill::ops {
 namespace {
+
+// Some tens of microseconds of work.
+constexpr int64_t kBytesOfTask = 256 << 10;
+
+constexpr size_t kCacheLine = 64;
+
+// Picked rows lie where no hardware prefetcher would look, but it takes over along a long one.
+constexpr size_t kRowsAhead = 8;
+constexpr size_t kMostBytesAhead = 8 * kCacheLine;
+
+void prefetch_row(const void* row, size_t bytes) {
+  for (size_t done = 0; row != nullptr && done < std::min(bytes, kMostBytesAhead); done += kCacheLine) {
+    __builtin_prefetch(static_cast<const char*>(row) + done);
+  }
+}
+
+int64_t task_count(int64_t rows, size_t row_bytes) {
+  constexpr int64_t kBytesAsSlowAsAnIndex = 16;
+  return std::clamp<int64_t>(rows * (static_cast<int64_t>(row_bytes) + kBytesAsSlowAsAnIndex) / kBytesOfTask, 1, rows);
+}
+
+// `source(i)` gives the bytes of row i, or null for zeros. The result is plain, and not empty.
+void fill_rows(const Tensor& result, const auto source) {
+  const int64_t count = result.dims()[0];
+  const size_t row_bytes = result.bytes() / count;
+  const int64_t tasks = task_count(count, row_bytes);
+  // `bytes` is a constant where a call of memcpy would take longer than the copy.
+  const auto copy = [source, to = result.data<char>()](size_t begin, size_t end, auto bytes) {
+    for (size_t i = begin; i < end; ++i) {
+      if (bytes >= kCacheLine && i + kRowsAhead < end) prefetch_row(source(i + kRowsAhead), bytes);
+      if (const char* from = source(i)) {
+        std::memcpy(to + i * bytes, from, bytes);
+      } else {
+        std::memset(to + i * bytes, 0, bytes);
+      }
+    }
+  };
+  parallel_for(tasks, [&](int64_t task) {
+    const int64_t begin = count * task / tasks;
+    const int64_t end = count * (task + 1) / tasks;
+    if (row_bytes == 4) return copy(begin, end, std::integral_constant<size_t, 4>());
+    if (row_bytes == 8) return copy(begin, end, std::integral_constant<size_t, 8>());
+    copy(begin, end, row_bytes);
+  });
+}
 
 Dims with_rows(Dims dims, int64_t count) {
   dims[0] = count;
@@ -33,12 +79,17 @@ void combine(Reduction reduction, const T* row, std::span<Wide> totals) {
 }
 
 template <typename T, typename Wide>
-void reduce_runs(Reduction reduction, const Tensor& x, const Dims& rows, const Dims& targets, const Tensor& result) {
+void reduce_runs(Reduction reduction, const Tensor& x, std::span<const int64_t> rows, std::span<const int64_t> targets,
+                 const Tensor& result) {
   const int64_t width = element_count(with_rows(x.dims(), 1));
-  std::vector<Wide> totals;
+  const auto row = [&](size_t i) {
+    if (width > 1 && i + kRowsAhead < rows.size())
+      prefetch_row(x.data<T>() + rows[i + kRowsAhead] * width, width * sizeof(T));
+    return x.data<const T>() + rows[i] * width;
+  };
+  std::vector<Wide> totals(width);
   for (size_t first = 0, end = 0; first < rows.size(); first = end) {
-    const auto row = [&](size_t i) { return x.data<const T>() + rows[i] * width; };
-    totals.assign(row(first), row(first) + width);
+    std::copy_n(row(first), width, totals.begin());
     for (end = first + 1; end < rows.size() && targets[end] == targets[first]; ++end) {
       combine<T, Wide>(reduction, row(end), totals);
     }
@@ -60,30 +111,54 @@ Dims first_rows(int64_t count) {
 }
 
 Tensor converted(const Tensor& x, DType dtype) {
-  return x.dtype() == dtype ? x : ir::apply(ir::Fn::kCast, dtype, {&x, 1}).reshaped(x.dims());
+  if (x.dtype() == dtype) return x;
+  if (x.dtype() != DType::kInt32 || dtype != DType::kInt64)
+    return ir::apply(ir::Fn::kCast, dtype, {&x, 1}).reshaped(x.dims());
+  // Indices come in both widths, and the evaluator takes its time over each element.
+  const Tensor wide(dtype, x.dims());
+  std::ranges::copy(x.elements<const int32_t>(), wide.data<int64_t>());
+  return wide;
 }
 
-Tensor take_rows(const Tensor& x, const Dims& rows) {
-  Tensor result(x.dtype(), with_rows(x.dims(), std::ssize(rows)));
+Tensor take_rows(const Tensor& x, std::span<const int64_t> rows) {
+  const int64_t count = std::ssize(rows);
+  Tensor result(x.dtype(), with_rows(x.dims(), count));
   if (result.size() == 0) return result;
-  const int64_t width = result.size() / std::ssize(rows);
-  const size_t bytes = width * size_of(x.dtype());
-  for (int64_t i = 0; i < std::ssize(rows); ++i) {
-    if (!kPlainTypes.contains(x.dtype())) {
+  const int64_t width = result.size() / count;
+  if (!kPlainTypes.contains(x.dtype())) {
+    for (int64_t i = 0; i < count; ++i) {
       if (rows[i] != kNoRow) copy_elements(x, rows[i] * width, result, i * width, width);
-    } else if (rows[i] == kNoRow) {
-      std::memset(result.data<char>() + i * bytes, 0, bytes);
-    } else {
-      std::memcpy(result.data<char>() + i * bytes, x.data<char>() + rows[i] * bytes, bytes);
     }
+    return result;
   }
+  fill_rows(result, [rows, first = x.data<const char>(), bytes = result.bytes() / count](size_t i) {
+    return rows[i] == kNoRow ? nullptr : first + rows[i] * bytes;
+  });
   return result;
 }
 
+void collect_rows(std::span<const char* const> sources, const Tensor& result) {
+  if (result.size() > 0) fill_rows(result, [sources](size_t i) { return sources[i]; });
+}
+
 Tensor reduce_rows(Reduction reduction, const Tensor& x, const Dims& rows, const Dims& targets, int64_t count) {
+  // Each task starts where a run of equal targets does.
+  const int64_t total = std::ssize(rows);
+  const int64_t tasks = total == 0 ? 0 : task_count(total, x.bytes() / x.dims()[0]);
+  Dims starts{0};
+  for (int64_t task = 1; task <= tasks; ++task) {
+    int64_t start = std::max(total * task / tasks, starts.back());
+    while (start < total && targets[start] == targets[start - 1]) ++start;
+    starts.push_back(start);
+  }
   const auto in = [&](DType dtype, auto reduce) {
     const Tensor result = Tensor::filled(dtype, with_rows(x.dims(), count), reduction == Reduction::kProduct ? 1 : 0);
-    reduce(reduction, converted(x, dtype), rows, targets, result);
+    const Tensor terms = converted(x, dtype);
+    parallel_for(tasks, [&](int64_t task) {
+      const int64_t size = starts[task + 1] - starts[task];
+      reduce(reduction, terms, std::span(rows).subspan(starts[task], size),
+             std::span(targets).subspan(starts[task], size), result);
+    });
     return converted(result, x.dtype());
   };
   using Complex = std::complex<double>;

@@ -1,6 +1,8 @@
 // Picking and combining the rows of tensors, for kernels whose indices decide a shape. The callers check the indices.
 #pragma once
 
+#include <span>
+
 #include "base/tensor.h"
 
 namespace tensormill::ops {
@@ -14,7 +16,10 @@ Dims first_rows(int64_t count);
 Tensor converted(const Tensor& x, DType dtype);
 
 // Those rows of x. kNoRow gives zeros, or empty strings.
-Tensor take_rows(const Tensor& x, const Dims& rows);
+Tensor take_rows(const Tensor& x, std::span<const int64_t> rows);
+
+// Fills each row of a tensor of plain elements from its source, or with zeros if that is null.
+void collect_rows(std::span<const char* const> sources, const Tensor& result);
 
 enum class Reduction : uint8_t { kSum, kMean, kSqrtN, kProduct, kMin, kMax };
 

@@ -1,10 +1,8 @@
 // Ops whose result has a size that depends on the data, which makes them kernels.
-#include <absl/container/flat_hash_map.h>
-
 #include <algorithm>
 
-#include "base/dtype_dispatch.h"
 #include "base/tensor_rows.h"
+#include "ops/array/groups.h"
 #include "ops/array/rows.h"
 #include "ops/family.h"
 
@@ -16,65 +14,30 @@ Tensor where(KernelContext& op) {
   const Tensor mask = converted(input, DType::kBool);
   const std::span<const bool> is_true = mask.elements<const bool>();
   const Tensor result(DType::kInt64, {std::ranges::count(is_true, true), input.rank()});
-  const Dims strides = row_major_strides(input.dims());
-  auto* coordinate = result.data<int64_t>();
-  for (int64_t position = 0; position < input.size(); ++position) {
-    if (!is_true[position]) continue;
-    int64_t rest = position;
-    for (const int64_t stride : strides) {
-      *coordinate++ = rest / stride;
-      rest %= stride;
+  if (result.size() == 0) return result;
+  // Every point is written, and kept only if it is true: a branch on the mask would be mispredicted half the time.
+  const int last = input.rank() - 1;
+  const int64_t length = input.dims()[last];
+  const int64_t* const end = result.data<int64_t>() + result.size();
+  int64_t* next = result.data<int64_t>();
+  Dims point(input.rank(), 0);
+  for (const bool* row = is_true.data(); next != end; row += length) {
+    int64_t* first = next;
+    for (int64_t i = 0; i < length && next != end; ++i) {
+      next[last] = i;
+      next += static_cast<int64_t>(row[i]) * (last + 1);
     }
+    for (int axis = 0; axis < last; ++axis) {
+      for (int64_t* kept = first; kept != next; kept += last + 1) kept[axis] = point[axis];
+    }
+    for (int axis = last - 1; axis >= 0 && ++point[axis] == input.dims()[axis]; --axis) point[axis] = 0;
   }
   return result;
 }
 
-// Elements are grouped by ==, so that -0 joins 0 and each NaN stands alone.
-template <typename T>
-auto key_of(const T& element) {
-  if constexpr (std::is_same_v<T, std::string>) {
-    return std::string_view(element);
-  } else if constexpr (std::is_integral_v<T>) {
-    return static_cast<int64_t>(element);
-  } else if constexpr (HalfPrecision<T>) {
-    return static_cast<double>(static_cast<float>(element));
-  } else {
-    return static_cast<double>(element);
-  }
-}
-
-// Numbers each element's group in order of first appearance, and gives the place of each group's first element.
-template <typename T>
-Dims number_groups(std::span<const T> elements, Dims& groups) {
-  absl::flat_hash_map<decltype(key_of(T())), int64_t> numbers;
-  // A batch of ids should not pay for rehashing, nor a long vector of few values for a huge table.
-  numbers.reserve(std::min<size_t>(elements.size(), 1 << 16));
-  Dims firsts;
-  for (int64_t place = 0; place < std::ssize(elements); ++place) {
-    const auto key = key_of(elements[place]);
-    const int64_t next = std::ssize(firsts);
-    // NOLINTNEXTLINE(misc-redundant-expression): NaNs stay out of the table, where they would all collide.
-    groups.push_back(key == key ? numbers.try_emplace(key, next).first->second : next);
-    if (groups.back() == next) firsts.push_back(place);
-  }
-  return firsts;
-}
-
-Dims number_groups(const Tensor& x, Dims& groups) {
-  groups.reserve(x.size());
-  return dispatch(x.dtype(), [&]<typename T>(std::type_identity<T>) -> Dims {
-    if constexpr (Complex<T> || std::is_same_v<T, Handle>) {
-      throw internal_error("Elements of {} cannot be grouped", to_string(x.dtype()));
-    } else {
-      return number_groups(x.elements<const T>(), groups);
-    }
-  });
-}
-
 std::vector<Tensor> unique(KernelContext& op) {
   const DType index_dtype = op.attr<DType>("out_idx");
-  Dims groups;
-  const Dims firsts = number_groups(op.input(0), groups);
+  const auto [groups, firsts] = group_equal_elements(op.input(0));
   std::vector results{take_rows(op.input(0), firsts), Tensor::of_integers(index_dtype, groups)};
   if (op.node().output_count() == 3) {
     Dims counts(firsts.size());
@@ -88,8 +51,7 @@ std::vector<Tensor> unique(KernelContext& op) {
 std::vector<Tensor> list_difference(KernelContext& op) {
   const Tensor& x = op.input(0);
   const Tensor& y = op.input(1);
-  Dims groups;
-  const Dims firsts = number_groups(join(x.dtype(), {y.size() + x.size()}, std::vector{y, x}), groups);
+  const auto [groups, firsts] = group_equal_elements(join(x.dtype(), {y.size() + x.size()}, std::vector{y, x}));
   Dims kept;
   for (int64_t i = 0; i < x.size(); ++i) {
     if (firsts[groups[y.size() + i]] >= y.size()) kept.push_back(i);

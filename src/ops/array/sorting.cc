@@ -1,114 +1,24 @@
 // Ops that put elements in order, or search among ordered ones.
-#include <algorithm>
-#include <array>
-#include <bit>
-#include <cmath>
-#include <numeric>
-
-#include "base/thread_pool.h"
 #include "ops/array/binary_search.h"
 #include "ops/array/extents.h"
+#include "ops/array/ranking.h"
 #include "ops/array/rows.h"
 #include "ops/family.h"
 
 namespace tensormill::ops {
 namespace {
 
-constexpr int64_t kElementsOfTask = 1 << 14;
-constexpr int64_t kShortestRadixSort = 128;
-
-// The elements of a real tensor, as integers in the same order. The zeros are equal, and NaN is above everything.
-class Keys {
- public:
-  explicit Keys(const Tensor& x) : x_(converted(x, wide_dtype(x.dtype()))) {}
-
-  int64_t operator[](int64_t i) const {
-    switch (x_.dtype()) {
-      case DType::kFloat32: return of_float(x_.data<float>()[i]);
-      case DType::kFloat64: return of_float(x_.data<double>()[i]);
-      case DType::kInt32: return x_.data<int32_t>()[i];
-      case DType::kUInt64: return x_.data<int64_t>()[i] ^ INT64_MIN;
-      default: return x_.data<int64_t>()[i];
-    }
-  }
-
- private:
-  static DType wide_dtype(DType dtype) {
-    if (kHalfTypes.contains(dtype)) return DType::kFloat32;
-    return kFloatTypes.contains(dtype) || dtype == DType::kInt32 || dtype == DType::kUInt64 ? dtype : DType::kInt64;
-  }
-
-  static int64_t of_float(double x) {
-    const auto magnitude = std::bit_cast<int64_t>(std::abs(x));
-    if (std::isnan(x)) return INT64_MAX;
-    return x < 0 ? -magnitude : magnitude;
-  }
-
-  Tensor x_;
-};
-
-struct Candidate {
-  int64_t key;
-  int64_t place;
-};
-
-// A stable sort, greatest first, by each byte of the keys from the lowest up. A byte that all keys share is skipped.
-void radix_sort(std::vector<Candidate>& items) {
-  std::vector<Candidate> moved(items.size());
-  for (int shift = 0; shift < 64; shift += 8) {
-    const auto digit = [shift](Candidate item) { return static_cast<uint8_t>((item.key ^ INT64_MAX) >> shift); };
-    if (std::ranges::all_of(items, [&](Candidate item) { return digit(item) == digit(items[0]); })) continue;
-    std::array<size_t, 256> starts{};
-    for (const Candidate item : items) ++starts[digit(item)];
-    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), size_t{0});
-    for (const Candidate item : items) moved[starts[digit(item)]++] = item;
-    items.swap(moved);
-  }
-}
-
-// Starts `best` with the k greatest of `count` keys, in order, with the earlier of equals first. Whenever the
-// candidates grow to twice k they are cut back, which raises the bar that later keys must clear.
-void find_greatest(const Keys& keys, int64_t first, int64_t count, int64_t k, std::vector<Candidate>& best) {
-  const auto precedes = [](Candidate a, Candidate b) { return a.key != b.key ? a.key > b.key : a.place < b.place; };
-  const auto cut = [&] {
-    std::nth_element(best.begin(), best.begin() + k - 1, best.end(), precedes);
-    best.resize(k);
-    return best.back().key;
-  };
-  best.clear();
-  std::optional<int64_t> bar;
-  for (int64_t place = first; place < first + count; ++place) {
-    const int64_t key = keys[place];
-    if (key <= bar) continue;
-    best.push_back({key, place});
-    if (std::ssize(best) == 2 * k) bar = cut();
-  }
-  if (!bar && k >= kShortestRadixSort) return radix_sort(best);
-  if (std::ssize(best) > k) cut();
-  std::sort(best.begin(), best.end(), precedes);
-}
-
 std::vector<Tensor> top_k(KernelContext& op) {
   const Tensor& x = op.input(0);
   const DType index_dtype = op.node().output_dtype(1);
   const Tensor indices(DType::kInt32, op.output_shape(0).dims());
   if (indices.size() == 0) return {Tensor(x.dtype(), indices.dims()), Tensor(index_dtype, indices.dims())};
-  const Keys keys(x);
   const int64_t length = x.dims().back();
   const int64_t k = indices.dims().back();
-  const int64_t rows = indices.size() / k;
-  const int64_t tasks = std::clamp<int64_t>(x.size() / kElementsOfTask, 1, rows);
-  Dims places(indices.size());
-  parallel_for(tasks, [&](int64_t task) {
-    std::vector<Candidate> best;
-    for (int64_t row = rows * task / tasks; row < rows * (task + 1) / tasks; ++row) {
-      find_greatest(keys, row * length, length, k, best);
-      for (int64_t i = 0; i < k; ++i) {
-        places[row * k + i] = best[i].place;
-        indices.data<int32_t>()[row * k + i] = static_cast<int32_t>(best[i].place - row * length);
-      }
-    }
-  });
+  const Dims places = places_of_greatest(x, k);
+  for (int64_t first = 0, i = 0; first < x.size(); first += length) {
+    for (const int64_t end = i + k; i < end; ++i) indices.data<int32_t>()[i] = static_cast<int32_t>(places[i] - first);
+  }
   return {take_rows(x.reshaped({x.size()}), places).reshaped(indices.dims()), converted(indices, index_dtype)};
 }
 
@@ -143,17 +53,9 @@ Output top_k_gradient(Backprop& op) {
 // The element that would be at place n if its row were sorted.
 Tensor nth_element(KernelContext& op) {
   const Tensor& x = op.input(0);
-  const Keys keys(x);
-  const int64_t length = x.dims().back();
+  if (x.size() == 0) return {x.dtype(), op.output_shape(0).dims()};
   const int64_t n = op.input(1).integers().front();
-  Dims places;
-  std::vector<Candidate> row(x.size() > 0 ? length : 0);
-  for (int64_t first = 0; first < x.size(); first += length) {
-    for (int64_t i = 0; i < length; ++i) row[i] = {keys[first + i], first + i};
-    const auto nth = row.begin() + (op.attr<bool>("reverse") ? length - 1 - n : n);
-    std::ranges::nth_element(row, nth, {}, &Candidate::key);
-    places.push_back(nth->place);
-  }
+  const Dims places = places_at_rank(x, op.attr<bool>("reverse") ? n : x.dims().back() - 1 - n);
   return take_rows(x.reshaped({x.size()}), places).reshaped(op.output_shape(0).dims());
 }
 
@@ -163,6 +65,7 @@ Shape nth_element_shape(const Inference& op) {
   if (input[-1] != kUnknown && n >= input[-1]) {
     throw invalid_argument("input must have more than n = {} columns, but has shape {}", n, to_string(input));
   }
+  if (input[-1] > INT32_MAX) throw invalid_argument("{} columns are too many", input[-1]);
   return input.has_rank() ? leading(input, input.rank() - 1) : input;
 }
 

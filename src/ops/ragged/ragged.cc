@@ -256,7 +256,7 @@ Tensor to_dense(KernelContext& op) {
   }
   const Tensor& given = op.input(2);
   const std::vector<int64_t> spread = broadcast_positions(given.dims(), trailing(op.input(1).dims(), 1).dims());
-  const Tensor filler = take_rows(given.reshaped({given.size()}), {spread.begin(), spread.end()});
+  const Tensor filler = take_rows(given.reshaped({given.size()}), spread);
   for (int64_t i = 0, size = filler.size(); i < std::ssize(sources); ++i) {
     const bool is_filled = sources[i] == kNoRow;
     copy_elements(is_filled ? filler : op.input(1), is_filled ? 0 : sources[i] * size, result, i * size, size);

@@ -44,54 +44,6 @@ std::vector<Output> densify_gradient(Backprop& op) {
   return {{}, {}, sum_over_broadcast(entries, op.input(2)), total(op.grad()) - total(entries)};
 }
 
-// The product with a matrix.
-
-Shape product_shape(const Inference& op) {
-  merge(SparseShape::of(op).rank, 2);
-  const Shape a = op.shape_value(2).with_rank(2);
-  const Shape b = op.input(3).with_rank(2);
-  const int a_rows = op.attr<bool>("adjoint_a") ? 1 : 0;
-  const int b_rows = op.attr<bool>("adjoint_b") ? 1 : 0;
-  if (!Shape{a[1 - a_rows]}.is_compatible_with({b[b_rows]})) {
-    throw invalid_argument("Cannot multiply a sparse matrix of shape {} by one of shape {}", to_string(a),
-                           to_string(b));
-  }
-  return {a[a_rows], b[1 - b_rows]};
-}
-
-// Each entry adds its multiple of one row of b to one row of the product, all in one loop.
-Value lower_product(Lowering& op) {
-  const bool adjoint_a = op.attr<bool>("adjoint_a");
-  const bool adjoint_b = op.attr<bool>("adjoint_b");
-  const DType dtype = op.attr<DType>("T");
-  if (kComplexTypes.contains(dtype) && (adjoint_a || adjoint_b))
-    throw unimplemented("Complex adjoints are not supported");
-  const Value values = widen(reshape(op.input(1), {op.input(1).size(), 1}));
-  const Value b = widen(adjoint_b ? transpose(op.input(3), {1, 0}) : op.input(3));
-  const Value rows = checked_coordinates(op.input(0), adjoint_a ? 1 : 0, op.output_dims()[0]);
-  const Value columns = checked_coordinates(op.input(0), adjoint_a ? 0 : 1, b.dim(0));
-  const Value base = full(op.builder(), b.dtype(), op.output_dims(), 0);
-  return cast(scatter(Fn::kAdd, base, rows, values * gather(b, columns, 0)), dtype);
-}
-
-Output transposed_if(bool condition, Output x) {
-  return condition ? apply("Transpose", {x, int_vector(x.graph(), {1, 0})}) : x;
-}
-
-Output product_by_values(Backprop& op) {
-  std::vector<Output> point = apply_all("Unpack", {op.input(0)}, {{"num", int64_t{2}}, {"axis", int64_t{1}}});
-  if (op.attr<bool>("adjoint_a")) std::swap(point[0], point[1]);
-  const auto rows_of = [&](Output x, Output rows) { return apply("GatherV2", {x, rows, int_scalar(op.graph(), 0)}); };
-  const Output b = transposed_if(op.attr<bool>("adjoint_b"), op.input(3));
-  return apply("Sum", {rows_of(op.grad(), point[0]) * rows_of(b, point[1]), int_scalar(op.graph(), 1)});
-}
-
-Output product_by_matrix(Backprop& op) {
-  const Output product = apply("SparseTensorDenseMatMul", {op.input(0), op.input(1), op.input(2), op.grad()},
-                               {{"adjoint_a", !op.attr<bool>("adjoint_a")}});
-  return transposed_if(op.attr<bool>("adjoint_b"), product);
-}
-
 // Elementwise ops at the entries alone. The dense operand broadcasts to the sparse one, and never the other way.
 
 Shape entrywise_shape(const Inference& op) {
@@ -166,20 +118,6 @@ void define_ops(OpRegistry& registry) {
       .shape(densified_shape)
       .kernel(densify)
       .gradient(densify_gradient);
-
-  registry.op("SparseTensorDenseMatMul")
-      .input("a_indices: Tindices")
-      .input("a_values: T")
-      .known_input("a_shape: int64")
-      .input("b: T")
-      .output("product: T")
-      .attr("T", kNumberTypes)
-      .attr("Tindices", kIndexTypes, DType::kInt64)
-      .attr("adjoint_a: bool", false)
-      .attr("adjoint_b: bool", false)
-      .shape(product_shape)
-      .lower(lower_product)
-      .gradient(partials({nullptr, product_by_values, nullptr, product_by_matrix}));
 
   registry.op("SparseTensorDenseAdd")
       .input("a_indices: Tindices")

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "compiler/builder.h"
+#include "compiler/distinct_rows.h"
 #include "ops/array/distinct.h"
 #include "ops/array/extents.h"
 #include "ops/family.h"
@@ -217,7 +218,7 @@ Values apply_to_rows(const Rule& rule, const Lowering& op) {
   operands.erase(operands.begin() + rule.gradient() + 1);
   for (int i = 0; i < rule.state_count(); ++i) operands[i] = gather(operands[i], indices, 0);
   Values state = apply_rule(rule, {op, operands});
-  for (int i = 0; i < rule.state_count(); ++i) state[i] = scatter(Fn::kCopy, op.input(i), indices, state[i]);
+  for (int i = 0; i < rule.state_count(); ++i) state[i] = replace_distinct_rows(op.input(i), indices, state[i]);
   return state;
 }
 

@@ -8,6 +8,7 @@
 #include <random>
 
 #include "compiler/builder.h"
+#include "compiler/distinct_rows.h"
 #include "compiler/schedule.h"
 #include "devices/cpu/cpu_device.h"
 #include "devices/interpreter.h"
@@ -76,8 +77,18 @@ class RandomProgram {
 
   Value indices_below(int64_t limit) { return checked_indices(abs(input({below(7)}) * 7) % limit, limit); }
 
+  // As a sparse optimizer does. The new rows may also depend on other old ones.
+  Value with_rows_stepped(const Value& x) {
+    const int64_t count = x.dim(0);
+    const Value indices = (iota(builder_, {1 + below(count)}, 0) + cast(abs(input({})), DType::kInt64)) % count;
+    const Value rows = gather(x, indices, 0);
+    const Value other = below(2) == 0 ? like(rows) : gather(x, count - 1 - indices, 0);
+    return replace_distinct_rows(x, indices, rows * 3 + other);
+  }
+
   Value scattered(const Value& x) {
     if (x.rank() == 0 || x.dim(0) == 0) return x;
+    if (below(3) == 0) return with_rows_stepped(x);
     const Value indices = indices_below(x.dim(0));
     const Value result = scatter(below(2) == 0 ? Fn::kAdd : Fn::kCopy, x, indices, like(gather(x, indices, 0)));
     return below(3) == 0 ? scattered(result) : result;

@@ -5,6 +5,7 @@
 #include "devices/cpu/contractions/matrix_moves.h"
 #include "devices/cpu/contractions/micro_kernels.h"
 #include "devices/cpu/contractions/register_tiles.h"
+#include "devices/cpu/contractions/sparse_entries.h"
 #include "devices/cpu/contractions/winograd_transforms.h"
 
 namespace tensormill::cpu {
@@ -17,6 +18,7 @@ constexpr MicroKernels<T> kMicroKernels = {
     .multiply_panels = multiply_panels<T>,
     .inner_products = inner_products<T>,
     .multiply_channels = multiply_channels<T>,
+    .add_entries = add_entries<T>,
     .pack = pack<T>,
     .transpose = transpose<T>,
     .add = add<T>,

@@ -104,6 +104,20 @@ struct ChannelProducts {
   bool accumulate = false;
 };
 
+// c[m, n] += a[m, k] b[k, n], where a is sparse: entry i has values[i] at (rows[2 * i], columns[2 * i]).
+template <typename T>
+struct EntryProduct {
+  const int64_t* rows;
+  const int64_t* columns;
+  const T* values;
+  Range entries;
+  Strided<const T> b;
+  Strided<T> c;
+  int64_t b_rows;
+  Range c_rows;  // Those that the entries may name.
+  int64_t n;
+};
+
 // A square of pixels, of which only some rows and columns exist: the others read as zero, and are not written.
 // Channel c of pixel (i, j) is data[origin + i * row_stride + j * column_stride + c].
 template <typename T>
@@ -140,6 +154,7 @@ struct MicroKernels {
   void (*multiply_panels)(const PanelProduct<T>&);
   void (*inner_products)(const InnerProducts<T>&);
   void (*multiply_channels)(const ChannelProducts<T>&);
+  bool (*add_entries)(const EntryProduct<T>&);  // Stops with false at an entry that is out of range.
 
   // Each reads `rows` by `columns` elements. Packing fills the last vector of each row with zeros.
   void (*pack)(Strided<const T> from, int64_t rows, int64_t columns, Panels<T> to);
