@@ -13,13 +13,11 @@ namespace {
 // With an outer loop always present, one kernel serves a vector, a matrix, and a batch of one row.
 constexpr size_t kLeastRank = 2;
 
-<<<<<<< HEAD
 // More than a layer and its gradients: the steps of a recurrence.
 constexpr int kManyReaders = 8;
-=======
+
 // Elements that are gathered or scattered alone get nothing from vectors, and often miss the cache.
 constexpr int64_t kWorkOfPickedElement = 3;
->>>>>>> e76b05f (Speed up sparse products, unique, top-k and row updates)
 
 class Scheduler {
  public:
