@@ -26,3 +26,15 @@ def test_an_untraced_step_leaves_the_metadata_empty(session):
     metadata = tf.RunMetadata()
     session.run(tf.random_uniform([]), options=tf.RunOptions(), run_metadata=metadata)
     assert not metadata.step_stats.dev_stats
+
+
+def test_work_done_a_slice_at_a_time_shows_each_node_in_order(session):
+    x = tf.placeholder(tf.float32, [None, 64])
+    y = tf.tanh(tf.matmul(x, np.ones((64, 16), np.float32), name="product"), name="squash")
+    metadata = tf.RunMetadata()
+    session.run(y, {x: np.ones((20011, 64))}, tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE), metadata)
+
+    nodes = metadata.step_stats.dev_stats[0].node_stats
+    assert {node.node_name for node in nodes} == {"product", "squash"}
+    assert len(nodes) <= 5
+    assert [node.all_start_micros for node in nodes] == sorted(node.all_start_micros for node in nodes)

@@ -1,6 +1,7 @@
 #include "devices/cpu/call_list.h"
 
 #include <algorithm>
+#include <array>
 #include <variant>
 
 #include "base/counters.h"
@@ -72,6 +73,15 @@ struct CheckCall {
   }
 };
 
+// Sums the spans of several runs of the same steps, and lays the totals end to end from `now`.
+void append_totals(std::span<const Monitor::Span> spans, size_t steps, Monitor::Clock::time_point& now,
+                   std::vector<Monitor::Span>& totals) {
+  for (size_t step = 0; step < steps; ++step) {
+    Monitor::Span& total = totals.emplace_back(Monitor::Span{spans[step].origin, now, now});
+    for (size_t i = step; i < spans.size(); i += steps) now = total.end += spans[i].end - spans[i].begin;
+  }
+}
+
 void collect_kernels(const ir::Schedule& schedule, std::vector<const ir::Kernel*>& kernels) {
   for (const ir::Schedule::Step& step : schedule.steps) {
     if (const auto* nest = std::get_if<ir::LoopNest>(&step)) kernels.push_back(&nest->kernel);
@@ -102,28 +112,30 @@ class CallList::BandCall {
     const int64_t each = slices / parts;
     for (int64_t done = 0; done < each; done += slices_in_round) {
       if (done > 0) monitor.poll();
-      // A trace follows the first part, and shows each of its steps once.
-      std::vector<Monitor::Span> spans;
+      // A trace follows the first part, and shows each step of a body once.
+      std::array<std::vector<Monitor::Span>, 2> spans;
+      Monitor::Clock::time_point now = monitor.spans != nullptr ? Monitor::Clock::now() : Monitor::Clock::time_point();
       parallel_for(parts, [&](int64_t part) {
-        const auto never_poll = [] {};
-        const Monitor own{never_poll, part == 0 && monitor.spans != nullptr ? &spans : nullptr};
-        for (int64_t i = done; i < std::min(done + slices_in_round, each); ++i)
-          run_slice(table, part, part * each + i, own);
+        for (int64_t i = done; i < std::min(done + slices_in_round, each); ++i) {
+          run_slice(table, part, part * each + i, part == 0 && monitor.spans != nullptr ? spans.data() : nullptr);
+        }
       });
-      if (!spans.empty()) append_totals(spans, *monitor.spans);
+      for (size_t i = 0; i < bodies.size(); ++i) {
+        if (!spans[i].empty()) append_totals(spans[i], bodies[i].step_count(), now, *monitor.spans);
+      }
     }
   }
 
  private:
-  void run_slice(Table table, int64_t part, int64_t slice, const Monitor& monitor) const {
+  void run_slice(Table table, int64_t part, int64_t slice, std::vector<Monitor::Span>* spans_of_bodies) const {
     const int64_t first = units * slice / slices;
+    const int64_t body = units * (slice + 1) / slices - first - units / slices;
     absl::InlinedVector<void*, 512> inner;
-    for (const Link& link : links)
+    for (const Link& link : links) {
       inner.push_back(link.location.in(table) + first * link.unit_bytes + part * link.part_bytes);
-    bodies[units * (slice + 1) / slices - first - units / slices].run(inner.data(), monitor);
+    }
+    bodies[body].run(inner.data(), {[] {}, spans_of_bodies != nullptr ? spans_of_bodies + body : nullptr});
   }
-
-  void append_totals(std::span<const Monitor::Span> spans, std::vector<Monitor::Span>& totals) const;
 };
 
 struct CallList::Step {
@@ -132,14 +144,7 @@ struct CallList::Step {
   bool polls = false;
 };
 
-void CallList::BandCall::append_totals(std::span<const Monitor::Span> spans, std::vector<Monitor::Span>& totals) const {
-  const size_t steps = bodies.front().steps_.size();
-  Monitor::Clock::time_point now = spans.front().begin;
-  for (size_t step = 0; step < steps; ++step) {
-    Monitor::Span& total = totals.emplace_back(Monitor::Span{spans[step].origin, now, now});
-    for (size_t i = step; i < spans.size(); i += steps) now = total.end += spans[i].end - spans[i].begin;
-  }
-}
+size_t CallList::step_count() const { return steps_.size(); }
 
 class CallList::Binder {
  public:

@@ -21,6 +21,7 @@ class CallList {
   static CallList bind(ir::Schedule schedule, int input_count, int output_count, std::span<const Routine> routines);
   CallList(CallList&&) noexcept;
   ~CallList();
+  size_t step_count() const;
 
   size_t arena_bytes() const { return arena_bytes_; }
   int hungriest_origin() const { return hungriest_origin_; }  // That of the arena's largest buffer.
