@@ -77,7 +77,7 @@ void define_ops(OpRegistry& registry) {
       .attr("T", kRealTypes | DTypeSet{DType::kBool})
       .shape([](const Inference& op) -> Shape {
         op.input(1).with_rank(0);
-        const Shape input = op.input(0).with_rank_at_least(1);
+        Shape input = op.input(0).with_rank_at_least(1);
         if (input[-1] == kUnknown) return input;
         if (input[-1] % 8 != 0) throw invalid_argument("The last axis of {} must be a multiple of 8", to_string(input));
         return with_axis(leading(input, input.rank() - 1), -1, input[-1] / 8);

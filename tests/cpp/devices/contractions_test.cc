@@ -135,7 +135,7 @@ Values run(const Contraction& contraction, const Example& example) {
   Guarded<T> result(Values(example.result.size(), kNan));
   const std::string guard(256, '\xff');
   const auto guarded_memory = [&](size_t bytes) {
-    const std::shared_ptr<void> memory = allocate(bytes + guard.size());
+    std::shared_ptr<void> memory = allocate(bytes + guard.size());
     std::memset(memory.get(), 0xff, bytes + guard.size());
     return memory;
   };

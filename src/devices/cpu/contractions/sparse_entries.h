@@ -30,7 +30,7 @@ class RowPiece {
  private:
   using Lanes [[gnu::vector_size(kWidth * sizeof(T))]] = T;
 
-  int64_t start_of(int i) const { return i > 0 && i == kCount - 1 ? last_ : i * int64_t{kWidth}; }
+  int64_t start_of(int i) const { return kCount > 1 && i == kCount - 1 ? last_ : i * int64_t{kWidth}; }
 
   Lanes vectors_[kCount];  // NOLINT(modernize-avoid-c-arrays): g++ drops the attribute from a template's argument.
   int64_t last_;
