@@ -12,7 +12,7 @@ using Reach = Rows::Reach;
 // Each time that a product is called it streams all its weights from the cache, or adds to all of their gradient.
 constexpr int64_t kLeastRows = 96;
 constexpr int64_t kLeastPixels = 768;
-constexpr int64_t kElementsForEachSummed = 4;
+constexpr int64_t kElementsForEachSummed = 16;
 constexpr int64_t kElementsForEachChannelPair = 128;
 
 // Weights of this size stay in a second-level cache.
