@@ -49,6 +49,13 @@ class SpareBlocks {
 
 constinit SpareBlocks spare_blocks;
 
+// glibc keeps freed memory up to twice the largest block that it has unmapped. The spare blocks hide the large ones
+// from it, and it would then return the pages of middling tensors after each step. So it is shown one, untouched.
+[[gnu::constructor]] void let_malloc_keep_memory() {
+  void* volatile const block = std::malloc(8 * kHugePage);
+  std::free(block);
+}
+
 bool is_huge(size_t bytes) { return bytes >= kHugePage / 2; }
 
 size_t space_for(size_t bytes) { return bytes + (is_huge(bytes) ? 2 * kHugePage : kAlignment); }
