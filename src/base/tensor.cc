@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/device_memory.h"
 #include "base/dtype_dispatch.h"
 #include "base/memory.h"
 
@@ -17,21 +18,41 @@ std::shared_ptr<void> allocate_objects(int64_t count) {
   return {objects, [memory, count](T* first) { std::destroy_n(first, count); }};
 }
 
-std::shared_ptr<void> allocate_elements(DType dtype, int64_t count) {
+std::shared_ptr<void> allocate_elements(DType dtype, int64_t count, DeviceMemory* memory) {
   size_t bytes = 0;
   if (__builtin_mul_overflow(count, size_of(dtype), &bytes)) throw resource_exhausted("Out of memory");
+  if (memory != nullptr) return memory->allocate(bytes);
   if (kPlainTypes.contains(dtype)) return allocate(bytes);
   return dtype == DType::kString ? allocate_objects<std::string>(count) : allocate_objects<Handle>(count);
 }
 
+void copy_bytes(const Tensor& from, size_t from_byte, const Tensor& to, size_t to_byte, size_t bytes) {
+  const std::byte* const source = from.data<std::byte>() + from_byte;
+  std::byte* const target = to.data<std::byte>() + to_byte;
+  if (bytes == 0) return;
+  if (from.memory() == nullptr) return to.memory()->upload(target, source, bytes);
+  if (to.memory() == nullptr) return from.memory()->download(target, source, bytes);
+  if (from.memory() == to.memory()) return to.memory()->copy(target, source, bytes);
+  const std::shared_ptr<void> between = allocate(bytes);
+  from.memory()->download(between.get(), source, bytes);
+  to.memory()->upload(target, between.get(), bytes);
+}
+
 }  // namespace
 
-Tensor::Tensor(DType dtype, Dims dims) : dims_(std::move(dims)), size_(element_count(dims_)), dtype_(dtype) {
+Tensor::Tensor(DType dtype, Dims dims) : Tensor(dtype, std::move(dims), nullptr) {}
+
+Tensor::Tensor(DType dtype, Dims dims, DeviceMemory* memory)
+    : dims_(std::move(dims)),
+      size_(element_count(dims_)),
+      memory_(kPlainTypes.contains(dtype) ? memory : nullptr),
+      dtype_(dtype) {
   try {
-    data_ = allocate_elements(dtype, size_);
-  } catch (const Error&) {
-    throw resource_exhausted("Out of memory when allocating a {} tensor of shape {}", to_string(dtype),
-                             to_string(dims_));
+    data_ = allocate_elements(dtype, size_, memory_);
+  } catch (const Error& error) {
+    if (error.code() != Code::kResourceExhausted) throw;
+    throw resource_exhausted("Out of memory when allocating a {} tensor of shape {}{}", to_string(dtype),
+                             to_string(dims_), memory_ != nullptr ? fmt::format(". {}", error.what()) : "");
   }
 }
 
@@ -101,7 +122,14 @@ Tensor Tensor::reshaped(Dims dims) const {
 }
 
 Tensor Tensor::clone() const {
-  Tensor copy(dtype_, dims_);
+  Tensor copy(dtype_, dims_, memory_);
+  copy_elements(*this, 0, copy, 0, size_);
+  return copy;
+}
+
+Tensor Tensor::in(DeviceMemory* memory) const {
+  if (memory == memory_ || !kPlainTypes.contains(dtype_)) return *this;
+  Tensor copy(dtype_, dims_, memory);
   copy_elements(*this, 0, copy, 0, size_);
   return copy;
 }
@@ -121,6 +149,10 @@ bool Tensor::operator==(const Tensor& other) const {
 }
 
 void copy_elements(const Tensor& from, int64_t from_index, const Tensor& to, int64_t to_index, int64_t count) {
+  if (from.memory() != nullptr || to.memory() != nullptr) {
+    const size_t each = size_of(from.dtype());
+    return copy_bytes(from, from_index * each, to, to_index * each, count * each);
+  }
   dispatch(from.dtype(), [&]<typename T>(std::type_identity<T>) {
     std::copy_n(from.data<T>() + from_index, count, to.data<T>() + to_index);
   });

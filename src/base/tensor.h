@@ -1,4 +1,7 @@
 // A dense row-major array. Copies share their elements, which only the tensor's maker may write.
+//
+// The elements are in the host's memory unless memory() says otherwise. Only the runtime meets such tensors, and the
+// few kernels that ask for them. It may copy and reshape them, but not look at their elements.
 #pragma once
 
 #include <memory>
@@ -11,6 +14,8 @@
 #include "base/shape.h"
 
 namespace tensormill {
+
+class DeviceMemory;
 
 // What an element of a resource or variant tensor points to: a queue, or a list of tensors.
 class Object {
@@ -43,6 +48,9 @@ class Tensor {
   // Numbers start uninitialised; strings and handles start empty.
   Tensor(DType dtype, Dims dims);
 
+  // Null stands for the host, where strings and handles always are.
+  Tensor(DType dtype, Dims dims, DeviceMemory* memory);
+
   // A view of plain elements that someone else owns and may later change, such as a fed NumPy array.
   static Tensor borrow(DType dtype, Dims dims, const void* data);
 
@@ -66,6 +74,7 @@ class Tensor {
   int rank() const { return static_cast<int>(dims_.size()); }
   int64_t size() const { return size_; }
   size_t bytes() const { return size_ * size_of(dtype_); }
+  DeviceMemory* memory() const { return memory_; }
 
   template <typename T = void>
   T* data() const {
@@ -87,6 +96,10 @@ class Tensor {
 
   Tensor clone() const;
 
+  // This tensor, or a copy if its elements are elsewhere.
+  Tensor in(DeviceMemory* memory) const;
+  Tensor on_host() const { return in(nullptr); }
+
   // A view that counts as borrowed, of elements that this tensor's owner will go on to change.
   Tensor lent() const;
 
@@ -103,11 +116,12 @@ class Tensor {
   std::shared_ptr<void> data_;
   Dims dims_;
   int64_t size_ = 0;
+  DeviceMemory* memory_ = nullptr;
   DType dtype_ = DType::kInvalid;
   bool borrowed_ = false;
 };
 
-// Copies `count` elements between tensors of one dtype, at positions counted in row-major order.
+// Copies `count` elements between tensors of one dtype, in any memories, at positions counted in row-major order.
 void copy_elements(const Tensor& from, int64_t from_index, const Tensor& to, int64_t to_index, int64_t count);
 
 // The first few elements, as in "[1 2 3 ...]".

@@ -91,6 +91,9 @@ struct Program {
   // keep what it derives from such an input.
   std::vector<const Revision*> revisions;
 
+  // The places among `outputs` of those that each run will want on the host. A device may then deliver them sooner.
+  std::vector<int> host_outputs;
+
   const Instruction& operator[](Id id) const { return instructions[id]; }
   Id size() const { return static_cast<Id>(instructions.size()); }
   Id append(Instruction instruction);

@@ -45,22 +45,21 @@ class Executable {
 
 class Device {
  public:
-  explicit Device(DeviceName name) : name_(std::move(name)) {}
+  explicit Device(DeviceName name, DeviceMemory* memory = nullptr) : name_(std::move(name)), memory_(memory) {}
   virtual ~Device() = default;
 
   // It has every part. Its type chooses among an op's kernels.
   const DeviceName& name() const { return name_; }
 
-  virtual Tensor allocate(DType dtype, const Dims& dims) = 0;
-
-  // A tensor that another device has sent, in this one's memory.
-  virtual Tensor receive(const Tensor& tensor, const Device& sender) = 0;
+  // Null if it works in the host's.
+  DeviceMemory* memory() const { return memory_; }
 
   // The program has only real and bool dtypes. The executable must not outlive the device.
   virtual std::unique_ptr<const Executable> compile(const ir::Program& program) = 0;
 
  private:
   DeviceName name_;
+  DeviceMemory* memory_;
 };
 
 }  // namespace tensormill

@@ -215,7 +215,7 @@ class Executor {
         return finish(work, {});
       case Kind::kLoop: return start_loop(work);
       case Kind::kSend: return finish(work, value_of(frame, task.inputs[0]));
-      case Kind::kRecv: return finish(work, task.device->receive(value_of(frame, task.inputs[0]), *task.sender));
+      case Kind::kRecv: return finish(work, value_of(frame, task.inputs[0]).in(task.device->memory()));
       default: throw internal_error("A task has no work");
     }
   }

@@ -213,7 +213,6 @@ class Partitioner {
     task.kernel = vertex.kernel;
     if (vertex.kind == Kind::kKernel && task.kernel == nullptr)
       task.kernel = vertex.node->op().kernel_for(vertex.device->name().type.value_or(""));
-    if (vertex.kind == Kind::kRecv) task.sender = graph_[vertex.inputs.front().source.vertex].device;
     if (vertex.kind == Kind::kMerge) {
       for (int gate : vertex.controls) task.merge_gates.push_back(task_of_[gate]);
     }

@@ -38,7 +38,6 @@ struct Task {
   std::shared_ptr<const LoopPlan> loop;
   const OpDef::Kernel* kernel = nullptr;
   std::vector<int> merge_gates;  // For each input of a merge, the task that tells whether it is live.
-  const Device* sender = nullptr;
   bool taken_if = false;
   bool is_hoisted = false;  // A loop keeps its results for later iterations, while `hoisted_reads` stay unchanged.
 };

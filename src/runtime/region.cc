@@ -120,7 +120,7 @@ Results<Tensor> Region::execute(const Binding& binding, const Inputs& inputs, St
       continue;
     }
     try {
-      outputs.push_back(&results.emplace_back(recipe_.device->allocate(result.dtype, result.dims)));
+      outputs.push_back(&results.emplace_back(result.dtype, result.dims, recipe_.device->memory()));
     } catch (const Error& error) {
       throw ir::InstructionError(error, result.op);
     }

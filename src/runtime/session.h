@@ -16,11 +16,19 @@ namespace tensormill {
 
 struct Plan;
 
+struct GpuOptions {
+  int most_devices = 1024;
+  std::string visible_device_list;  // As in "2,0": the GPUs to use, in order. Empty for all.
+  double memory_fraction = 0;       // Of each GPU's memory, that the process may hold. Zero for all.
+  bool allows_tf32 = false;         // Float32 products may round their operands to 11 bits.
+};
+
 struct SessionOptions {
   int cpu_devices = 1;
   bool allow_soft_placement = false;
   std::chrono::milliseconds timeout{0};  // For each run; zero for none.
   bool interpret = false;                // Use the scalar evaluator, which is the reference, in place of compiled code.
+  GpuOptions gpus;
 };
 
 // What a step takes, gives and does.

@@ -11,8 +11,6 @@ class CpuDevice final : public Device {
  public:
   using Device::Device;
 
-  Tensor allocate(DType dtype, const Dims& dims) override { return {dtype, dims}; }
-  Tensor receive(const Tensor& tensor, const Device& /*sender*/) override { return tensor; }
   std::unique_ptr<const Executable> compile(const ir::Program& program) override;
 
  private:
