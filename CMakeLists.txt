@@ -88,6 +88,8 @@ if(TENSORMILL_TESTS)
   target_link_libraries(tensormill_tests PRIVATE tensormill_in_tree tensormill_c tensormill_proto GTest::gmock
                                                  GTest::gtest_main ZLIB::ZLIB)
 
+  include(cmake/gpu_tests.cmake)
+
   # The tests build these as users do. This target gives clang-tidy their compile commands.
   file(GLOB user_sources CONFIGURE_DEPENDS examples/cpp/*.cc examples/custom_op/*.cc tests/python/native/*.cc)
   add_library(tensormill_examples OBJECT EXCLUDE_FROM_ALL ${user_sources})

@@ -1,0 +1,34 @@
+// A simulated GPU's products. They are the CPU's in float64, which never use Winograd's method, behind the filter
+// layout and the restrictions of gpu::Driver.
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "base/dtype.h"
+#include "compiler/contraction.h"
+#include "compiler/layout.h"
+#include "devices/cpu/contractions.h"
+#include "gpu_simulator/memory.h"
+
+namespace tensormill::simulator {
+
+class HostProduct {
+ public:
+  // These throw on what a driver need not take.
+  HostProduct(const ir::Dot& dot, DType dtype);
+  HostProduct(const ir::Convolution& convolution, DType dtype);
+
+  // Products of some sizes ask for none, as the libraries' do.
+  size_t scratch_bytes() const { return layouts_[2].size() % 3 * 1000; }
+
+  // Throws if an array is misaligned or out of bounds, or if one that it writes overlaps another.
+  void run(const Memory& memory, const void* first, const void* second, void* result, void* scratch) const;
+
+ private:
+  DType dtype_;
+  std::array<ir::Layout, 3> layouts_;  // Where the CPU's first, second and result elements lie in the GPU's arrays.
+  std::unique_ptr<const cpu::Contraction> contraction_;
+};
+
+}  // namespace tensormill::simulator
