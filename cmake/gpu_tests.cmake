@@ -12,13 +12,15 @@ target_link_options(gpu_simulator PRIVATE LINKER:-Bsymbolic-functions)
 add_executable(gpu_simulator_tests tests/gpu_simulator/simulator_test.cc)
 target_compile_options(gpu_simulator_tests PRIVATE -O0)
 target_link_libraries(gpu_simulator_tests PRIVATE gpu_simulator GTest::gmock GTest::gtest_main)
-target_link_options(gpu_simulator_tests PRIVATE LINKER:--allow-shlib-undefined)
 
 # These run on whatever driver TENSORMILL_GPU_LIBRARY names, or else on a real GPU.
 file(GLOB gpu_test_sources CONFIGURE_DEPENDS tests/gpu/*.cc)
-if(gpu_test_sources)
-  add_executable(tensormill_gpu_tests ${gpu_test_sources})
-  target_include_directories(tensormill_gpu_tests PRIVATE tests tests/cpp)
-  target_compile_options(tensormill_gpu_tests PRIVATE -O0)
-  target_link_libraries(tensormill_gpu_tests PRIVATE tensormill GTest::gmock GTest::gtest_main ${CMAKE_DL_LIBS})
-endif()
+add_executable(tensormill_gpu_tests ${gpu_test_sources} tests/cpp/compiler/random_program.cc
+                                    tests/cpp/compiler/sample_values.cc)
+target_include_directories(tensormill_gpu_tests PRIVATE tests tests/cpp)
+target_compile_options(tensormill_gpu_tests PRIVATE -O0)
+target_link_libraries(tensormill_gpu_tests PRIVATE tensormill GTest::gmock GTest::gtest_main ${CMAKE_DL_LIBS})
+
+# The engine declares its GPU device and code generator, but does not yet define them.
+target_link_options(gpu_simulator_tests PRIVATE LINKER:--allow-shlib-undefined)
+target_link_options(tensormill_gpu_tests PRIVATE LINKER:--warn-unresolved-symbols)

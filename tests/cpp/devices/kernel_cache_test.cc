@@ -56,7 +56,7 @@ using KernelCacheTest = CacheTest;
 KernelCase new_kernel() {
   static int length = 0;
   KernelCase test({11});
-  auto value = test.load(codegen::random_integers(DType::kFloat32, 11, 0, 9), {{1}});
+  auto value = test.load(random_integers(DType::kFloat32, 11, 0, 9), {{1}});
   for (int i = ++length; i > 0; --i) value = test.map(ir::Fn::kNeg, DType::kFloat32, {value});
   test.store(Tensor::filled(DType::kFloat32, {11}, 0), {{1}}, ir::Fn::kCopy,
              test.map(ir::Fn::kSin, DType::kFloat32, {value}), 1);

@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cmath>
-#include <limits>
 #include <random>
 
 #include "base/denormals.h"
@@ -19,35 +18,10 @@ using enum ir::Fn;
 using ir::Fn;
 using Id = KernelCase::Id;
 
-constexpr DType kDTypes[] = {kBool,   kInt8,   kInt16,   kInt32,    kInt64,   kUInt8,  kUInt16,
-                             kUInt32, kUInt64, kFloat16, kBFloat16, kFloat32, kFloat64};
 // Every length of a partial vector of 16, and rows that reach each loop.
 constexpr int64_t kWidths[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 32, 43, 64, 87, 151};
 
 Tensor zeros(DType dtype, int64_t size) { return Tensor::filled(dtype, {size}, 0); }
-
-template <typename T>
-Tensor converted(const std::vector<T>& values, DType dtype) {
-  return ir::apply(kCast, dtype, std::array{Tensor::borrow(dtype_of<T>, {std::ssize(values)}, values.data())});
-}
-
-Tensor extreme_values(DType dtype) {
-  if (kFloatTypes.contains(dtype)) {
-    std::vector<double> values{std::numeric_limits<double>::quiet_NaN()};
-    for (const double x :
-         {0.0,   5e-324, 1e-42, 1e-30, 1e-8,    0.3,    0.5,          1.0,    1.00390625, 1.5,  2.5,   3.0,
-          300.7, 88.5,   100.0, 709.0, 65520.0, 0x1p31, 0x1p31 + 300, 0x1p63, 0x1p64,     3e38, 1e308, HUGE_VAL}) {
-      values.insert(values.end(), {x, -x});
-    }
-    return converted(values, dtype);
-  }
-  std::vector<uint64_t> values{
-      0, 1, 2, 3, 5, 31, 33, 64, 1000003, ~0ULL, ~0ULL - 1, ~0ULL - 6, (1ULL << 60) + (1ULL << 36) + 1};
-  for (const int bit : {7, 15, 31, 63}) values.insert(values.end(), {1ULL << bit, (1ULL << bit) - 1});
-  return converted(values, dtype);
-}
-
-int ulps_for(Fn fn) { return (fn >= kExp && fn <= kAtan2) || fn == kPow ? 3 : 0; }
 
 // Every function on every pair of values. With `uniform`, the operands are scalars in each row.
 KernelCase all_functions(DType dtype, bool uniform) {

@@ -5,12 +5,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 #include <deque>
 #include <map>
-
-#include <random>
 #include <utility>
 
 #include "compiler/codegen/cpu_compiler.h"
@@ -44,22 +41,6 @@ class GuardedCopy {
   void* data_;
 };
 
-// Neighbouring floats of one sign have neighbouring bits. Zeros of opposite signs are far apart.
-bool agrees(const Tensor& actual, const Tensor& expected, int64_t i, uint64_t ulps) {
-  const auto bits = [&](const Tensor& tensor) {
-    uint64_t value = 0;
-    std::memcpy(&value, tensor.data<char>() + i * size_of(tensor.dtype()), size_of(tensor.dtype()));
-    return value;
-  };
-  const uint64_t x = bits(actual);
-  const uint64_t y = bits(expected);
-  if (x == y || !kFloatTypes.contains(actual.dtype())) return x == y;
-  if (std::isnan(actual.number(i)) || std::isnan(expected.number(i))) {
-    return std::isnan(actual.number(i)) && std::isnan(expected.number(i));
-  }
-  return std::max(x, y) - std::min(x, y) <= ulps;
-}
-
 }  // namespace
 
 std::vector<CpuTarget> test_targets() {
@@ -70,13 +51,6 @@ std::vector<CpuTarget> test_targets() {
   targets.push_back({.name = "x86-64", .register_bytes = 16, .lanes = 4});
 #endif
   return targets;
-}
-
-Tensor random_integers(DType dtype, int64_t size, int low, int high) {
-  std::mt19937 random(size + 31 * high);
-  const Tensor values(DType::kInt64, {size});
-  for (int64_t& value : values.elements<int64_t>()) value = low + static_cast<int>(random() % (high - low + 1));
-  return ir::apply(Fn::kCast, dtype, std::array{values});
 }
 
 KernelCase::KernelCase(Dims extents)

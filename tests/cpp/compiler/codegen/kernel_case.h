@@ -6,14 +6,12 @@
 #include "base/tensor.h"
 #include "compiler/codegen/cpu_target.h"
 #include "compiler/kernel.h"
+#include "compiler/sample_values.h"
 
 namespace tensormill::codegen {
 
 // The host, and stand-ins that run on it for CPUs with 16-byte vectors, and with 16 lanes and masks.
 std::vector<CpuTarget> test_targets();
-
-// Seeded whole numbers from `low` to `high`, on which sums are exact in any order.
-Tensor random_integers(DType dtype, int64_t size, int low, int high);
 
 class KernelCase {
  public:

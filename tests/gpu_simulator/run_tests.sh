@@ -1,0 +1,30 @@
+#!/bin/bash
+# Runs the GPU tests on the simulator. Where the CUDA toolkit is present, ptxas then assembles a sample of their kernels.
+# Usage: run_tests.sh BUILD_FOLDER [GoogleTest's options]
+# TENSORMILL_SIMULATOR_PTX_ONE_IN=1 assembles them all.
+set -euo pipefail
+build=$(realpath "$1")
+shift
+
+if ptxas=$(PATH=$PATH:/usr/local/cuda/bin command -v ptxas); then
+  libdevice=$(dirname "$(realpath "$ptxas")")/../nvvm/libdevice/libdevice.10.bc
+  export TENSORMILL_SIMULATOR_LIBDEVICE=${TENSORMILL_SIMULATOR_LIBDEVICE:-$libdevice}
+fi
+if [[ -n $ptxas && -f $TENSORMILL_SIMULATOR_LIBDEVICE ]]; then
+  folder=$build/ptx
+  rm -rf "$folder"
+  mkdir "$folder"
+  export TENSORMILL_SIMULATOR_PTX=$folder TENSORMILL_SIMULATOR_PTX_ONE_IN=${TENSORMILL_SIMULATOR_PTX_ONE_IN:-8}
+fi
+
+TENSORMILL_GPU_LIBRARY=$build/libgpu_simulator.so "$build/tensormill_gpu_tests" --gtest_brief=1 "$@"
+
+if [[ ! -v folder ]]; then
+  echo "No kernels were assembled, since ptxas or libdevice is missing."
+  exit
+fi
+for target in sm_80 sm_90; do
+  files=("$folder"/*."$target".ptx)
+  printf '%s\0' "${files[@]}" | xargs -0 -n1 -P"$(nproc)" "$ptxas" --gpu-name "$target" --warning-as-error -o /dev/null
+  echo "ptxas assembled ${#files[@]} kernels for $target."
+done
