@@ -4,6 +4,7 @@ import signal
 import pytest
 
 import tensormill
+from device_process import DeviceProcess
 
 # A shell starts a background job with SIGINT ignored, and the tests of Ctrl-C would then wait for ever.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -29,6 +30,13 @@ def tensorflow():
 
     tensorflow.disable_v2_behavior()
     return tensorflow
+
+
+@pytest.fixture(scope="session")
+def device_process():
+    process = DeviceProcess()
+    yield process
+    process.stop()
 
 
 @pytest.fixture

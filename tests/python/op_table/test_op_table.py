@@ -1,32 +1,24 @@
-"""Runs every case of the table on Tensormill and on TensorFlow, and compares them."""
+"""Runs every case of the table on Tensormill and on TensorFlow, and compares them.
 
-import importlib
+If TENSORMILL_TEST_DEVICE names another device, such as /gpu:0, that is compared with Tensormill's /cpu:0 instead, and
+TensorFlow is not needed. TENSORMILL_TEST_STRIDE=n then takes every nth case.
+"""
+
 import os
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import tensormill
+from device_process import DEVICE
+from op_table import against_cpu
+from op_table.comparison import assert_same_values, assert_true_shapes, expected_values
+from op_table.table import CASES, NAMES
 from op_table.tested_elsewhere import TESTED_ELSEWHERE
-from op_table.trial import KNOWLEDGE, Trial
+from op_table.trial import Trial, knowledges
 
 HERE = Path(__file__).parent
-DEVICE = os.environ.get("TENSORMILL_TEST_DEVICE", "/cpu:0")
-TOLERANCES = {
-    "float16": 4e-3,
-    "bfloat16": 3e-2,
-    "float32": 1e-5,
-    "float64": 1e-12,
-    "complex64": 1e-5,
-    "complex128": 1e-12,
-}
-
-CASES = [
-    pytest.param(case, id=f"{path.stem.removesuffix('_cases')}/{case.name}")
-    for path in sorted(HERE.glob("*_cases.py"))
-    for case in importlib.import_module(f"op_table.{path.stem}").CASES
-]
+STRIDE = int(os.environ.get("TENSORMILL_TEST_STRIDE", "1"))
 
 
 class Oracle:
@@ -48,41 +40,7 @@ def oracle(tensorflow):
 
 
 def build(case, knowledge):
-    return Trial(tensormill, case.function, case.inputs, knowledge, case.order, DEVICE)
-
-
-def knowledges(case):
-    return ["known"] if case.static or not case.inputs else list(KNOWLEDGE)
-
-
-def assert_close(case, got, want, what):
-    assert (got.dtype, got.shape) == (want.dtype, want.shape), what
-    if want.dtype.name not in TOLERANCES:
-        np.testing.assert_array_equal(got, want, what)
-        return
-    rtol = TOLERANCES[want.dtype.name] if case.rtol is None else case.rtol
-    wide = np.complex128 if want.dtype.kind == "c" else np.float64
-    got, want = got.astype(wide), want.astype(wide)
-    atol = rtol * min(1, np.abs(want[np.isfinite(want)]).max(initial=0)) if case.atol is None else case.atol
-    np.testing.assert_allclose(got, want, rtol, atol, err_msg=what)
-
-
-def assert_same_values(case, got, want, knowledge):
-    for order, (ours, theirs) in enumerate(zip(got, want, strict=True)):
-        for index, (a, b) in enumerate(zip(ours, theirs, strict=True)):
-            what = f"result {index} of order {order}, with {knowledge} shapes"
-            if a is not None and b is not None:
-                assert_close(case, a, b, what)
-            elif order < 2:
-                assert a is None and b is None, what
-            else:  # A second derivative that is zero may be left out: that depends on how the first is written.
-                assert not any(np.any(value) for value in (a, b)), what
-
-
-def assert_true_shapes(trial, results, knowledge):
-    for stage, values in zip(trial.stages, results, strict=True):
-        for tensor, value in zip(stage.tensors, values, strict=True):
-            assert tensor is None or tensor.shape.is_compatible_with(value.shape), f"{tensor}, with {knowledge} shapes"
+    return Trial(tensormill, case.function, case.inputs, knowledge, case.order, "/cpu:0")
 
 
 def assert_as_informative(ours, theirs, knowledge):
@@ -109,8 +67,7 @@ def assert_fails(case, oracle, knowledge):
     assert got == want or (got, want) == ("ValueError", "InvalidArgumentError"), f"with {knowledge} shapes"
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_case(case, oracle):
+def against_tensorflow(case, oracle):
     if case.fails:
         for knowledge in knowledges(case):
             assert_fails(case, oracle, knowledge)
@@ -120,9 +77,7 @@ def test_case(case, oracle):
         known = oracle.build(case, "known", case.order)
         want = known.run(oracle.config)
     else:
-        want = [
-            [np.asarray(value) for value in (case.expected if isinstance(case.expected, tuple) else [case.expected])]
-        ]
+        want = expected_values(case)
     for knowledge in knowledges(case):
         trial = build(case, knowledge)
         got = trial.run()
@@ -133,9 +88,21 @@ def test_case(case, oracle):
             assert_as_informative(trial, theirs, knowledge)
 
 
+if DEVICE == "/cpu:0":
+
+    @pytest.mark.parametrize("case", CASES, ids=NAMES)
+    def test_case(case, oracle):
+        against_tensorflow(case, oracle)
+
+else:
+
+    @pytest.mark.parametrize("index", range(0, len(CASES), STRIDE), ids=NAMES[::STRIDE])
+    def test_case(index, device_process):
+        device_process.check(against_cpu.check, index)
+
+
 def test_every_op_is_in_the_table():
-    cases = [param.values[0] for param in CASES]
-    trials = (build(case, knowledges(case)[-1]) for case in cases if not case.fails)
+    trials = (build(case, knowledges(case)[-1]) for case in CASES if not case.fails)
     reached = {op.type for trial in trials for op in trial.graph.get_operations()}
     for file, ops in TESTED_ELSEWHERE.items():
         assert (HERE.parent / file).exists(), file

@@ -19,6 +19,10 @@ KNOWLEDGE = {
 }
 
 
+def knowledges(case):
+    return ["known"] if case.static or not case.inputs else list(KNOWLEDGE)
+
+
 @dataclass
 class Stage:
     """The outputs of a case, or their derivatives of one order. A derivative that does not exist is None."""
@@ -57,19 +61,25 @@ class Trial:
             self.stages.append(self._stage(self.tf.gradients(list(ys.values()), xs, list(seeds.values())), seeds))
             xs = xs + list(seeds.values())
 
+    def session(self, config=None):
+        return self.tf.Session(graph=self.graph, config=config)
+
     def run(self, config=None):
+        with self.session(config) as session:
+            return self.run_in(session, self.feeds)
+
+    def run_in(self, session, feeds):
         """The values of each stage."""
-        feeds = dict(self.feeds)
+        feeds = dict(feeds)
         results = []
-        with self.tf.Session(graph=self.graph, config=config) as session:
-            if self.initializer is not None:
-                session.run(self.initializer, feeds)
-            for stage in self.stages:
-                for i, seed in stage.seeds.items():
-                    like = results[-1][i]
-                    feeds[seed] = uniform(*like.shape, dtype=like.dtype, seed=(len(results), i))
-                values = iter(session.run([t for t in stage.tensors if t is not None], feeds))
-                results.append([None if t is None else _as_array(next(values)) for t in stage.tensors])
+        if self.initializer is not None:
+            session.run(self.initializer, feeds)
+        for stage in self.stages:
+            for i, seed in stage.seeds.items():
+                like = results[-1][i]
+                feeds[seed] = uniform(*like.shape, dtype=like.dtype, seed=(len(results), i))
+            values = iter(session.run([t for t in stage.tensors if t is not None], feeds))
+            results.append([None if t is None else _as_array(next(values)) for t in stage.tensors])
         return results
 
 
