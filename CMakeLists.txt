@@ -101,6 +101,10 @@ if(TENSORMILL_TESTS)
   target_compile_options(tidy_plugin PRIVATE -O0)
 endif()
 
+if(TENSORMILL_PYTHON)
+  include(cmake/gpu_bundle.cmake)
+endif()
+
 if(TENSORMILL_PRECOMPILE)
   include(cmake/precompiled.cmake)
 endif()

@@ -1,6 +1,7 @@
 # Each of setup, install, demo, test, fuzz, lint and bench does all of its own set-up on a fresh Debian 12.
 
 SYSTEM_PYTHON ?= /usr/bin/python3
+BUNDLE_PYTHON ?= python3.12
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 PYTHON := .venv/bin/python
@@ -17,7 +18,7 @@ TOOLCHAIN := -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE
 # ccache needs this to keep what was compiled with a precompiled header.
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 
-.PHONY: setup install demo test fuzz lint format bench clean
+.PHONY: setup install demo test fuzz lint format bench gpu-bundle clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -84,8 +85,17 @@ bench: setup .venv/installed-test .venv-peers/installed
 	$(PYTHON) benchmarks/compare_peers.py --json build/peers.json --peer .venv-peers/bin/python $(WORKLOADS)
 	$(PYTHON) benchmarks/chart.py build/workloads.json build/more_workloads.json build/peers.json > build/performance.svg
 
+# For a machine that has a GPU and no network. BUNDLE_PYTHON has the version of that machine's Python, and its headers.
+gpu-bundle: setup
+	@tools/install_packages.sh patchelf xz-utils
+	cmake build -DTENSORMILL_BUNDLE_PYTHON="$$($(BUNDLE_PYTHON) -c 'import sys; print(sys.executable)')" > /dev/null
+	ninja -C build -j$(JOBS) gpu_bundle_parts
+	$(PYTHON) tools/gpu_bundle/gather.py build build/tensormill-gpu $(wildcard ../shared/corpus)
+	mkdir -p dist
+	tar -C build --sort=name -I 'xz -T$(JOBS) --x86 --lzma2=preset=6' -cf dist/tensormill-gpu.tar.xz tensormill-gpu
+
 clean:
-	rm -rf build build-fuzz .venv .venv-peers python/tensormill/_core.* python/tensormill/protos.binpb
+	rm -rf build build-fuzz dist .venv .venv-peers python/tensormill/_core.* python/tensormill/protos.binpb
 
 build/build.ninja: Makefile .venv/installed-build
 	cmake -S . -B build -G Ninja -DTENSORMILL_TESTS=ON -DTENSORMILL_PRECOMPILE=ON $(TOOLCHAIN) \
