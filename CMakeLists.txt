@@ -105,6 +105,8 @@ if(TENSORMILL_PYTHON)
   include(cmake/gpu_bundle.cmake)
 endif()
 
+include(cmake/cuda.cmake)
+
 if(TENSORMILL_PRECOMPILE)
   include(cmake/precompiled.cmake)
 endif()

@@ -6,7 +6,20 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # Lowest first.
-LAYERS = ["base", "formats", "compiler", "graph", "devices", "runtime", "ops", "models", "client", "c_api", "python"]
+LAYERS = [
+    "base",
+    "formats",
+    "compiler",
+    "graph",
+    "devices",
+    "cuda",
+    "runtime",
+    "ops",
+    "models",
+    "client",
+    "c_api",
+    "python",
+]
 SOURCE = Path(__file__).parents[1] / "src"
 
 
