@@ -101,11 +101,11 @@ if(TENSORMILL_TESTS)
   target_compile_options(tidy_plugin PRIVATE -O0)
 endif()
 
+include(cmake/cuda.cmake)
+
 if(TENSORMILL_PYTHON)
   include(cmake/gpu_bundle.cmake)
 endif()
-
-include(cmake/cuda.cmake)
 
 if(TENSORMILL_PRECOMPILE)
   include(cmake/precompiled.cmake)
