@@ -1,9 +1,10 @@
-# LLVM and SLEEF, for the code generator and the CPU's kernel cache.
+# LLVM and SLEEF, for the code generators and the CPU's kernel cache.
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 find_library(SLEEF_LIBRARY sleef REQUIRED)
 
 # A static, hidden copy cannot clash with the LLVM inside another package, such as Numba or JAX.
-llvm_map_components_to_libnames(llvm_libraries nativecodegen runtimedyld)
+llvm_map_components_to_libnames(llvm_libraries nativecodegen runtimedyld NVPTXCodeGen NVPTXDesc NVPTXInfo bitreader
+                                linker)
 add_library(tensormill_llvm INTERFACE)
 target_include_directories(tensormill_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(tensormill_llvm INTERFACE ${llvm_libraries} ${CMAKE_DL_LIBS})

@@ -8,7 +8,9 @@ namespace tensormill {
 
 inline constexpr size_t kAlignment = 64;
 
-constexpr size_t align_up(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
+constexpr size_t align_up(size_t bytes, size_t alignment = kAlignment) {
+  return (bytes + alignment - 1) / alignment * alignment;
+}
 
 // The bytes of memory and swap that the machine has.
 size_t memory_limit();

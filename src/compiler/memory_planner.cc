@@ -58,8 +58,6 @@ class Gaps {
   size_t end_ = 0;
 };
 
-using BufferList = absl::InlinedVector<int, 8>;
-
 BufferList temporaries_of(const Schedule& schedule, const Schedule::Step& step) {
   BufferList result;
   const auto note = [&](int buffer) {
@@ -95,38 +93,45 @@ bool only_streams(const LoopNest& nest, int buffer, Statement::Kind kind) {
 }  // namespace
 
 ArenaPlan plan_memory(const Schedule& schedule) {
-  const std::vector<Buffer>& buffers = schedule.buffers;
   std::vector<BufferList> touched;
+  for (const Schedule::Step& step : schedule.steps) touched.push_back(temporaries_of(schedule, step));
+  return plan_memory(schedule.buffers, touched, kAlignment, [&](size_t step, int old, int buffer) {
+    const auto* nest = std::get_if<LoopNest>(&schedule.steps[step]);
+    return nest != nullptr && only_streams(*nest, old, Statement::Kind::kLoad) &&
+           only_streams(*nest, buffer, Statement::Kind::kStore);
+  });
+}
+
+ArenaPlan plan_memory(std::span<const Buffer> buffers, std::span<const BufferList> touched, size_t alignment,
+                      absl::FunctionRef<bool(size_t, int, int)> may_replace) {
   std::vector<size_t> last_step(buffers.size());
-  for (const Schedule::Step& step : schedule.steps) {
-    for (int buffer : touched.emplace_back(temporaries_of(schedule, step))) last_step[buffer] = touched.size() - 1;
+  for (size_t step = 0; step < touched.size(); ++step) {
+    for (int buffer : touched[step]) last_step[buffer] = step;
   }
 
   ArenaPlan plan{.offsets = std::vector<size_t>(buffers.size())};
   std::vector<bool> has_memory(buffers.size());
   Gaps gaps;
   for (size_t now = 0; now < touched.size(); ++now) {
-    const auto* nest = std::get_if<LoopNest>(&schedule.steps[now]);
     BufferList newcomers;
     std::ranges::copy_if(touched[now], std::back_inserter(newcomers), [&](int buffer) { return !has_memory[buffer]; });
     for (int buffer : newcomers) {
       const auto can_replace = [&](int old) {
         return has_memory[old] && last_step[old] == now && buffers[old].size == buffers[buffer].size &&
-               buffers[old].bytes() == buffers[buffer].bytes() && only_streams(*nest, old, Statement::Kind::kLoad) &&
-               only_streams(*nest, buffer, Statement::Kind::kStore);
+               buffers[old].bytes() == buffers[buffer].bytes() && may_replace(now, old, buffer);
       };
-      const auto* old = nest != nullptr ? std::ranges::find_if(touched[now], can_replace) : touched[now].end();
+      const auto* old = std::ranges::find_if(touched[now], can_replace);
       if (old != touched[now].end()) {
         plan.offsets[buffer] = plan.offsets[*old];
         has_memory[*old] = false;
       } else {
-        plan.offsets[buffer] = gaps.take(align_up(buffers[buffer].bytes()));
+        plan.offsets[buffer] = gaps.take(align_up(buffers[buffer].bytes(), alignment));
       }
       has_memory[buffer] = true;
     }
     for (int buffer : touched[now]) {
       if (last_step[buffer] == now && has_memory[buffer]) {
-        gaps.give_back(plan.offsets[buffer], align_up(buffers[buffer].bytes()));
+        gaps.give_back(plan.offsets[buffer], align_up(buffers[buffer].bytes(), alignment));
       }
     }
   }

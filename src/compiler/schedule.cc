@@ -232,6 +232,14 @@ double work_of(const Schedule& schedule) {
 
 Schedule schedule(const Program& program) { return Scheduler(make_storage_explicit(program)).run(); }
 
+std::string to_string(const Call& call) {
+  const auto& [instruction, operands, result, routine] = call;
+  std::string text =
+      instruction.opcode == Opcode::kCheck ? "check" : fmt::format("#{} = {}", result, describe_product(instruction));
+  for (int operand : operands) text += fmt::format(" #{}", operand);
+  return text + '\n';
+}
+
 std::string to_string(const Schedule& schedule) {
   std::string text;
   for (const Schedule::Step& step : schedule.steps) {
@@ -246,11 +254,7 @@ std::string to_string(const Schedule& schedule) {
       for (const Band::Link& link : band->links) text += fmt::format(" #{}*{}", link.buffer, link.unit_stride);
       text += " {\n" + to_string(band->bodies.front()) + "}\n";
     } else {
-      const auto& [instruction, operands, result, routine] = std::get<Call>(step);
-      text += instruction.opcode == Opcode::kCheck ? "check"
-                                                   : fmt::format("#{} = {}", result, describe_product(instruction));
-      for (int operand : operands) text += fmt::format(" #{}", operand);
-      text += '\n';
+      text += to_string(std::get<Call>(step));
     }
   }
   return text;

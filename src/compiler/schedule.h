@@ -34,6 +34,7 @@ struct Access {
   int64_t part_stride = 0;  // What each part adds to `base`, where parts keep their own partial results.
   int16_t statement = Statement::kNone;
   bool is_injective = false;  // In spite of its offsets.
+  bool overwrites = false;    // On a grid: it reduces, and ignores what the buffer held.
 };
 
 struct LoopNest {
@@ -45,6 +46,8 @@ struct LoopNest {
   // One loop may be cut into parts that run at once.
   int parts = 1;
   int split_axis = 0;
+
+  int guard = Access::kNoBuffer;  // On a grid: it does nothing if this bool is true.
 
   // Adds a statement to the kernel, and gives its number.
   int16_t append(Statement statement);
@@ -102,6 +105,7 @@ double work_of(const Schedule& schedule);
 // Makes storage explicit, fuses, and writes each group as a kernel.
 Schedule schedule(const Program& program);
 
+std::string to_string(const Call& call);
 std::string to_string(const Schedule& schedule);
 
 }  // namespace tensormill::ir

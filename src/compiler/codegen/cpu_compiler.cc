@@ -5,8 +5,6 @@
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
-#include <llvm/Support/CommandLine.h>
-#include <llvm/Support/TargetSelect.h>
 #include <llvm/Support/raw_ostream.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
@@ -15,49 +13,19 @@
 
 #include "base/error.h"
 #include "compiler/codegen/kernel_check.h"
+#include "compiler/codegen/llvm_setup.h"
 #include "compiler/codegen/loop_nest.h"
 
 namespace tensormill::codegen {
 namespace {
 
-// The IR arrives in the shape that we want, so no optimiser runs, and these passes of the back end would only take
-// time. The options are global, but this copy of LLVM is ours alone.
-constexpr const char* kSkippedPasses[] = {
-    "disable-lsr",
-    "disable-cgp",
-    "disable-constant-hoisting",
-    "disable-mergeicmps",
-    "disable-machine-sink",
-    "disable-partial-libcall-inlining",
-    "disable-early-taildup",
-    "disable-tail-duplicate",
-    "disable-postra-machine-sink",
-};
-
-const llvm::Target& native_architecture() {
-  static const llvm::Target& architecture = []() -> const llvm::Target& {
-    llvm::InitializeNativeTarget();
-    llvm::InitializeNativeTargetAsmPrinter();
-    for (const char* name : kSkippedPasses) {
-      if (llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup(name)) {
-        option->addOccurrence(0, name, "true");
-      }
-    }
-    std::string problem;
-    const llvm::Target* found = llvm::TargetRegistry::lookupTarget(llvm::sys::getProcessTriple(), problem);
-    if (found == nullptr) throw internal_error("LLVM cannot generate code for this machine: {}", problem);
-    return *found;
-  }();
-  return architecture;
-}
-
 // LLVM's back end for one target. It is slow to set up, and serves one thread.
 class Backend {
  public:
   explicit Backend(const CpuTarget& target)
-      : machine_(native_architecture().createTargetMachine(llvm::sys::getProcessTriple(), target.name, target.features,
-                                                           {}, llvm::Reloc::PIC_, llvm::CodeModel::Small,
-                                                           llvm::CodeGenOptLevel::Less)) {
+      : machine_(llvm_target(llvm::sys::getProcessTriple())
+                     .createTargetMachine(llvm::sys::getProcessTriple(), target.name, target.features, {},
+                                          llvm::Reloc::PIC_, llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less)) {
     if (machine_->addPassesToEmitFile(passes_, stream_, nullptr, llvm::CodeGenFileType::ObjectFile)) {
       throw internal_error("LLVM cannot write object files for this machine");
     }

@@ -1,0 +1,77 @@
+#include "devices/gpu/gpu.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "base/counters.h"
+#include "base/thread_pool.h"
+
+namespace tensormill::gpu {
+namespace {
+
+constexpr size_t kSmallestMailbox = 4096;
+
+}  // namespace
+
+void Gpu::upload(void* to, const void* from_host, size_t bytes) {
+  const auto lock = lock_stream();
+  driver_.upload(to, from_host, bytes);
+}
+
+void Gpu::download(void* to_host, const void* from, size_t bytes) {
+  const auto lock = lock_stream();
+  driver_.download(to_host, from, bytes);
+}
+
+void Gpu::copy(void* to, const void* from, size_t bytes) {
+  const auto lock = lock_stream();
+  driver_.copy(to, from, bytes);
+}
+
+std::vector<Driver::Function> Gpu::compile(std::span<const ir::GridKernel> kernels) {
+  std::unique_lock lock(mutex_);
+  absl::flat_hash_set<ir::GridKernel> distinct;
+  for (const ir::GridKernel& kernel : kernels) {
+    if (!functions_.contains(kernel)) distinct.insert(kernel);
+  }
+  lock.unlock();
+  std::vector<ir::GridKernel> missing(distinct.begin(), distinct.end());
+  std::vector<Driver::Function> functions(missing.size());
+  parallel_for(std::ssize(missing), [&](int64_t i) { functions[i] = driver_.load(missing[i]); });
+  counters().kernels += std::ssize(missing);
+
+  lock.lock();
+  for (size_t i = 0; i < missing.size(); ++i) functions_.try_emplace(std::move(missing[i]), functions[i]);
+  functions.clear();
+  for (const ir::GridKernel& kernel : kernels) functions.push_back(functions_.at(kernel));
+  return functions;
+}
+
+std::shared_ptr<const Tensor> Gpu::resident(const Tensor& constant) {
+  const std::lock_guard lock(mutex_);
+  if (constants_.size() > 2 * constants_kept_) {
+    absl::erase_if(constants_, [](const auto& entry) { return entry.second.expired(); });
+    constants_kept_ = constants_.size();
+  }
+  std::weak_ptr<const Tensor>& known = constants_[{constant.data(), constant.bytes()}];
+  if (std::shared_ptr<const Tensor> copy = known.lock()) return copy;
+  // The original stays, so that no other constant takes its address.
+  const auto both = std::make_shared<std::pair<Tensor, Tensor>>(constant.in(this), constant);
+  std::shared_ptr<const Tensor> copy(both, &both->first);
+  known = copy;
+  return copy;
+}
+
+Gpu::Lease Gpu::take_mailbox(size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  for (Mailbox& mailbox : mailboxes_) {
+    if (mailbox.size >= bytes && !mailbox.is_taken.exchange(true)) return Lease(&mailbox);
+  }
+  const size_t size = std::max(std::bit_ceil(bytes), kSmallestMailbox);
+  return Lease(&mailboxes_.emplace_back(static_cast<std::byte*>(driver_.allocate_shared(size)), size,
+                                        driver_.make_event(), true));
+}
+
+}  // namespace tensormill::gpu

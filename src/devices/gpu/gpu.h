@@ -1,0 +1,68 @@
+// One GPU, as all the sessions of a process share it. It is never destroyed, and any thread may call it.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <atomic>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "base/device_memory.h"
+#include "base/tensor.h"
+#include "compiler/grid/kernel.h"
+#include "devices/gpu/allocator.h"
+
+namespace tensormill::gpu {
+
+class Gpu final : public DeviceMemory {
+ public:
+  // Host memory that kernels write to, and the event that says when they have.
+  struct Mailbox {
+    std::byte* bytes;
+    size_t size;
+    std::unique_ptr<Event> delivered;
+    std::atomic<bool> is_taken;
+  };
+
+  struct Return {
+    void operator()(Mailbox* mailbox) const { mailbox->is_taken = false; }
+  };
+  using Lease = std::unique_ptr<Mailbox, Return>;
+
+  explicit Gpu(Driver& driver) : driver_(driver), allocator_(driver) {}
+
+  Driver& driver() const { return driver_; }
+  Allocator& allocator() { return allocator_; }
+
+  // Held while queueing work.
+  std::unique_lock<std::mutex> lock_stream() { return std::unique_lock(stream_mutex_); }
+
+  std::shared_ptr<void> allocate(size_t bytes) override { return allocator_.allocate(bytes, Allocator::Fit::kClose); }
+  void upload(void* to, const void* from_host, size_t bytes) override;
+  void download(void* to_host, const void* from, size_t bytes) override;
+  void copy(void* to, const void* from, size_t bytes) override;
+
+  // The code of each kernel. Those that are new are compiled in parallel.
+  std::vector<Driver::Function> compile(std::span<const ir::GridKernel> kernels);
+
+  // A constant's elements on the GPU. Bindings for different shapes share one copy, for as long as any keeps it.
+  std::shared_ptr<const Tensor> resident(const Tensor& constant);
+
+  // The first that is free, so that one thread always gets the same.
+  Lease take_mailbox(size_t bytes);
+
+ private:
+  Driver& driver_;
+  Allocator allocator_;
+  std::mutex stream_mutex_;
+  std::mutex mutex_;  // For the rest.
+  absl::flat_hash_map<ir::GridKernel, Driver::Function> functions_;
+  absl::flat_hash_map<std::pair<const void*, size_t>, std::weak_ptr<const Tensor>> constants_;
+  size_t constants_kept_ = 0;  // When the expired ones were last dropped.
+  std::list<Mailbox> mailboxes_;
+};
+
+}  // namespace tensormill::gpu
