@@ -106,9 +106,9 @@ TEST(OutOfMemory, FreedTensorsMakeRoomForALargerOne) {
 }
 
 // A step of several kernels and a product, which adds one to each weight.
-ir::Program training_step(Case& test) {
-  const Value weights = test.integers(kFloat32, {16, 16});
-  const Value y = dot(test.integers(kFloat32, {8, 16}), weights, {1, 8, 16, 16});
+ir::Program training_step(Case& test, int64_t width = 16) {
+  const Value weights = test.integers(kFloat32, {width, width});
+  const Value y = dot(test.integers(kFloat32, {width / 2, width}), weights, {1, width / 2, width, width});
   test.output(sum(y * sum(y, {1}, true), {2}));
   test.update(weights, weights + 1);
   return test.finish();
@@ -155,7 +155,7 @@ TEST(Executables, AWarmRunIsOneReplayAndWaitsForNothing) {
   };
 
   Case test;
-  const ir::Program program = training_step(test);
+  const ir::Program program = training_step(test, 160);
   const auto executable = test_device().compile(program);
   const Call call(program, test.inputs());
   for (int step = 0; step < 3; ++step) call.run(*executable).results();

@@ -92,7 +92,7 @@ Value multiply(const Dot& dot, const Value& a, const Value& b) {
   };
   const Value terms = spread(a, {m * k, transpose_a ? 1 : k, transpose_a ? m : 1, 0}) *
                       spread(b, {k * n, 0, transpose_b ? 1 : n, transpose_b ? k : 1});
-  return cast(sum(terms, {sums_last ? 3 : 2}), a.dtype());
+  return cast(sum(terms, {sums_last ? 3 : 2}) + 0, a.dtype());  // A library never gives -0.
 }
 
 Value convolve_in_library(const Framing& framing, const Value& first, const Value& second, int64_t size) {
