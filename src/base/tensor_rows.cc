@@ -14,10 +14,15 @@ constexpr size_t kLeastBytesForThread = 64 << 10;
 
 }  // namespace
 
+DeviceMemory* first_device_memory(std::span<const Tensor> tensors) {
+  const auto found = std::ranges::find_if(tensors, &Tensor::memory);
+  return found != tensors.end() ? found->memory() : nullptr;
+}
+
 Tensor copy_rows(const Tensor& tensor, int64_t first, int64_t count) {
   Dims dims = tensor.dims();
   dims.front() = count;
-  Tensor rows(tensor.dtype(), std::move(dims));
+  Tensor rows(tensor.dtype(), std::move(dims), tensor.memory());
   if (rows.size() > 0) copy_elements(tensor, first * (rows.size() / count), rows, 0, rows.size());
   return rows;
 }
@@ -47,9 +52,9 @@ std::vector<Tensor> split_rows(const Tensor& tensor, const Dims& lengths) {
 }
 
 Tensor join(DType dtype, Dims dims, std::span<const Tensor> parts) {
-  Tensor whole(dtype, std::move(dims));
-  const int64_t shares =
-      std::clamp<int64_t>(static_cast<int64_t>(whole.bytes() / kLeastBytesForThread), 1, thread_count());
+  Tensor whole(dtype, std::move(dims), first_device_memory(parts));
+  const int64_t shares = std::clamp<int64_t>(static_cast<int64_t>(whole.bytes() / kLeastBytesForThread), 1,
+                                             whole.memory() == nullptr ? thread_count() : 1);
   parallel_for(shares, [&](int64_t share) {
     int64_t position = 0;
     for (const Tensor& part : parts) {

@@ -1,4 +1,5 @@
-// Cutting a tensor along its first axis, and joining such parts. Results are copies, never borrowed.
+// Cutting a tensor along its first axis, and joining such parts. Results are copies, never borrowed. They are on the
+// host only if all that they are made of is.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +9,9 @@
 #include "base/tensor.h"
 
 namespace tensormill {
+
+// That of the first tensor that is not on the host, or null.
+DeviceMemory* first_device_memory(std::span<const Tensor> tensors);
 
 // The rank must be at least one, and the rows in range.
 Tensor copy_rows(const Tensor& tensor, int64_t first, int64_t count);

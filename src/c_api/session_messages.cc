@@ -11,10 +11,16 @@ namespace tensormill::c_api {
 
 SessionOptions parse_config(std::string_view config_proto) {
   const auto config = parse_argument<tensorflow::ConfigProto>(config_proto);
-  const auto cpus = config.device_count().find("CPU");
-  return {.cpu_devices = cpus != config.device_count().end() ? cpus->second : 1,
+  const auto count = [&](const char* type, int otherwise) {
+    const auto found = config.device_count().find(type);
+    return found != config.device_count().end() ? found->second : otherwise;
+  };
+  return {.cpu_devices = count("CPU", 1),
           .allow_soft_placement = config.allow_soft_placement(),
-          .timeout = std::chrono::milliseconds(config.operation_timeout_in_ms())};
+          .timeout = std::chrono::milliseconds(config.operation_timeout_in_ms()),
+          .gpus = {.most_devices = count("GPU", GpuOptions().most_devices),
+                   .visible_device_list = config.gpu_options().visible_device_list(),
+                   .memory_fraction = config.gpu_options().per_process_gpu_memory_fraction()}};
 }
 
 RunOptions parse_run_options(std::string_view run_options, std::vector<TraceEvent>* trace) {

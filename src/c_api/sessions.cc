@@ -8,13 +8,12 @@
 #include <map>
 #include <mutex>
 
-#include "base/memory.h"
 #include "c_api/graphs.h"
 #include "c_api/partial_run.h"
 #include "c_api/session_messages.h"
 #include "c_api/tensors.h"
-#include "graph/device_name.h"
 #include "models/saved_model.h"
+#include "runtime/device_list.h"
 
 using namespace tensormill;
 using namespace tensormill::c_api;
@@ -26,11 +25,12 @@ struct TF_SessionOptions {
 
 struct TF_Session {
   TF_Session(TF_Graph& graph, const SessionOptions& options)
-      : graph(graph), engine(graph.shared_from_this(), options) {}
+      : graph(graph), options(options), engine(graph.shared_from_this(), options) {}
 
   static inline std::atomic<uint64_t> last_number;
 
   TF_Graph& graph;  // The engine keeps it alive.
+  const SessionOptions options;
   Session engine;
   const uint64_t number = ++last_number;
   std::atomic<bool> is_closed;
@@ -44,6 +44,7 @@ struct TF_DeviceList {
   struct Device {
     std::string name;
     std::string type;
+    int64_t memory_bytes;
     uint64_t incarnation;
   };
 
@@ -247,9 +248,10 @@ void TF_DeletePRunHandle(const char* handle) { std::free(const_cast<char*>(handl
 TF_DeviceList* TF_SessionListDevices(TF_Session* session, TF_Status* status) {
   return guarded(status, [&] {
     auto list = std::make_unique<TF_DeviceList>();
-    for (const std::string& name : open_session(session).engine.devices()) {
-      list->devices.push_back(
-          {name, DeviceName::parse(name).type.value(), session->number << 32 | list->devices.size()});
+    for (const DeviceInfo& device : list_devices(open_session(session).options)) {
+      list->devices.push_back({to_string(device.name), device.name.type.value_or(""),
+                               static_cast<int64_t>(device.memory_bytes),
+                               session->number << 32 | list->devices.size()});
     }
     return list.release();
   });
@@ -270,10 +272,7 @@ const char* TF_DeviceListType(const TF_DeviceList* list, int index, TF_Status* s
 
 int64_t TF_DeviceListMemoryBytes(const TF_DeviceList* list, int index, TF_Status* status) {
   int64_t bytes = -1;
-  guarded(status, [&] {
-    device_at(list, index);
-    bytes = static_cast<int64_t>(memory_limit());
-  });
+  guarded(status, [&] { bytes = device_at(list, index).memory_bytes; });
   return bytes;
 }
 

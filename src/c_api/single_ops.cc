@@ -111,7 +111,11 @@ void TFE_ContextOptionsSetConfig(TFE_ContextOptions* options, const void* config
 }
 
 TFE_Context* TFE_NewContext(const TFE_ContextOptions* options, TF_Status* status) {
-  return guarded(status, [&] { return new TFE_Context{required(options, "options").engine}; });
+  return guarded(status, [&] {
+    SessionOptions on_host = required(options, "options").engine;
+    on_host.gpus.most_devices = 0;  // Each op's inputs and outputs are there.
+    return new TFE_Context{on_host};
+  });
 }
 
 void TFE_DeleteContext(TFE_Context* context) { delete context; }

@@ -71,7 +71,9 @@ class Splitter {
     std::vector<Builder::Update> updates;
     for (const Id output : old_.outputs) outputs.push_back(whole(output));
     for (const auto& [input, value] : old_.updates) updates.push_back({whole(input), whole(value)});
-    return std::move(builder_).finish(outputs, updates);
+    Program program = std::move(builder_).finish(outputs, updates);
+    program.host_outputs = old_.host_outputs;
+    return program;
   }
 
  private:

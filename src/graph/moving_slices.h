@@ -6,7 +6,7 @@
 
 namespace tensormill {
 
-// In place of a type of device: the CPU kernel that an op has for this case alone.
+// In place of a type of device: the holding kernel that an op has for this case alone.
 inline constexpr const char* kMovingSliceKernel = "CPU, at a place that moves";
 
 // Whether a node's subscript has only single indices and whole axes, as in x[:, i]. Then its begin and end, inputs 1

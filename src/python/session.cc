@@ -12,6 +12,7 @@
 
 #include "base/counters.h"
 #include "python/bindings.h"
+#include "runtime/device_list.h"
 
 namespace tensormill::python {
 namespace {
@@ -24,12 +25,8 @@ template <typename T>
 using SmallVector = absl::InlinedVector<T, kUsualCount>;
 
 struct BoundSession {
-  BoundSession(const std::shared_ptr<Graph>& graph, int cpu_devices, bool allow_soft_placement, int64_t timeout_ms)
-      : graph(*graph),
-        owner(new Session(graph, {.cpu_devices = cpu_devices,
-                                  .allow_soft_placement = allow_soft_placement,
-                                  .timeout = std::chrono::milliseconds(timeout_ms)})),
-        session(*owner) {}
+  BoundSession(const std::shared_ptr<Graph>& graph, const SessionOptions& options)
+      : graph(*graph), owner(new Session(graph, options)), session(*owner) {}
   BoundSession(const BoundSession&) = delete;
   BoundSession& operator=(const BoundSession&) = delete;
 
@@ -248,15 +245,33 @@ nb::object run(BoundSession& bound, nb::handle client, nb::handle fetches, nb::h
 Session& session_of(nb::handle core) { return nb::cast<BoundSession&>(core).session; }
 
 void bind_session(nb::module_& module) {
+  nb::class_<GpuOptions>(module, "GpuOptions")
+      .def_rw("most_devices", &GpuOptions::most_devices)
+      .def_rw("visible_device_list", &GpuOptions::visible_device_list)
+      .def_rw("memory_fraction", &GpuOptions::memory_fraction)
+      .def_rw("allows_tf32", &GpuOptions::allows_tf32);
+  nb::class_<SessionOptions>(module, "SessionOptions")
+      .def(nb::init<>())
+      .def_rw("cpu_devices", &SessionOptions::cpu_devices)
+      .def_rw("allow_soft_placement", &SessionOptions::allow_soft_placement)
+      .def_prop_rw(
+          "timeout_ms", [](const SessionOptions& options) { return options.timeout.count(); },
+          [](SessionOptions& options, int64_t count) { options.timeout = std::chrono::milliseconds(count); })
+      .def_rw("gpus", &SessionOptions::gpus);
+  nb::class_<DeviceInfo>(module, "DeviceInfo")
+      .def_prop_ro("name", [](const DeviceInfo& device) { return to_string(device.name); })
+      .def_ro("memory_bytes", &DeviceInfo::memory_bytes)
+      .def_ro("ordinal", &DeviceInfo::ordinal)
+      .def_ro("model", &DeviceInfo::model)
+      .def_ro("capability", &DeviceInfo::capability);
+  module.def("list_devices", list_devices);
+
   nb::class_<BoundSession>(module, "Session")
-      .def(nb::init<const std::shared_ptr<Graph>&, int, bool, int64_t>(), nb::arg("graph"), nb::arg("cpu_devices"),
-           nb::arg("allow_soft_placement"), nb::arg("timeout_ms"))
+      .def(nb::init<const std::shared_ptr<Graph>&, const SessionOptions&>())
       .def("run", run, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg().none(),
            nb::sig("def run(self, client: object, fetches: object, feeds: object, timeout_ms: int, trace: object, /) "
                    "-> typing.Any"))
-      .def(
-          "close", [](BoundSession& bound) { bound.session.close(); }, nb::call_guard<ReleasedGil>())
-      .def("devices", [](const BoundSession& bound) { return bound.session.devices(); });
+      .def("close", [](BoundSession& bound) { bound.session.close(); }, nb::call_guard<ReleasedGil>());
 }
 
 }  // namespace tensormill::python

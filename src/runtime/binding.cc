@@ -4,18 +4,15 @@
 
 #include "base/counters.h"
 #include "base/dump.h"
-#include "base/memory.h"
 #include "compiler/builder.h"
-#include "compiler/complex_numbers.h"
-#include "devices/interpreter.h"
 
 namespace tensormill {
 namespace {
 
 // Fusion might never store such a tensor, and then spend hours on it where TensorFlow fails at once.
-void require_room_for(DType dtype, const Shape& shape) {
+void require_room_for(DType dtype, const Shape& shape, size_t memory_bytes) {
   if (!shape.is_known()) throw internal_error("The shape rule gave only {}", to_string(shape));
-  if (static_cast<size_t>(shape.size()) > memory_limit() / size_of(dtype)) {
+  if (static_cast<size_t>(shape.size()) > memory_bytes / size_of(dtype)) {
     throw resource_exhausted("Out of memory when allocating a {} tensor of shape {}", to_string(dtype),
                              to_string(shape));
   }
@@ -38,10 +35,7 @@ class Binder {
     if (!recipe_.carries.empty() && !can_repeat()) return {};
     ir::Program program = finish();
     dump("program", program);
-    const std::optional<ir::Program> split = ir::split_complex_numbers(program);
-    const ir::Program& real = split ? *split : program;
-    const bool compiles = !environment_.options.interpret && is_compilable(real);
-    binding_.executable = compiles ? recipe_.device->compile(real) : interpret(std::move(program));
+    binding_.executable = environment_.compile(std::move(program), *recipe_.device);
     return std::move(binding_);
   }
 
@@ -91,7 +85,9 @@ class Binder {
         Inference(node, input_shapes, [&](int i) {
           return op.inputs[i].use == ArgDef::Use::kKnown ? builder_.evaluate(inputs[i]) : Tensor();
         }).infer();
-    for (int i = 0; i < node.output_count(); ++i) require_room_for(node.output_dtype(i), shapes[i]);
+    for (int i = 0; i < node.output_count(); ++i) {
+      require_room_for(node.output_dtype(i), shapes[i], environment_.largest_memory);
+    }
     Lowering lowering(node, builder_, inputs, shapes, [&](int64_t blocks) { return draw(node, blocks); });
     const Results<ir::Value> results = node.op().lowering()(lowering);
 
@@ -134,15 +130,27 @@ class Binder {
            std::ranges::all_of(recipe_.carries, [&](const auto& carry) { return keeps_shape(carry.input, carry.reg); });
   }
 
+  // The places among the program's outputs of those that a GPU must deliver to the host.
+  std::vector<int> host_outputs() const {
+    std::vector<int> places;
+    for (int place = 0; const Binding::Result& result : binding_.results) {
+      if (!result.is_computed()) continue;
+      if (result.memory == nullptr && recipe_.device->memory() != nullptr) places.push_back(place);
+      ++place;
+    }
+    return places;
+  }
+
   ir::Program finish() {
     absl::flat_hash_map<ir::Id, int> tensor_inputs;
     for (int index : binding_.arguments) {
       if (recipe_.inputs[index].variable == nullptr) tensor_inputs.emplace(initial_[index].id(), index);
     }
     std::vector<ir::Value> outputs;
-    for (const auto& [reg, op] : recipe_.outputs) {
+    for (const auto& [reg, op, is_for_host] : recipe_.outputs) {
       const ir::Value& value = registers_[reg];
-      Binding::Result& result = binding_.results.emplace_back(Binding::Result{value.dtype(), value.dims(), op});
+      DeviceMemory* const memory = is_for_host ? nullptr : recipe_.device->memory();
+      Binding::Result& result = binding_.results.emplace_back(Binding::Result{value.dtype(), value.dims(), op, memory});
       if (!recipe_.carries.empty()) {
         outputs.push_back(value);
       } else if (const auto input = tensor_inputs.find(value.id()); input != tensor_inputs.end()) {
@@ -160,18 +168,22 @@ class Binder {
       const auto& [reg, variable, is_known, is_spare, is_steady] = recipe_.inputs[i];
       const ir::Value& value = registers_[reg];
       if (last_writers_[reg] < 0) continue;
+      Binding::Result result{value.dtype(), value.dims(), last_writers_[reg], variable->device().memory(), variable};
       if (const auto input = tensor_inputs.find(value.id());
           input != tensor_inputs.end() && recipe_.inputs[input->second].is_spare) {
-        binding_.results.push_back({value.dtype(), value.dims(), last_writers_[reg], variable, input->second});
+        result.forwarded_input = input->second;
+        binding_.results.push_back(result);
       } else if (initial_[i] && initial_[i].dims() == value.dims() && kPlainTypes.contains(value.dtype())) {
         updates.push_back({initial_[i], value});
         binding_.updated.push_back(variable);
       } else {
-        binding_.results.push_back({value.dtype(), value.dims(), last_writers_[reg], variable});
+        binding_.results.push_back(result);
         outputs.push_back(value);
       }
     }
-    return std::move(builder_).finish(outputs, updates);
+    ir::Program program = std::move(builder_).finish(outputs, updates);
+    program.host_outputs = host_outputs();
+    return program;
   }
 
   const Recipe& recipe_;

@@ -39,6 +39,7 @@ struct Recipe {
   struct Output {
     int reg;
     int op;
+    bool is_for_host = false;  // Nothing else reads it.
   };
 
   // A loop variable: the input whose own memory takes a register's final value.
@@ -69,6 +70,7 @@ struct Binding {
     DType dtype;
     Dims dims;
     int op;
+    DeviceMemory* memory = nullptr;  // Where it must be, if it is computed or is for a variable.
     Variable* variable = nullptr;
     int forwarded_input = -1;  // If it is an input under other extents.
     Tensor constant;           // If it is known already.

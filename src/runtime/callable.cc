@@ -35,10 +35,12 @@ Callable::Callable(KernelContext& op, std::string_view attr, std::span<const Ten
     const auto lock = op.node().graph().lock();
     std::shared_ptr<const Plan>& plan = static_cast<PlannedFunction&>(*entry).plan;
     if (!plan) {
+      Environment& environment = dynamic_cast<KernelCall&>(op).environment();
       const PlanRequest request{.signature = {function.arguments, function.results, function.targets},
-                                .captured = std::move(variables),
-                                .is_function = true};
-      plan = make_plan(request, dynamic_cast<KernelCall&>(op).environment());
+                                .default_device = &environment.host(),
+                                .caller = PlanRequest::Caller::kKernel,
+                                .captured = std::move(variables)};
+      plan = make_plan(request, environment);
     }
     plan_ = plan;
   }

@@ -19,7 +19,7 @@ class Callable {
   // The function in an attribute of the kernel's node. `captured` are its last arguments in every call.
   Callable(KernelContext& op, std::string_view attr, std::span<const Tensor> captured);
 
-  // The results are never borrowed. The watch can end the call.
+  // The results are on the host, and never borrowed. The watch can end the call.
   std::vector<Tensor> operator()(std::vector<Tensor> arguments, StepWatch& watch) const;
 
   // Whether it has effects, or may give other results for the same arguments.

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <vector>
 
+#include "base/lru_cache.h"
 #include "devices/device.h"
 #include "runtime/resources.h"
 #include "runtime/session.h"
@@ -11,12 +13,25 @@
 namespace tensormill {
 
 struct Environment {
+  static constexpr size_t kMostFormulas = 1024;
+
+  explicit Environment(SessionOptions options);
+
   SessionOptions options;
-  std::vector<std::unique_ptr<Device>> devices;  // The first is the default.
+  std::vector<std::unique_ptr<Device>> devices;  // The CPUs, and then the GPUs.
+  size_t largest_memory = 0;                     // In bytes, of any of them.
+  LruCache<std::string, Executable> formulas{kMostFormulas};
   Resources resources;
 
-  // The first device that matches what a node asks for.
-  Device& place(const Node& node) const;
+  bool has_gpus() const { return std::ssize(devices) > options.cpu_devices; }
+  Device& host() const { return *devices.front(); }
+  Device& default_device() const { return *devices[has_gpus() ? options.cpu_devices : 0]; }
+
+  // `preferred`, if it matches what a node asks for, or else the first device that does.
+  Device& place(const Node& node, Device& preferred) const;
+
+  // For a program of any dtypes. The executable takes tensors in any memory.
+  std::unique_ptr<const Executable> compile(ir::Program program, Device& device) const;
 };
 
 }  // namespace tensormill

@@ -6,6 +6,7 @@
 //  - After an error no task starts, and the step ends when every blocking kernel has answered the cancellation.
 #include "runtime/executor.h"
 
+#include <algorithm>
 #include <condition_variable>
 #include <list>
 
@@ -68,6 +69,7 @@ struct RunningLoop {
   Frame cond;
   Frame body;
   bool may_run_in_place = false;
+  bool has_iterated = false;
 };
 
 struct BlockedCall {
@@ -93,10 +95,14 @@ struct Mailbox {
   std::vector<std::list<BlockedCall>::iterator> completed;
 };
 
+void bring_to_host(Tensor& tensor) {
+  if (tensor.memory() != nullptr) tensor = tensor.on_host();
+}
+
 bool truth_of(const Tensor& predicate) {
   if (predicate.size() != 1)
     throw invalid_argument("A predicate must be a scalar, but has shape {}", to_string(predicate.dims()));
-  return predicate.number() != 0;
+  return (predicate.memory() == nullptr ? predicate.number() : predicate.on_host().number()) != 0;
 }
 
 class Executor {
@@ -127,7 +133,11 @@ class Executor {
 
     std::vector<Tensor> results;
     results.reserve(plan.fetches.size());
-    for (const Plan::Fetch& fetch : plan.fetches) results.push_back(fetched(root, fetch).owned());
+    for (const Plan::Fetch& fetch : plan.fetches) {
+      Tensor result = fetched(root, fetch);
+      if (result.memory() != nullptr) blaming(*fetch.output.node, [&] { bring_to_host(result); });
+      results.push_back(result.owned());
+    }
     return results;
   }
 
@@ -223,7 +233,10 @@ class Executor {
   void run_kernel(Work work) {
     const Task& task = *work;
     absl::InlinedVector<Tensor, 4> inputs;
-    for (const Operand& input : task.inputs) inputs.push_back(take(*work.frame, input));
+    for (const Operand& input : task.inputs) {
+      inputs.push_back(take(*work.frame, input));
+      if (!input.is_held) bring_to_host(inputs.back());
+    }
     ShapeCheck only_check;
     ShapeCheck& check = work.frame->loop != nullptr ? work.frame->memories[work.task].check : only_check;
     check.run(*task.node, inputs);
@@ -234,8 +247,17 @@ class Executor {
   }
 
   void finish(Work work, Results<Tensor>&& outputs) {
-    if ((*work).is_hoisted && !work.frame->is_dead[work.task]) work.frame->memories[work.task].results = outputs;
+    if ((*work).is_hoisted && !work.frame->is_dead[work.task]) {
+      for (size_t i = 0; i < outputs.size(); ++i)
+        settle(outputs[i], work.frame->plan, (*work).outputs[i], *(*work).node);
+      work.frame->memories[work.task].results = outputs;
+    }
     hand_on(work, std::move(outputs));
+  }
+
+  // Moves a value that all iterations will read to where they read it.
+  static void settle(Tensor& value, const Plan& body, int slot, const Node& node) {
+    if (!body.readers.empty() && value) blaming(node, [&] { value = body.readers[slot].settled(value); });
   }
 
   void hand_on(Work work, Results<Tensor>&& outputs) {
@@ -287,6 +309,7 @@ class Executor {
       loop->values.push_back(input.variable != nullptr ? Tensor() : take(*work.frame, input));
     }
     loop->may_run_in_place = (*work).loop->in_place != nullptr;
+    loop->has_iterated = false;
     lend_values(*loop, loop->cond);
     start(loop->cond);
   }
@@ -308,6 +331,7 @@ class Executor {
 
   void iterate(RunningLoop& loop) {
     Frame& body = loop.body;
+    if (!std::exchange(loop.has_iterated, true)) settle_invariants(loop);
     if (const uint64_t revision = hoisted_revision(body.plan);
         std::exchange(body.hoisted_revision, revision) != revision) {
       forget_invariants(body);
@@ -321,6 +345,14 @@ class Executor {
     start(body);
   }
 
+  static void settle_invariants(RunningLoop& loop) {
+    const Task& task = *loop.owner;
+    for (int slot = 0; slot < std::ssize(loop.values); ++slot) {
+      if (!std::ranges::binary_search(task.loop->changing, slot))
+        settle(loop.values[slot], loop.body.plan, slot, *task.node);
+    }
+  }
+
   bool iterate_in_place(RunningLoop& loop) {
     const LoopPlan& plan = *(*loop.owner).loop;
     absl::InlinedVector<const Tensor*, 32> slots(loop.body.slots.size());
@@ -331,9 +363,10 @@ class Executor {
       if (results == nullptr) return false;
       for (size_t i = 0; i < results->size(); ++i) slots[plan.body->tasks[task].outputs[i]] = &(*results)[i];
     }
-    for (int index : plan.changing) {
-      if (!loop.values[index].is_sole_owner()) loop.values[index] = loop.values[index].clone();
-    }
+    blaming(*(*loop.owner).node, [&] {
+      DeviceMemory* const memory = plan.in_place->recipe().device->memory();
+      for (int index : plan.changing) loop.values[index] = writable_in(memory, loop.values[index]);
+    });
     Region::Inputs inputs;
     for (const Operand& input : plan.body->first_repeated_task().inputs) {
       inputs.push_back(input.variable != nullptr ? nullptr : slots[input.slot]);
@@ -364,7 +397,7 @@ class Executor {
     const Task& task = *work;
     Results<Tensor> inputs;
     for (const Operand& input : task.inputs) {
-      const Tensor value = value_of(*work.frame, input);
+      const Tensor value = value_of(*work.frame, input).on_host();
       inputs.push_back(input.variable != nullptr ? value.owned() : value);
     }
     if (!mailbox_) mailbox_ = std::make_shared<Mailbox>();

@@ -8,7 +8,7 @@
 
 namespace tensormill {
 
-// Runs one step on the calling thread, and gives its fetches. The feeds have been checked.
+// Runs one step on the calling thread, and gives its fetches on the host. The feeds have been checked.
 std::vector<Tensor> execute(const Plan& plan, std::span<const Tensor> feeds, StepWatch& watch);
 
 }  // namespace tensormill

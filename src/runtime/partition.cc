@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <ranges>
 #include <string_view>
 #include <tuple>
 
@@ -34,10 +35,21 @@ bool updates_part_of_table(const Vertex& vertex) {
                              [](const ArgDef& input) { return input.name == "indices" || input.name == "begin"; });
 }
 
+// Whether the size of a result depends on data, so that its consumers are bound again and again.
+bool varies_in_size(const Vertex& vertex) {
+  return vertex.kind == Kind::kKernel && is_pure(vertex) &&
+         !std::ranges::all_of(vertex.node->outputs(), [](const Output& output) { return output.shape().is_known(); });
+}
+
 class Partitioner {
  public:
   Partitioner(const StepGraph& graph, const PlanRequest& request, Environment& environment)
-      : graph_(graph), request_(request), environment_(environment), task_of_(graph.size(), kNoTask) {}
+      : graph_(graph),
+        request_(request),
+        environment_(environment),
+        conditions_(graph),
+        order_(graph.topological_order()),
+        task_of_(graph.size(), kNoTask) {}
 
   Plan run() && {
     plan_.environment = &environment_;
@@ -49,6 +61,7 @@ class Partitioner {
     for (int id = 0; id < graph_.size() && graph_[id].kind == Kind::kFeed; ++id) slot_of({id});
     const std::vector<std::vector<int>> members = group();
     find_exports();
+    if (environment_.has_gpus()) find_readers();
     for (const std::vector<int>& ids : members) {
       plan_.tasks.push_back(graph_[ids.front()].is_compiled() ? region_task(ids) : lone_task(ids.front()));
       if (graph_[ids.front()].is_hoisted) mark_hoisted(plan_.tasks.back());
@@ -57,7 +70,10 @@ class Partitioner {
     for (const auto& [source, gate, output] : graph_.fetches) {
       plan_.fetches.push_back({operand_for(source), gate == kNoVertex ? kNoTask : task_of_[gate], output});
     }
-
+    if (environment_.has_gpus()) {
+      plan_.readers.resize(slots_.size());
+      for (const auto& [source, slot] : slots_) plan_.readers[slot] = readers_[source];
+    }
     return std::move(plan_);
   }
 
@@ -83,7 +99,8 @@ class Partitioner {
 
   // The vertices of each task, in order.
   std::vector<std::vector<int>> group() {
-    const Conditions conditions(graph_);
+    // Joining costs planning time, and pays where regions are started often or dearly.
+    const bool joins = request_.then != nullptr || environment_.has_gpus();
     std::vector<Key> keys(graph_.size());
     std::vector<int> stages(graph_.size());
     std::vector<bool> decided(graph_.size());
@@ -91,18 +108,17 @@ class Partitioner {
     absl::flat_hash_map<const Variable*, int> partial_updates;  // The latest of each table.
     std::vector<std::vector<int>> members;
     std::vector<TaskEdge> edges;
-    const std::vector<int> order = graph_.topological_order();
-    for (int id : order) {
+    for (int id : order_) {
       const Vertex& vertex = graph_[id];
       decided[id] = is_decided_by_shapes(vertex, decided);
       if (vertex.is_given()) continue;
-      keys[id] = {vertex.device, conditions.guards[id], conditions.blockers[id], needs_interpreter(vertex),
+      keys[id] = {vertex.device, conditions_.guards[id], conditions_.blockers[id], needs_interpreter(vertex),
                   vertex.is_hoisted};
       const auto follow = [&](int earlier, bool may_share) {
         if (graph_[earlier].is_given()) return;
         may_share &= vertex.is_compiled() && graph_[earlier].is_compiled() && keys[earlier] == keys[id];
         stages[id] = std::max(stages[id], stages[earlier] + (may_share ? 0 : 1));
-        if (request_.then != nullptr) edges.push_back({earlier, id, may_share});
+        if (joins) edges.push_back({earlier, id, may_share});
       };
       for (int predecessor : graph_.predecessors(id)) follow(predecessor, true);
       for (const auto& [source, use, is_reference] : vertex.inputs) {
@@ -121,22 +137,36 @@ class Partitioner {
       if (task_of_[id] == next) members.emplace_back();
       members[task_of_[id]].push_back(id);
     }
-    if (request_.then == nullptr) return members;
+    if (!joins) return members;
 
+    const std::vector<bool> varying = request_.then != nullptr ? std::vector<bool>(graph_.size()) : find_varying();
     std::vector<StagedTask> tasks;
-    absl::flat_hash_map<Key, int> kinds;
+    absl::flat_hash_map<std::pair<Key, bool>, int> kinds;
     for (const std::vector<int>& ids : members) {
-      const int kind = kinds.try_emplace(keys[ids.front()], kinds.size()).first->second;
+      const bool varies = std::ranges::any_of(ids, [&](int id) { return varying[id]; });
+      const int kind = kinds.try_emplace({keys[ids.front()], varies}, kinds.size()).first->second;
       tasks.push_back({stages[ids.front()], graph_[ids.front()].is_compiled() ? kind : StagedTask::kAlone});
     }
     for (TaskEdge& edge : edges) edge = {task_of_[edge.from], task_of_[edge.to], edge.may_share};
-    return regroup(order, join_regions(tasks, edges));
+    return regroup(join_regions(tasks, edges));
   }
 
-  std::vector<std::vector<int>> regroup(const std::vector<int>& order, const std::vector<int>& hosts) {
+  // The vertices whose shapes may change in every step. Steadier work must not be bound again with them.
+  std::vector<bool> find_varying() const {
+    std::vector<bool> varying(graph_.size());
+    for (const int id : order_) {
+      varying[id] =
+          varies_in_size(graph_[id]) || std::ranges::any_of(graph_[id].inputs, [&](const Vertex::Input& input) {
+            return input.source.variable == nullptr && varying[input.source.vertex];
+          });
+    }
+    return varying;
+  }
+
+  std::vector<std::vector<int>> regroup(const std::vector<int>& hosts) {
     absl::flat_hash_map<int, int> numbers;
     std::vector<std::vector<int>> members;
-    for (int id : order) {
+    for (int id : order_) {
       if (task_of_[id] == kNoTask) continue;
       task_of_[id] = numbers.try_emplace(hosts[task_of_[id]], numbers.size()).first->second;
       members.resize(numbers.size());
@@ -168,6 +198,24 @@ class Partitioner {
     for (const StepGraph::Fetch& fetch : graph_.fetches) note(fetch.source, kNoTask);
   }
 
+  void find_readers() {
+    const auto guards_of = [&](int id) -> const FactSets::Facts& { return conditions_.sets[conditions_.guards[id]]; };
+    for (const StepGraph::Fetch& fetch : graph_.fetches) {
+      const bool is_carried = request_.is_in_loop() && &fetch != &graph_.fetches.back();
+      readers_[fetch.source] |= {.on_host = !is_carried, .is_open = is_carried};
+    }
+    for (const int id : std::views::reverse(order_)) {
+      for (size_t i = 0; i < graph_[id].inputs.size(); ++i) {
+        const Source& source = graph_[id].inputs[i].source;
+        if (source.variable != nullptr || task_of_[source.vertex] == task_of_[id]) continue;
+        Readers readers = Readers::of(graph_[id], i, readers_[Source{id}]);
+        // What only a branch reads, such as the data of an assertion, is fetched if the branch is taken.
+        readers.is_open |= readers.on_host && !std::ranges::includes(guards_of(source.vertex), guards_of(id));
+        readers_[source] |= readers;
+      }
+    }
+  }
+
   int slot_of(const Source& source) {
     const auto [entry, is_new] = slots_.try_emplace(source, static_cast<int>(slots_.size()));
     if (is_new) plan_.use_counts.push_back(0);
@@ -188,6 +236,12 @@ class Partitioner {
            !graph_[source.vertex].is_hoisted && only_consumers_.at(source) != kNoTask;
   }
 
+  // A copy from another device may be older than the revision that the region goes on to read.
+  bool is_steady(Variable* variable, const Device& reader) const {
+    if (variable == nullptr || written_.contains(variable)) return false;
+    return variable->device().memory() == nullptr || &variable->device() == &reader;
+  }
+
   // Whether it is a product in a loop, whose second operand is one tensor in all iterations.
   bool has_invariant_weights(const Vertex& vertex) const {
     if (request_.then == nullptr || vertex.kind != Kind::kLowered) return false;
@@ -204,15 +258,13 @@ class Partitioner {
               .node = vertex.node,
               .device = vertex.device,
               .loop = vertex.loop,
+              .kernel = vertex.kernel,
               .taken_if = vertex.taken_if};
     for (const Vertex::Input& input : vertex.inputs) task.inputs.push_back(operand_for(input.source));
+    for (size_t i = 0; i < vertex.held.size(); ++i) task.inputs[i].is_held = vertex.held[i];
     const bool is_transfer = vertex.kind == Kind::kSend || vertex.kind == Kind::kRecv;
     const int output_count = vertex.kind == Kind::kBranch ? 0 : (is_transfer ? 1 : vertex.node->output_count());
     for (int index = 0; index < output_count; ++index) task.outputs.push_back(slot_of({id, index}));
-
-    task.kernel = vertex.kernel;
-    if (vertex.kind == Kind::kKernel && task.kernel == nullptr)
-      task.kernel = vertex.node->op().kernel_for(vertex.device->name().type.value_or(""));
     if (vertex.kind == Kind::kMerge) {
       for (int gate : vertex.controls) task.merge_gates.push_back(task_of_[gate]);
     }
@@ -232,7 +284,7 @@ class Partitioner {
         recipe.inputs.push_back({.reg = recipe.register_count,
                                  .variable = source.variable,
                                  .is_spare = is_spare(source),
-                                 .is_steady = source.variable != nullptr && !written_.contains(source.variable)});
+                                 .is_steady = is_steady(source.variable, *task.device)});
         task.inputs.push_back(std::move(operand));
       }
       return recipe.register_count++;
@@ -251,7 +303,8 @@ class Partitioner {
       for (int index = 0; index < op.output_count(); ++index)
         registers.emplace(Source{id, index}, recipe.register_count++);
       for (int index : exports_[id]) {
-        recipe.outputs.push_back({op.first_output + index, static_cast<int>(recipe.ops.size())});
+        recipe.outputs.push_back({op.first_output + index, static_cast<int>(recipe.ops.size()),
+                                  readers_[Source{id, index}].are_all_on_host()});
         task.outputs.push_back(slot_of({id, index}));
       }
       recipe.ops.push_back(std::move(op));
@@ -277,11 +330,14 @@ class Partitioner {
   const StepGraph& graph_;
   const PlanRequest& request_;
   Environment& environment_;
+  Conditions conditions_;
+  std::vector<int> order_;
   Plan plan_;
   std::vector<int> task_of_;
   std::vector<StepGraph::Ids> exports_;  // For each vertex, which outputs.
   absl::flat_hash_map<Source, int> slots_;
   absl::flat_hash_map<Source, int> only_consumers_;  // The task, or kNoTask if there are several or it is fetched.
+  absl::flat_hash_map<Source, Readers> readers_;     // In other tasks.
   absl::flat_hash_set<Variable*> written_;
 };
 

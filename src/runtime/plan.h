@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/readers.h"
 #include "runtime/region.h"
 #include "runtime/step_graph.h"
 
@@ -19,6 +20,7 @@ struct Operand {
   int slot = -1;
   Variable* variable = nullptr;
   Tensor constant;
+  bool is_held = false;  // A holding kernel takes it in any memory.
 };
 
 struct Task {
@@ -61,6 +63,7 @@ struct Plan {
   std::vector<Task> tasks;
   std::vector<int> predecessor_counts;  // For each task.
   std::vector<int> use_counts;          // For each slot.
+  std::vector<Readers> readers;         // For each slot, if the session has a GPU.
   std::vector<Variable*> writes;
   std::vector<Variable*> hoisted_reads;
   bool may_block = false;

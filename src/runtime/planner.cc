@@ -4,6 +4,7 @@
 
 #include "base/counters.h"
 #include "base/dump.h"
+#include "graph/holding_kernels.h"
 #include "graph/moving_slices.h"
 #include "graph/unsupported.h"
 
@@ -21,7 +22,7 @@ std::unique_ptr<const Region> in_place_region(const LoopPlan& loop, Environment&
     const size_t output = std::ranges::find(task.outputs, body.fetches[i].operand.slot) - task.outputs.begin();
     if (output == outputs.size()) return nullptr;
     if (i == loop.changing.size()) {
-      recipe.outputs.push_back(outputs[output]);
+      recipe.outputs.push_back({outputs[output].reg, outputs[output].op, true});
     } else if (const auto input = std::ranges::find(task.inputs, loop.changing[i], &Operand::slot);
                input != task.inputs.end()) {
       recipe.carries.push_back({static_cast<int>(input - task.inputs.begin()), outputs[output].reg});
@@ -53,6 +54,7 @@ std::shared_ptr<const Plan> make_plan(PlanRequest request, Environment& environm
   lower_shape_arithmetic(graph);
   add_transfers(graph);
   free_moving_slices(graph);
+  if (environment.has_gpus()) move_work_to_host(graph, request, environment.host());
   if (request.then != nullptr) hoist_invariants(graph, request.changing);
   dump("step", graph);
   auto plan = std::make_shared<Plan>(partition(graph, request, environment));
@@ -83,6 +85,7 @@ void lower_shape_arithmetic(StepGraph& graph) {
         std::ranges::count(vertex.inputs, ArgDef::Use::kKnown, &Vertex::Input::use) > 0 &&
         std::ranges::all_of(vertex.inputs, is_decided)) {
       vertex.kind = Vertex::Kind::kLowered;
+      vertex.held.clear();
     }
     decided[id] = is_decided_by_shapes(vertex, decided);
   }
@@ -95,8 +98,8 @@ void add_transfers(StepGraph& graph) {
     for (size_t i = 0; i < graph[id].inputs.size(); ++i) {
       const Source source = graph[id].inputs[i].source;
       Device* const device = graph[id].device;
-      if (source.variable != nullptr || graph[source.vertex].is_given() || graph[source.vertex].device == device)
-        continue;
+      if (source.variable != nullptr || graph[source.vertex].is_given()) continue;
+      if (reads_directly(*device, *graph[source.vertex].device)) continue;
 
       const auto [recv, is_new] = received.try_emplace({source, device}, kNoVertex);
       if (is_new) {
@@ -117,9 +120,10 @@ void free_moving_slices(StepGraph& graph) {
         vertex.inputs[1].use == ArgDef::Use::kKnown && !decided[vertex.inputs[1].source.vertex]) {
       if (has_only_indices(*vertex.node)) {
         vertex.inputs[1].use = vertex.inputs[2].use = ArgDef::Use::kElements;
-      } else if (vertex.device->name().type == "CPU") {
-        vertex.kernel = vertex.node->op().kernel_for(kMovingSliceKernel);
-        if (vertex.kernel != nullptr) vertex.kind = Vertex::Kind::kKernel;
+      } else if (const OpDef::Kernel* kernel = vertex.node->op().kernel_for(kMovingSliceKernel)) {
+        vertex.kind = Vertex::Kind::kKernel;
+        vertex.kernel = kernel;
+        vertex.held = held_inputs(*vertex.node);
       }
     }
     decided[id] = is_decided_by_shapes(vertex, decided);

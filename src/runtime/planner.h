@@ -1,6 +1,7 @@
 // From a signature to a plan, in passes over a StepGraph. The caller holds the graph's lock.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <set>
 #include <span>
@@ -17,11 +18,14 @@ namespace tensormill {
 using LoopRead = std::pair<const Node*, Variable*>;
 
 struct PlanRequest {
+  enum class Caller : uint8_t { kSession, kKernel, kLoopTest, kLoopBody };
+
   Signature signature;
+  Device* default_device = nullptr;
+  Caller caller = Caller::kSession;
 
   // For a loop's function: the variable, if any, that each feed stands for.
   std::vector<Variable*> captured;
-  bool is_function = false;
   std::vector<Tensor> constants;  // If not empty: the value, if any, that each feed always has.
 
   // For a loop's body: the test, to run once the fetches are done and to fetch after them. It takes them in place of
@@ -32,6 +36,9 @@ struct PlanRequest {
 
   // The loops that must take a copy of a variable, because no order lets them read it in time.
   std::set<LoopRead> copied;
+
+  bool is_function() const { return caller != Caller::kSession; }
+  bool is_in_loop() const { return caller >= Caller::kLoopTest; }  // Then its last fetch is the test.
 };
 
 std::shared_ptr<const Plan> make_plan(PlanRequest request, Environment& environment);
@@ -52,11 +59,14 @@ std::set<LoopRead> order_variables(StepGraph& graph);
 // gradients. There it takes the lowering after all, which folds away.
 void lower_shape_arithmetic(StepGraph& graph);
 
-// Passes each value that crosses between devices through one Send and Recv.
+// Passes each value that crosses between devices through one Send and Recv, unless its consumer reads_directly().
 void add_transfers(StepGraph& graph);
 
 // Has each slice whose place depends on data take that place when it runs, as graph/moving_slices.h describes.
 void free_moving_slices(StepGraph& graph);
+
+// Takes kernels off the GPUs, and with them the arithmetic that the host would otherwise have to wait for.
+void move_work_to_host(StepGraph& graph, const PlanRequest& request, Device& host);
 
 // In a loop's body, marks the work that is worth doing only once. `changing` are the feeds that change.
 void hoist_invariants(StepGraph& graph, std::span<const int> changing);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "graph/arguments.h"
+#include "graph/holding_kernels.h"
 #include "graph/scope.h"
 #include "graph/variables.h"
 #include "runtime/planner.h"
@@ -49,6 +50,34 @@ Variable& variable_for(const Node& node, const ArgDef& def, const Resolved& inpu
   return variable;
 }
 
+// Whether it works on strings or handles, which are always on the host.
+bool has_objects(Node& node) {
+  const auto is_object = [](DType dtype) { return !kPlainTypes.contains(dtype); };
+  return std::ranges::any_of(node.outputs(), is_object, &Output::dtype) ||
+         std::ranges::any_of(flatten(node.op().inputs(), node.attrs()), [&](const Argument& input) {
+           return is_object(input.dtype) && !input.def->is_handle && input.def->use != ArgDef::Use::kMeasured;
+         });
+}
+
+// A kernel overrides a lowering, except that a GPU prefers the lowering to fetching the elements for the host.
+void choose_implementation(Vertex& vertex) {
+  const OpDef& op = vertex.node->op();
+  vertex.kernel = op.lowering() && vertex.device->memory() != nullptr ? nullptr : op.kernel_for("CPU");
+  if (vertex.kernel == nullptr) {
+    vertex.kernel = op.kernel_for(kHoldingKernel);
+    if (vertex.kernel != nullptr) vertex.held = held_inputs(*vertex.node);
+  }
+  if (op.blocking_kernel()) {
+    vertex.kind = Kind::kBlockingKernel;
+  } else if (vertex.kernel != nullptr) {
+    vertex.kind = Kind::kKernel;
+  } else if (op.lowering()) {
+    vertex.kind = Kind::kLowered;
+  } else {
+    throw unimplemented("{} cannot run on a CPU", op.name());
+  }
+}
+
 class Pruner {
  public:
   Pruner(const PlanRequest& request, Environment& environment) : request_(request), environment_(environment) {}
@@ -87,7 +116,7 @@ class Pruner {
       if (!outputs_.contains(fetch)) add_with_ancestors(*fetch.node);
       // A session's fetch shows a variable as the step leaves it, but a function's result is a consumer like any other.
       Resolved value = outputs_.at(fetch);
-      if (request_.is_function || value.is_handle || value.source.read_at != kNoVertex)
+      if (request_.is_function() || value.is_handle || value.source.read_at != kNoVertex)
         value = by_value(*fetch.node, value);
       graph_.fetches.push_back({value.source, gate(*fetch.node, {value.source.vertex, value.gate}), fetch});
     }
@@ -123,9 +152,9 @@ class Pruner {
   }
 
   void add_feed(const Output& feed) {
-    if (!request_.is_function) require_outside_loops(*feed.node, "feed");
+    if (!request_.is_function()) require_outside_loops(*feed.node, "feed");
     const int id = graph_.add({Kind::kFeed, feed.node});
-    Variable* const captured = request_.is_function ? request_.captured[id] : nullptr;
+    Variable* const captured = request_.is_function() ? request_.captured[id] : nullptr;
     if (!outputs_.try_emplace(feed, captured != nullptr ? standing_for(feed, *captured) : Source{id}).second) {
       throw invalid_argument("Tensor {} is fed more than once", feed.name());
     }
@@ -133,7 +162,7 @@ class Pruner {
 
   // With a stack of its own, since an unrolled network is deeper than the thread's.
   void add_with_ancestors(Node& root) {
-    if (!request_.is_function) require_outside_loops(root, "fetch");
+    if (!request_.is_function()) require_outside_loops(root, "fetch");
     std::vector<Node*> pending{&root};
     while (!pending.empty()) {
       Node& node = *pending.back();
@@ -166,9 +195,18 @@ class Pruner {
     return *needed_;
   }
 
+  Device* place(const Node& node) const { return &environment_.place(node, *request_.default_device); }
+
+  // Its device does not depend on which plan meets it first.
+  Variable& variable_of(const Node& node) const {
+    Device& device = environment_.place(node, environment_.default_device());
+    const bool fits = device.memory() == nullptr || kPlainTypes.contains(node.attr<DType>("dtype"));
+    return environment_.resources.variable(node, fits ? device : environment_.host());
+  }
+
   // Defines the node's outputs, and gives the vertex that a control dependency on it waits for.
   int add(Node& node) {
-    Vertex vertex{.node = &node, .device = &environment_.place(node)};
+    Vertex vertex{.node = &node, .device = place(node)};
     for (Node* control : node.control_inputs()) vertex.controls.push_back(finishes_.at(control));
     switch (node.op().role()) {
       case Role::kPlaceholder:
@@ -181,9 +219,7 @@ class Pruner {
         return node.type() == "IdentityN" ? add_identities(vertex)
                                           : alias(node.output(0), input_of(node, 0), vertex.controls);
       case Role::kVariable:
-        return alias(node.output(0),
-                     standing_for(node.output(0), environment_.resources.variable(node, *vertex.device)),
-                     vertex.controls);
+        return alias(node.output(0), standing_for(node.output(0), variable_of(node)), vertex.controls);
       case Role::kRead: return add_read(std::move(vertex));
       case Role::kSwitch: return add_switch(vertex);
       case Role::kMerge: return add_merge(std::move(vertex));
@@ -225,7 +261,7 @@ class Pruner {
   int add_computation(Vertex vertex) {
     Node& node = *vertex.node;
     const OpDef& op = node.op();
-    vertex.kind = kind_of(op, *vertex.device);
+    if (vertex.device->memory() != nullptr && has_objects(node)) vertex.device = &environment_.host();
     const auto arguments = flatten(op.inputs(), node.attrs());
     for (size_t i = 0; i < arguments.size(); ++i) {
       const ArgDef& def = *arguments[i].def;
@@ -241,20 +277,13 @@ class Pruner {
       vertex.inputs.push_back({input.source, def.use, def.is_variable() && op.role() != Role::kCompute});
       vertex.controls.push_back(input.gate);
     }
+    choose_implementation(vertex);
     const int id = append(std::move(vertex));
     for (const Output& output : node.outputs()) {
       outputs_.try_emplace(
           output, output.is_ref() ? Resolved{graph_[id].inputs[0].source, id} : Resolved(Source{id, output.index}));
     }
     return id;
-  }
-
-  static Kind kind_of(const OpDef& op, const Device& device) {
-    const std::string type = device.name().type.value_or("");
-    if (op.blocking_kernel()) return Kind::kBlockingKernel;
-    if (op.kernel_for(type) != nullptr) return Kind::kKernel;
-    if (op.lowering()) return Kind::kLowered;
-    throw unimplemented("{} cannot run on a {}", op.name(), type);
   }
 
   int add_switch(const Vertex& vertex) {
@@ -322,8 +351,9 @@ class Pruner {
     Node& node = *vertex.node;
     const Function& cond = *node.attr<const Function*>("cond");
     const Function& body = *node.attr<const Function*>("body");
-    PlanRequest test{.signature = {{}, cond.results, cond.targets}, .is_function = true, .needed = &needed()};
-    PlanRequest step{.signature = {{}, {}, body.targets}, .is_function = true, .needed = &needed()};
+    PlanRequest test{{{}, cond.results, cond.targets}, request_.default_device, PlanRequest::Caller::kLoopTest};
+    PlanRequest step{{{}, {}, body.targets}, request_.default_device, PlanRequest::Caller::kLoopBody};
+    test.needed = step.needed = &needed();
     std::vector<Output> kept = node.outputs();
     std::erase_if(kept, [&](const Output& output) { return !needed().contains(output); });
     std::vector<int> before = vertex.controls;  // What a copy of a variable must wait for.
@@ -409,7 +439,7 @@ class Pruner {
   int gate(Node& node, std::vector<int> controls) {
     tidy(controls);
     if (controls.size() <= 1) return controls.empty() ? kNoVertex : controls.front();
-    Device* const device = &environment_.place(node);
+    Device* const device = place(node);
     const auto [entry, is_new] = gates_.try_emplace({device, controls}, graph_.size());
     return is_new ? graph_.add({Kind::kGate, &node, device, {}, std::move(controls)}) : entry->second;
   }

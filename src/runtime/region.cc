@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#include <forward_list>
 
 #include "graph/variables.h"
 
@@ -21,6 +22,11 @@ size_t binding_capacity(const Recipe& recipe) { return std::clamp<size_t>(1'000'
 bool is_steady_tensor(const Recipe::Input& input) { return input.is_steady && input.variable == nullptr; }
 
 }  // namespace
+
+Tensor writable_in(DeviceMemory* memory, const Tensor& tensor) {
+  if (tensor.memory() != memory && kPlainTypes.contains(tensor.dtype())) return tensor.in(memory);
+  return tensor.is_sole_owner() ? tensor : tensor.clone();
+}
 
 Region::Region(Recipe recipe, Environment& environment)
     : recipe_(std::move(recipe)),
@@ -63,9 +69,12 @@ Results<Tensor> Region::run(Inputs& inputs, Lanes::Lease& lease, StepWatch& watc
   absl::InlinedVector<std::unique_lock<std::recursive_mutex>, 4> locks;
   for (Variable* variable : locked_) locks.emplace_back(variable->update_mutex());
   absl::InlinedVector<std::shared_ptr<const Tensor>, 32> storages;
+  std::forward_list<Tensor> fetched;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (const Variable* variable = recipe_.inputs[i].variable)
       inputs[i] = storages.emplace_back(variable->storage()).get();
+    if (recipe_.inputs[i].is_known && inputs[i] != nullptr && inputs[i]->memory() != nullptr)
+      inputs[i] = &fetched.emplace_front(inputs[i]->on_host());
   }
 
   Key key = key_of(inputs);
@@ -75,10 +84,9 @@ Results<Tensor> Region::run(Inputs& inputs, Lanes::Lease& lease, StepWatch& watc
     revisions = *lease;
     key.push_back(std::bit_cast<intptr_t>(lease.get()));
   }
-  const auto binding = bindings_.get(key, [&] { return bind_region(recipe_, inputs, revisions, environment_); });
-  if (!binding->executable) return {};
   try {
-    return execute(*binding, inputs, watch);
+    const auto binding = bindings_.get(key, [&] { return bind_region(recipe_, inputs, revisions, environment_); });
+    return binding->executable ? execute(*binding, inputs, watch) : Results<Tensor>();
   } catch (const ir::InstructionError& error) {
     throw recipe_.ops[std::max(error.origin(), 0)].node->blame(error);
   }
@@ -112,15 +120,14 @@ Results<Tensor> Region::execute(const Binding& binding, const Inputs& inputs, St
   results.reserve(binding.results.size());
   Inputs outputs;
   for (const Binding::Result& result : binding.results) {
-    if (!result.is_computed()) {
-      const Tensor& given = result.constant ? result.constant : *inputs[result.forwarded_input];
-      // A variable is updated in place, so it takes over only what nothing else can see.
-      const bool needs_copy = result.variable != nullptr && !given.is_sole_owner();
-      results.push_back(needs_copy ? given.clone().reshaped(result.dims) : given.reshaped(result.dims));
-      continue;
-    }
     try {
-      outputs.push_back(&results.emplace_back(result.dtype, result.dims, recipe_.device->memory()));
+      if (result.is_computed()) {
+        outputs.push_back(&results.emplace_back(result.dtype, result.dims, result.memory));
+        continue;
+      }
+      const Tensor& given = result.constant ? result.constant : *inputs[result.forwarded_input];
+      results.push_back(result.variable != nullptr ? writable_in(result.memory, given).reshaped(result.dims)
+                                                   : given.reshaped(result.dims));
     } catch (const Error& error) {
       throw ir::InstructionError(error, result.op);
     }

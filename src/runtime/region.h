@@ -13,6 +13,9 @@
 
 namespace tensormill {
 
+// What a region may update in place: the tensor, if it is in that memory and nothing else can see it, or else a copy.
+Tensor writable_in(DeviceMemory* memory, const Tensor& tensor);
+
 class Region {
  public:
   using Inputs = absl::InlinedVector<const Tensor*, 64>;
@@ -21,7 +24,7 @@ class Region {
 
   const Recipe& recipe() const { return recipe_; }
 
-  // Takes a tensor for each input of the recipe, and null for its variables.
+  // Takes a tensor in any memory for each input of the recipe, and null for its variables.
   //
   // A recipe with carries is a loop's body, and its one output is the loop's test. It runs for some iterations,
   // updating the carried inputs in place. If they would change shape, it runs none and gives no result.

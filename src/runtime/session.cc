@@ -5,7 +5,6 @@
 #include <thread>
 
 #include "base/lru_cache.h"
-#include "devices/cpu/cpu_device.h"
 #include "runtime/executor.h"
 #include "runtime/planner.h"
 
@@ -19,7 +18,6 @@ Hash AbslHashValue(Hash hash, const Signature& signature) {  // NOLINT(misc-use-
 namespace {
 
 constexpr size_t kMostPlans = 1024;
-constexpr int kMostDevices = 1024;
 
 // Goes up by one in each forked child.
 int fork_generation() {
@@ -72,7 +70,7 @@ struct Session::State {
   }
 
   std::shared_ptr<Graph> graph;
-  std::unique_ptr<Environment> environment = std::make_unique<Environment>();
+  std::unique_ptr<Environment> environment;
   LruCache<Signature, Plan> plans{kMostPlans};
   int generation = fork_generation();
   std::atomic<int> users = 1;  // The calls in progress, and one more until close().
@@ -81,15 +79,8 @@ struct Session::State {
 };
 
 Session::Session(std::shared_ptr<Graph> graph, SessionOptions options) : state_(std::make_unique<State>()) {
-  if (options.cpu_devices < 1 || options.cpu_devices > kMostDevices) {
-    throw invalid_argument("A session needs from 1 to {} CPU devices, not {}", kMostDevices, options.cpu_devices);
-  }
   state_->graph = std::move(graph);
-  state_->environment->options = options;
-  for (int index = 0; index < options.cpu_devices; ++index) {
-    state_->environment->devices.push_back(
-        std::make_unique<cpu::CpuDevice>(DeviceName{"localhost", 0, 0, "CPU", index}));
-  }
+  state_->environment = std::make_unique<Environment>(std::move(options));
 }
 
 Session::~Session() {
@@ -108,7 +99,7 @@ std::shared_ptr<const Plan> Session::prepare(const Signature& signature) {
         throw invalid_argument("'{}' is not in this session's graph", node->name());
     }
     const auto lock = state_->graph->lock();
-    return make_plan({signature}, *state_->environment);
+    return make_plan({signature, &state_->environment->default_device()}, *state_->environment);
   });
 }
 

@@ -29,8 +29,14 @@ std::optional<FactSets::Facts> around_cond(const StepGraph& graph, const FactSet
 
 }  // namespace
 
+bool Vertex::is_compiled_for_gpu() const { return is_compiled() && device->memory() != nullptr; }
+
 bool Vertex::may_block() const {
   return kind == Kind::kBlockingKernel || (kind == Kind::kLoop && loop->body->may_block);
+}
+
+bool reads_directly(const Device& reader, const Device& owner) {
+  return &reader == &owner || reader.memory() != nullptr || owner.memory() != nullptr;
 }
 
 bool is_pure(const Vertex& vertex) {

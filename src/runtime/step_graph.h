@@ -73,13 +73,18 @@ struct Vertex {
   bool taken_if = false;
   std::shared_ptr<const LoopPlan> loop;
   Tensor constant;
-  const OpDef::Kernel* kernel = nullptr;  // If it is not the device's own.
-  bool is_hoisted = false;                // In a loop's body: every iteration would get the same results.
+  const OpDef::Kernel* kernel = nullptr;
+  std::vector<bool> held;   // For a holding kernel, the inputs that stay where they are.
+  bool is_hoisted = false;  // In a loop's body: every iteration would get the same results.
 
   bool is_given() const { return kind <= Kind::kConstant; }
   bool is_compiled() const { return !is_given() && kind <= Kind::kSnapshot; }
+  bool is_compiled_for_gpu() const;
   bool may_block() const;
 };
+
+// Whether work on one device takes another's tensors and variables as they are, fetching the elements that it needs.
+bool reads_directly(const Device& reader, const Device& owner);
 
 struct StepGraph {
   struct Fetch {

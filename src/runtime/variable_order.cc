@@ -131,7 +131,7 @@ class VariableOrderer {
       const int number = history_of(source.variable).number;
       const auto fact = std::ranges::lower_bound(versions, number, {}, [](const auto& pair) { return pair.first; });
       Read read{id, i, fact != versions.end() && fact->first == number ? fact->second : 0, gate};
-      if (is_reference || &source.variable->device() == graph_[id].device) {
+      if (is_reference || reads_directly(*graph_[id].device, source.variable->device())) {
         reads.push_back(read);
       } else if (gate != kNoVertex) {
         copy_at_gate(reads.emplace_back(read));

@@ -5,12 +5,13 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tensormill import _core
+from tensormill.client.devices import DeviceAttributes, devices_of, session_options
 from tensormill.client.timeline import TraceEvent, record_trace
 from tensormill.errors import OpError, OutOfRangeError
 from tensormill.framework import defaults, nest
@@ -24,16 +25,6 @@ from tensormill.framework.tensor import Tensor, is_tensor
 export_proto("ConfigProto", "GPUOptions", "GraphOptions", "OptimizerOptions", "RunOptions", "RunMetadata")
 
 
-class DeviceAttributes(NamedTuple):
-    name: str
-    device_type: str
-
-
-def list_local_devices(session_config: Any = None) -> list[DeviceAttributes]:
-    with Session(graph=Graph(), config=session_config) as session:
-        return session.list_devices()
-
-
 @export("Session")
 class Session:
     """Runs steps of a graph, and holds its variables and queues. Any thread may use it."""
@@ -45,19 +36,13 @@ class Session:
             raise TypeError(f"target must be a string, but got {type(target).__name__}. Did you mean `config=`?")
         if target:
             raise NotImplementedError(f"Only in-process sessions are supported, not the target {target!r}")
-        if config is not None and not hasattr(config, "device_count"):
-            raise TypeError(f"config must be a tf.ConfigProto, but got {type(config).__name__}")
+        self._options = session_options(config)
         self.graph = graph or get_default_graph()
         self.sess_str = target
         self._closed = False
         self._contexts = ExitStack()
         self._producer_errors: dict[Tensor, Any] = {}  # Why a queue runner gave up, by the handle of its queue.
-        self._core = _core.Session(
-            self.graph._core,
-            cpu_devices=config.device_count.get("CPU", 1) if config else 1,
-            allow_soft_placement=bool(config and config.allow_soft_placement),
-            timeout_ms=config.operation_timeout_in_ms if config else 0,
-        )
+        self._core = _core.Session(self.graph._core, self._options)
 
     @property
     def graph_def(self) -> Any:
@@ -99,7 +84,7 @@ class Session:
         return step
 
     def list_devices(self) -> list[DeviceAttributes]:
-        return [DeviceAttributes(name, name.split(":")[-2]) for name in self._core.devices()]
+        return devices_of(self._options)
 
     def as_default(self) -> AbstractContextManager[Session]:
         """Makes it the session of `eval()` and `run()`, without closing it afterwards."""

@@ -60,7 +60,9 @@ def freeze_graph_with_def_protos(
     if not _split(output_node_names):
         raise ValueError("You need to supply the name of a node in output_node_names.")
     checkpoint = os.fsdecode(input_checkpoint or "")
-    with Session(graph=Graph(), config=protos.ConfigProto(allow_soft_placement=True)) as session:
+    with Session(
+        graph=Graph(), config=protos.ConfigProto(allow_soft_placement=True, device_count={"GPU": 0})
+    ) as session:
         saver = None
         if input_saved_model_dir:
             graph_def = load(session, saved_model_tags or [Tags.SERVING], input_saved_model_dir).graph_def

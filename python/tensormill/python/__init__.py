@@ -52,7 +52,7 @@ _PUBLIC = {
 
 # Modules that draw on several, or rename something.
 _MIXED = {
-    "client.device_lib": "list_local_devices=client.session.list_local_devices",
+    "client.device_lib": "list_local_devices=client.devices.list_local_devices",
     "client.timeline": "Timeline=client.timeline.Timeline",
     "eager.context": "executing_eagerly=executing_eagerly",
     "framework.function": "Defun=ops.defun.Defun",

@@ -9,8 +9,7 @@ import tempfile
 from functools import cache
 from unittest import mock
 
-from tensormill.client.session import Session
-from tensormill.framework.graph import Graph
+from tensormill import _core
 
 __all__ = ["get_temp_dir", "gpu_device_name", "is_built_with_cuda", "is_gpu_available", "mock", "test_src_dir_path"]
 
@@ -30,12 +29,13 @@ def test_src_dir_path(relative_path: str) -> str:
 
 def gpu_device_name() -> str:
     """The first GPU, or "" if there is none."""
-    with Session(graph=Graph()) as session:
-        return "/device:GPU:0" if any(device.device_type == "GPU" for device in session.list_devices()) else ""
+    return "/device:GPU:0" if is_gpu_available() else ""
 
 
 def is_gpu_available(cuda_only: bool = False, min_cuda_compute_capability: tuple[int, int] | None = None) -> bool:
-    return bool(gpu_device_name())
+    least = tuple(min_cuda_compute_capability or ())
+    devices = _core.list_devices(_core.SessionOptions())
+    return any(device.ordinal >= 0 and divmod(device.capability, 10) >= least for device in devices)
 
 
 def is_built_with_cuda() -> bool:

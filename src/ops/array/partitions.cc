@@ -2,11 +2,14 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/tensor_rows.h"
+#include "graph/holding_kernels.h"
 #include "ops/array/extents.h"
 #include "ops/array/rows.h"
 #include "ops/array/stages.h"
 #include "ops/array/zeros.h"
 #include "ops/family.h"
+#include "runtime/device_formula.h"
 
 namespace tensormill::ops {
 namespace {
@@ -29,11 +32,11 @@ Shape stitched_shape(const Inference& op) {
   return with_axis(row, 0, is_counted ? rows : kUnknown);
 }
 
-Value lower_stitch(Lowering& op) {
-  const int count = op.input_count() / 2;
-  Value merged = zeros(op.builder(), op.attr<DType>("T"), op.output_dims());
-  for (int i = 0; i < count; ++i) {
-    merged = scatter(Fn::kCopy, merged, cast(op.input(i), DType::kInt64), op.input(count + i));
+Value stitched(std::span<const Value> inputs, const Dims& dims) {
+  const size_t count = inputs.size() / 2;
+  Value merged = zeros(inputs.back().builder(), inputs.back().dtype(), dims);
+  for (size_t i = 0; i < count; ++i) {
+    merged = scatter(Fn::kCopy, merged, cast(inputs[i], DType::kInt64), inputs[count + i]);
   }
   return merged;
 }
@@ -42,6 +45,10 @@ Value lower_stitch(Lowering& op) {
 Tensor stitch(KernelContext& op) {
   const int count = op.input_count() / 2;
   const Dims& dims = op.output_shape(0).dims();
+  if (first_device_memory(op.inputs()) != nullptr) {
+    return compute_on_device(op, "stitch", op.inputs(), dims, op.attr<DType>("T"),
+                             [&](std::span<const Value> inputs) { return stitched(inputs, dims); });
+  }
   Tensor merged(op.attr<DType>("T"), dims);
   if (merged.size() == 0) return merged;
   const int64_t width = merged.size() / dims[0];
@@ -118,8 +125,8 @@ void define_ops(OpRegistry& registry) {
         .attr("N: int")
         .attr("T", kAllTypes)
         .shape(stitched_shape)
-        .lower(lower_stitch)
-        .kernel(stitch)
+        .lower([](Lowering& op) { return stitched(op.inputs(), op.output_dims()); })
+        .kernel(stitch, kHoldingKernel)
         .moves_elements()
         .gradient([](Backprop& op) {
           const int count = op.input_count() / 2;

@@ -35,7 +35,7 @@ Shape sliced_shape(const Inference& op) {
 
 Tensor moving_slice(KernelContext& op) {
   const Dims& dims = op.output_shape(0).dims();
-  return copy_box(op.input(0), ir::slice_layout(op.input(0).dims(), op.input(1).integers(), dims), dims);
+  return copy_box(op, op.input(0), ir::slice_layout(op.input(0).dims(), op.input(1).integers(), dims), dims);
 }
 
 Output slice_gradient(Backprop& op) {
@@ -86,7 +86,7 @@ Value lower_pad(Lowering& op) {
 Tensor moving_pad(KernelContext& op) {
   const Dims& dims = op.output_shape(0).dims();
   const Border border(op.input(1).integers());
-  return among_zeros(op.input(0), ir::slice_layout(dims, border.before, op.input(0).dims()), dims);
+  return among_zeros(op, op.input(0), ir::slice_layout(dims, border.before, op.input(0).dims()), dims);
 }
 
 Output pad_gradient(Backprop& op) {

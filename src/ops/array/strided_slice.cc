@@ -199,7 +199,7 @@ void define_ops(OpRegistry& registry) {
       })
       .kernel(
           [](KernelContext& op) {
-            return copy_box(op.input(0), selected_layout(op, op.input(0).dims()), op.output_shape(0).dims());
+            return copy_box(op, op.input(0), selected_layout(op, op.input(0).dims()), op.output_shape(0).dims());
           },
           kMovingSliceKernel)
       .moves_elements()
@@ -242,7 +242,7 @@ void define_ops(OpRegistry& registry) {
       .kernel(
           [](KernelContext& op) {
             const Dims& dims = op.output_shape(0).dims();
-            return among_zeros(op.input(4), selected_layout(op, dims), dims);
+            return among_zeros(op, op.input(4), selected_layout(op, dims), dims);
           },
           kMovingSliceKernel)
       .gradient([](Backprop& op) {

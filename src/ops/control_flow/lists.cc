@@ -1,6 +1,7 @@
 // Lists of tensors, for TensorArray and for what a loop keeps for its gradient. The gradient of a list is a list.
 #include "base/tensor_rows.h"
 #include "graph/gradient_sums.h"
+#include "graph/holding_kernels.h"
 #include "graph/tensor_lists.h"
 #include "ops/control_flow/tensor_list.h"
 #include "ops/family.h"
@@ -156,7 +157,7 @@ void define_sources(OpRegistry& registry) {
         op.input(0).with_rank_at_least(1);
         return Shape::scalar();
       })
-      .kernel([](KernelContext& op) { return list_of(op, op.input(1), unstack(op.input(0))); })
+      .kernel([](KernelContext& op) { return list_of(op, op.input(1), unstack(op.input(0))); }, kHoldingKernel)
       .gradient(
           [](Backprop& op) { return apply("TensorListStack", {op.grad(), row_shape_of(op.input(0))}, typed(op)); });
 
@@ -171,16 +172,18 @@ void define_sources(OpRegistry& registry) {
           if (op.input_count() > 3) op.input(3).with_rank(0);
           return list_from_rows<0>(op);
         })
-        .kernel([](KernelContext& op) {
-          const int64_t size = op.input_count() > 3 ? integer(op.input(3)) : kUnknown;
-          const TensorList list = TensorList(element_dtype(op), element_shape_in(op.input(2)), {})
-                                      .resized(size == kUnknown ? 0 : size)
-                                      .scattered(op.input(1).integers(), unstack(op.input(0)));
-          if (size != kUnknown && list.size() > size) {
-            throw invalid_argument("Index {} is outside a list of {} elements", list.size() - 1, size);
-          }
-          return list.handle();
-        })
+        .kernel(
+            [](KernelContext& op) {
+              const int64_t size = op.input_count() > 3 ? integer(op.input(3)) : kUnknown;
+              const TensorList list = TensorList(element_dtype(op), element_shape_in(op.input(2)), {})
+                                          .resized(size == kUnknown ? 0 : size)
+                                          .scattered(op.input(1).integers(), unstack(op.input(0)));
+              if (size != kUnknown && list.size() > size) {
+                throw invalid_argument("Index {} is outside a list of {} elements", list.size() - 1, size);
+              }
+              return list.handle();
+            },
+            kHoldingKernel)
         .gradient([](Backprop& op) { return scattered_rows_gradient(op, op.input(0), op.input(1)); });
   };
   scatter_op("TensorListScatter");
@@ -197,7 +200,7 @@ void define_sources(OpRegistry& registry) {
         op.input(2).with_rank(1);
         return Shape::scalar();
       })
-      .kernel(split)
+      .kernel(split, kHoldingKernel)
       .gradient([](Backprop& op) {
         return apply("TensorListConcatV2", {op.grad(), shape_of(op.input(0)), op.input(2)}, typed(op));
       });
@@ -209,7 +212,7 @@ void define_edits(OpRegistry& registry) {
       .input("tensor: element_dtype")
       .output("output_handle: variant")
       .shape(list_from_scalars<0>)
-      .kernel([](KernelContext& op) { return list_input(op).pushed(op.input(1)).handle(); })
+      .kernel([](KernelContext& op) { return list_input(op).pushed(op.input(1)).handle(); }, kHoldingKernel)
       .gradient([](Backprop& op) {
         const auto [rest, element] = pop(op.grad(), element_dtype(op), shape_of(op.input(1)));
         return std::vector{rest, element};
@@ -221,13 +224,15 @@ void define_edits(OpRegistry& registry) {
       .output("output_handle: variant")
       .output("tensor: element_dtype")
       .shape([](const Inference& op) { return std::vector{list_from_scalars<0>(op), element_shape_at(op, 1)}; })
-      .kernel([](KernelContext& op) {
-        const TensorList& list = list_input(op);
-        const TensorList rest = list.popped();
-        Results<Tensor> results = rest.handle();
-        results.push_back(list.get(rest.size(), element_shape_in(op.input(1))));
-        return results;
-      })
+      .kernel(
+          [](KernelContext& op) {
+            const TensorList& list = list_input(op);
+            const TensorList rest = list.popped();
+            Results<Tensor> results = rest.handle();
+            results.push_back(list.get(rest.size(), element_shape_in(op.input(1))));
+            return results;
+          },
+          kHoldingKernel)
       .gradient([](Backprop& op) { return push(op.grad(0), op.grad(1)); });
 
   list_op(registry, "TensorListSetItem")
@@ -237,12 +242,14 @@ void define_edits(OpRegistry& registry) {
       .output("output_handle: variant")
       .attr("resize_if_index_out_of_bounds: bool", false)
       .shape(list_from_scalars<0, 1>)
-      .kernel([](KernelContext& op) {
-        const int64_t index = integer(op.input(1));
-        return (op.attr<bool>("resize_if_index_out_of_bounds") ? list_input(op).scattered({index}, {op.input(2)})
-                                                               : list_input(op).replaced(index, op.input(2)))
-            .handle();
-      })
+      .kernel(
+          [](KernelContext& op) {
+            const int64_t index = integer(op.input(1));
+            return (op.attr<bool>("resize_if_index_out_of_bounds") ? list_input(op).scattered({index}, {op.input(2)})
+                                                                   : list_input(op).replaced(index, op.input(2)))
+                .handle();
+          },
+          kHoldingKernel)
       .gradient([](Backprop& op) {
         const Output index = op.input(1);
         const Output item = apply("TensorListGetItem", {op.grad(), index, shape_of(op.input(2))}, typed(op));
@@ -256,9 +263,11 @@ void define_edits(OpRegistry& registry) {
       .input("indices: int32")
       .output("output_handle: variant")
       .shape(list_from_rows<1>)
-      .kernel([](KernelContext& op) {
-        return list_input(op).scattered(op.input(2).integers(), unstack(op.input(1))).handle();
-      })
+      .kernel(
+          [](KernelContext& op) {
+            return list_input(op).scattered(op.input(2).integers(), unstack(op.input(1))).handle();
+          },
+          kHoldingKernel)
       .gradient([](Backprop& op) {
         const Output rest = apply(op.node().type(), {op.grad(), zero_gradient(op.input(1)), op.input(2)});
         return std::vector{cut_to_input(op, rest), scattered_rows_gradient(op, op.input(1), op.input(2))};
@@ -303,7 +312,8 @@ void define_reads(OpRegistry& registry) {
         op.input(1).with_rank(0);
         return element_shape_at(op, 2);
       })
-      .kernel([](KernelContext& op) { return list_input(op).get(integer(op.input(1)), element_shape_in(op.input(2))); })
+      .kernel([](KernelContext& op) { return list_input(op).get(integer(op.input(1)), element_shape_in(op.input(2))); },
+              kHoldingKernel)
       .gradient([](Backprop& op) {
         return apply("TensorListSetItem", {zero_gradient(op.input(0)), op.input(1), op.grad()});
       });
@@ -314,9 +324,11 @@ void define_reads(OpRegistry& registry) {
       .known_input("element_shape: int32")
       .output("values: element_dtype")
       .shape([](const Inference& op) { return stacked_shape(op.input(1).with_rank(1)[0], element_shape_at(op, 2)); })
-      .kernel([](KernelContext& op) {
-        return list_input(op).gather(op.input(1).integers(), element_shape_in(op.input(2)));
-      })
+      .kernel(
+          [](KernelContext& op) {
+            return list_input(op).gather(op.input(1).integers(), element_shape_in(op.input(2)));
+          },
+          kHoldingKernel)
       .gradient(gather_gradient);
 
   list_op(registry, "TensorListStack")
@@ -326,13 +338,15 @@ void define_reads(OpRegistry& registry) {
       .attr("num_elements: int", kUnknown)
       .shape(
           [](const Inference& op) { return stacked_shape(op.attr<int64_t>("num_elements"), element_shape_at(op, 1)); })
-      .kernel([](KernelContext& op) {
-        const TensorList& list = list_input(op);
-        if (const int64_t count = op.attr<int64_t>("num_elements"); count != kUnknown && count != list.size()) {
-          throw invalid_argument("Expected a list of {} elements, but it has {}", count, list.size());
-        }
-        return list.stack(element_shape_in(op.input(1)));
-      })
+      .kernel(
+          [](KernelContext& op) {
+            const TensorList& list = list_input(op);
+            if (const int64_t count = op.attr<int64_t>("num_elements"); count != kUnknown && count != list.size()) {
+              throw invalid_argument("Expected a list of {} elements, but it has {}", count, list.size());
+            }
+            return list.stack(element_shape_in(op.input(1)));
+          },
+          kHoldingKernel)
       .gradient([](Backprop& op) { return apply("TensorListFromTensor", {op.grad(), any_shape(op)}); });
 
   list_op(registry, "TensorListConcatV2")
@@ -343,7 +357,8 @@ void define_reads(OpRegistry& registry) {
       .output("lengths: int64")
       .attr("shape_type", kIndexTypes)
       .shape([](const Inference& op) { return concatenated_shapes(element_shape_at(op, 1)); })
-      .kernel([](KernelContext& op) { return concatenate(op, element_shape_in(op.input(1)), op.input(2).integers()); })
+      .kernel([](KernelContext& op) { return concatenate(op, element_shape_in(op.input(1)), op.input(2).integers()); },
+              kHoldingKernel)
       .gradient(concat_gradient);
 
   list_op(registry, "TensorListConcat")
@@ -352,7 +367,7 @@ void define_reads(OpRegistry& registry) {
       .output("lengths: int64")
       .attr("element_shape: shape", Shape())
       .shape([](const Inference& op) { return concatenated_shapes(op.attr<Shape>("element_shape")); })
-      .kernel([](KernelContext& op) { return concatenate(op, op.attr<Shape>("element_shape"), {}); })
+      .kernel([](KernelContext& op) { return concatenate(op, op.attr<Shape>("element_shape"), {}); }, kHoldingKernel)
       .gradient(concat_gradient);
 }
 
@@ -365,10 +380,12 @@ void define_batches(OpRegistry& registry) {
       .shape([](const Inference& op) {
         return Shape{merge(op.input(0).with_rank(1)[0], op.input(1).with_rank_at_least(1)[0])};
       })
-      .kernel([](KernelContext& op) {
-        const std::vector<Tensor> rows = unstack(op.input(1));
-        return map_lists(op, [&](const TensorList& list, int64_t i) { return list.pushed(rows[i]); });
-      })
+      .kernel(
+          [](KernelContext& op) {
+            const std::vector<Tensor> rows = unstack(op.input(1));
+            return map_lists(op, [&](const TensorList& list, int64_t i) { return list.pushed(rows[i]); });
+          },
+          kHoldingKernel)
       .no_gradient();
 
   list_op(registry, "TensorListConcatLists")

@@ -2,6 +2,7 @@
 // with the step that made it. Control edges in the stored graph order the pushes and pops.
 #include <mutex>
 
+#include "graph/holding_kernels.h"
 #include "ops/family.h"
 #include "ops/queue/shared_objects.h"
 
@@ -64,8 +65,8 @@ void define_ops(OpRegistry& registry) {
       .attr("T", kAllTypes)
       .attr("swap_memory: bool", false)
       .shape([](const Inference& op) { return op.input(1); })
-      .kernel(push);
-  stack_op("StackPopV2").output("elem: elem_type").attr("elem_type", kAllTypes).kernel(pop);
+      .kernel(push, kHoldingKernel);
+  stack_op("StackPopV2").output("elem: elem_type").attr("elem_type", kAllTypes).kernel(pop, kHoldingKernel);
   stack_op("StackCloseV2").role(Role::kNoOp);
 }
 

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "base/tensor_rows.h"
+#include "graph/holding_kernels.h"
 #include "graph/scope.h"
 #include "ops/array/extents.h"
 #include "ops/array/rows.h"
@@ -49,11 +50,11 @@ class TensorArray final : public Object {
     return storage_->values->size();
   }
 
-  void write(const Dims& indices, std::span<const Tensor> elements) const {
+  void write(KernelContext& op, const Dims& indices, std::span<const Tensor> elements) const {
     const std::scoped_lock lock(storage_->mutex);
     for (size_t i = 0; i < indices.size(); ++i) {
       check_dtype(elements[i].dtype());
-      gradient_.empty() ? set(indices[i], elements[i]) : add(indices[i], elements[i]);
+      gradient_.empty() ? set(indices[i], elements[i]) : add(op, indices[i], elements[i]);
     }
   }
 
@@ -96,10 +97,10 @@ class TensorArray final : public Object {
     values = values.replaced(index, element);
   }
 
-  void add(int64_t index, const Tensor& term) const {
+  void add(KernelContext& op, int64_t index, const Tensor& term) const {
     check_index(index);
     TensorList& sums = totals();
-    sums = sums.plus(TensorList(sums.dtype(), {}, TensorSequence::unset(sums.size())).replaced(index, term));
+    sums = sums.plus(op, TensorList(sums.dtype(), {}, TensorSequence::unset(sums.size())).replaced(index, term));
   }
 
   // The values may have grown since the gradient was last used.
@@ -132,8 +133,8 @@ std::vector<Tensor> create(KernelContext& op) {
   return {TensorArray(storage).handle(), Tensor::scalar(0.0F)};
 }
 
-Tensor write_rows(const KernelContext& op, const Dims& indices, std::span<const Tensor> rows) {
-  array_of(op).write(indices, rows);
+Tensor write_rows(KernelContext& op, const Dims& indices, std::span<const Tensor> rows) {
+  array_of(op).write(op, indices, rows);
   return op.inputs().back();
 }
 
@@ -189,7 +190,8 @@ void define_writes(OpRegistry& registry) {
         merge(declared_shape(op), op.input(2));
         return merge(op.input(1).with_rank(0), op.input(3));
       })
-      .kernel([](KernelContext& op) { return write_rows(op, op.input(1).integers(), op.inputs().subspan(2, 1)); })
+      .kernel([](KernelContext& op) { return write_rows(op, op.input(1).integers(), op.inputs().subspan(2, 1)); },
+              kHoldingKernel)
       .gradient([](Backprop& op) {
         return std::vector<Output>{{}, {}, read_back(op, "TensorArrayReadV3", {op.input(1)}), op.grad()};
       });
@@ -199,7 +201,8 @@ void define_writes(OpRegistry& registry) {
         merge(op.input(1).with_rank(1)[0], op.input(2).with_rank_at_least(1)[0]);
         return op.input(3).with_rank(0);
       })
-      .kernel([](KernelContext& op) { return write_rows(op, op.input(1).integers(), unstack(op.input(2))); })
+      .kernel([](KernelContext& op) { return write_rows(op, op.input(1).integers(), unstack(op.input(2))); },
+              kHoldingKernel)
       .gradient([](Backprop& op) {
         const Output rows = read_back(op, "TensorArrayGatherV3", {op.input(1)}, {{"element_shape", row_shape(op, 2)}});
         return std::vector<Output>{{}, {}, rows, op.grad()};
@@ -211,9 +214,11 @@ void define_writes(OpRegistry& registry) {
         op.input(2).with_rank(1);
         return op.input(3).with_rank(0);
       })
-      .kernel([](KernelContext& op) {
-        return write_rows(op, first_rows(op.input(2).size()), split_rows(op.input(1), op.input(2).integers()));
-      })
+      .kernel(
+          [](KernelContext& op) {
+            return write_rows(op, first_rows(op.input(2).size()), split_rows(op.input(1), op.input(2).integers()));
+          },
+          kHoldingKernel)
       .gradient([](Backprop& op) {
         const Output whole = read_back(op, "TensorArrayConcatV3", {}, {{"element_shape_except0", row_shape(op, 1)}});
         return std::vector<Output>{{}, whole, {}, op.grad()};
@@ -229,18 +234,22 @@ void define_reads(OpRegistry& registry) {
         op.input(1).with_rank(0);
         return declared_shape(op);
       })
-      .kernel([](KernelContext& op) {
-        return array_of(op).read(op.input(1).integers(), op.attr<DType>("dtype"), {}).get(0, {});
-      })
+      .kernel(
+          [](KernelContext& op) {
+            return array_of(op).read(op.input(1).integers(), op.attr<DType>("dtype"), {}).get(0, {});
+          },
+          kHoldingKernel)
       .gradient([](Backprop& op) { return write_back(op, "TensorArrayWriteV3", {op.input(1), op.grad()}); });
 
   reader("Gather", {"indices: int32"})
       .attr("element_shape: shape", Shape())
       .shape([](const Inference& op) { return joined({op.input(1).with_rank(1), op.attr<Shape>("element_shape")}); })
-      .kernel([](KernelContext& op) {
-        const auto& shape = op.attr<Shape>("element_shape");
-        return array_of(op).read(op.input(1).integers(), op.attr<DType>("dtype"), shape).stack(shape);
-      })
+      .kernel(
+          [](KernelContext& op) {
+            const auto& shape = op.attr<Shape>("element_shape");
+            return array_of(op).read(op.input(1).integers(), op.attr<DType>("dtype"), shape).stack(shape);
+          },
+          kHoldingKernel)
       .gradient([](Backprop& op) { return write_back(op, "TensorArrayScatterV3", {op.input(1), op.grad()}); });
 
   reader("Concat", {})
@@ -249,7 +258,7 @@ void define_reads(OpRegistry& registry) {
       .shape([](const Inference& op) {
         return std::vector{with_axis(op.attr<Shape>("element_shape_except0"), 0, kUnknown), Shape{kUnknown}};
       })
-      .kernel(concatenate)
+      .kernel(concatenate, kHoldingKernel)
       .gradient([](Backprop& op) { return write_back(op, "TensorArraySplitV3", {op.grad(), op.output(1)}); });
 
   array_op(registry, "Size", {})

@@ -171,12 +171,13 @@ TensorList TensorList::zeros() const {
   return with(std::move(lists));
 }
 
-TensorList TensorList::plus(const TensorList& other) const {
+TensorList TensorList::plus(KernelContext& op, const TensorList& other) const {
   if (dtype_ != other.dtype_ || size() != other.size()) {
     throw invalid_argument("Cannot add a list of {} {} to one of {} {}", size(), to_string(dtype_), other.size(),
                            to_string(other.dtype_));
   }
-  return {dtype_, either(element_shape_, other.element_shape_), elements_.combined(other.elements_, added), capacity_};
+  const auto add = [&](const Tensor& a, const Tensor& b) { return added(op, a, b); };
+  return {dtype_, either(element_shape_, other.element_shape_), elements_.combined(other.elements_, add), capacity_};
 }
 
 }  // namespace tensormill::ops

@@ -1,11 +1,12 @@
-// What the variant scalars of the TensorList ops hold. A list never changes once it is in a tensor.
+// What the variant scalars of the TensorList ops hold. A list never changes once it is in a tensor. Each element
+// stays in the memory that it came in.
 #pragma once
 
 #include <cstdint>
 #include <utility>
 #include <vector>
 
-#include "base/tensor.h"
+#include "graph/op_contexts.h"
 #include "ops/control_flow/tensor_sequence.h"
 
 namespace tensormill::ops {
@@ -45,7 +46,7 @@ class TensorList final : public Object {
 
   // As a gradient.
   TensorList zeros() const;
-  TensorList plus(const TensorList& other) const;
+  TensorList plus(KernelContext& op, const TensorList& other) const;
 
  private:
   TensorList with(TensorSequence elements) const { return {dtype_, element_shape_, std::move(elements), capacity_}; }

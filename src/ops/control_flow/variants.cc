@@ -1,9 +1,13 @@
 // Optionals, in which TensorFlow 2 passes a branch's intermediates to its gradient, and the sums of variants.
+#include <array>
+
 #include "base/dtype_dispatch.h"
+#include "graph/holding_kernels.h"
 #include "ops/control_flow/tensor_list.h"
 #include "ops/control_flow/variant_sums.h"
 #include "ops/family.h"
 #include "ops/queue/shared_objects.h"
+#include "runtime/device_formula.h"
 
 namespace tensormill::ops {
 namespace {
@@ -37,15 +41,15 @@ bool is_nothing(const Tensor& variant) {
   return object_of(variant) == nullptr || (is_optional(variant) && !components_in(variant));
 }
 
-Tensor add_variants(const Tensor& a, const Tensor& b) {
+Tensor add_variants(KernelContext& op, const Tensor& a, const Tensor& b) {
   if (is_nothing(a) || is_nothing(b)) return is_nothing(a) ? b.owned() : a.owned();
-  if (!is_optional(a)) return TensorList::in(a).plus(TensorList::in(b)).handle();
+  if (!is_optional(a)) return TensorList::in(a).plus(op, TensorList::in(b)).handle();
   std::vector<Tensor> sums = components_in(a).value_or(std::vector<Tensor>());
   const std::vector<Tensor> terms = components_in(b).value_or(std::vector<Tensor>());
   if (sums.size() != terms.size()) {
     throw invalid_argument("Cannot add optionals of {} and {} tensors", sums.size(), terms.size());
   }
-  for (size_t i = 0; i < sums.size(); ++i) sums[i] = added(sums[i], terms[i]);
+  for (size_t i = 0; i < sums.size(); ++i) sums[i] = added(op, sums[i], terms[i]);
   return optional_of(std::move(sums));
 }
 
@@ -73,11 +77,13 @@ void define_optionals(OpRegistry& registry) {
       .output("optional: variant")
       .attr("Toutput_types: list(type)")
       .shape(scalar_shape)
-      .kernel([](KernelContext& op) {
-        std::vector<Tensor> components;
-        for (const Tensor& input : op.inputs()) components.push_back(input.owned());
-        return optional_of(std::move(components));
-      })
+      .kernel(
+          [](KernelContext& op) {
+            std::vector<Tensor> components;
+            for (const Tensor& input : op.inputs()) components.push_back(input.owned());
+            return optional_of(std::move(components));
+          },
+          kHoldingKernel)
       .gradient([](Backprop& op) {
         std::vector<Shape> shapes;
         for (const Output& input : op.node().inputs()) shapes.push_back(input.shape());
@@ -103,7 +109,7 @@ void define_optionals(OpRegistry& registry) {
         if (std::ssize(shapes) != op.node().output_count()) throw invalid_argument("Each output type needs a shape");
         return shapes;
       })
-      .kernel(get_value)
+      .kernel(get_value, kHoldingKernel)
       .gradient([](Backprop& op) {
         std::vector<Output> gradients(op.node().output_count());
         for (int i = 0; i < std::ssize(gradients); ++i) gradients[i] = op.grad(i);
@@ -130,7 +136,7 @@ void define_arithmetic(OpRegistry& registry) {
       })
       .kernel([](KernelContext& op) {
         Tensor total = op.input(0);
-        for (const Tensor& term : op.inputs().subspan(1)) total = added(total, term);
+        for (const Tensor& term : op.inputs().subspan(1)) total = added(op, total, term);
         return total;
       })
       .gradient([](Backprop& op) { return std::vector(op.input_count(), op.grad()); });
@@ -155,18 +161,24 @@ Tensor zeroed(const Tensor& x) {
   return optional_of(std::move(components));
 }
 
-Tensor added(const Tensor& a, const Tensor& b) {
+Tensor added(KernelContext& op, const Tensor& a, const Tensor& b) {
   if (a.dtype() != b.dtype()) throw invalid_argument("Cannot add {} to {}", to_string(a.dtype()), to_string(b.dtype()));
-  if (a.dtype() == DType::kVariant) return add_variants(a, b);
-  Tensor sum(a.dtype(), merge(Shape(a.dims()), b.dims()).dims());
+  if (a.dtype() == DType::kVariant) return add_variants(op, a, b);
+  const Dims dims = merge(Shape(a.dims()), b.dims()).dims();
+  if (!kFloatTypes.contains(a.dtype()) && !kComplexTypes.contains(a.dtype()) && a.size() > 0) {
+    throw invalid_argument("Lists of {} cannot be added", to_string(a.dtype()));
+  }
+  if (a.memory() != nullptr || b.memory() != nullptr) {
+    return compute_on_device(op, "sum", std::array{a, b}, dims, a.dtype(),
+                             [](auto terms) { return terms[0] + terms[1]; });
+  }
+  Tensor sum(a.dtype(), dims);
   dispatch(a.dtype(), [&]<typename T>(std::type_identity<T>) {
     for (int64_t i = 0; i < sum.size(); ++i) {
       if constexpr (HalfPrecision<T>) {
         sum.data<T>()[i] = T(static_cast<float>(a.data<T>()[i]) + static_cast<float>(b.data<T>()[i]));
       } else if constexpr (std::is_floating_point_v<T> || Complex<T>) {
         sum.data<T>()[i] = a.data<T>()[i] + b.data<T>()[i];
-      } else {
-        throw invalid_argument("Lists of {} cannot be added", to_string(a.dtype()));
       }
     }
   });

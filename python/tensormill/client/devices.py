@@ -1,0 +1,63 @@
+"""Which devices a session gets, and the settings that all of a process's sessions share."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from tensormill import _core
+from tensormill.framework.exports import export
+
+_allows_tf32 = False
+
+
+class DeviceAttributes(NamedTuple):
+    name: str
+    device_type: str
+    memory_limit: int
+    physical_device_desc: str
+
+    @property
+    def memory_limit_bytes(self) -> int:
+        return self.memory_limit
+
+
+@export("config.experimental.enable_tensor_float_32_execution")
+def enable_tensor_float_32_execution(enabled: bool) -> None:
+    """Whether the GPUs of later sessions may round the operands of float32 products to 11 bits."""
+    global _allows_tf32
+    _allows_tf32 = bool(enabled)
+
+
+def session_options(config: Any) -> _core.SessionOptions:
+    """What the engine takes from a ConfigProto, which may be None."""
+    options = _core.SessionOptions()
+    options.gpus.allows_tf32 = _allows_tf32
+    if config is None:
+        return options
+    if not hasattr(config, "device_count"):
+        raise TypeError(f"config must be a tf.ConfigProto, but got {type(config).__name__}")
+    options.cpu_devices = config.device_count.get("CPU", options.cpu_devices)
+    options.allow_soft_placement = config.allow_soft_placement
+    options.timeout_ms = config.operation_timeout_in_ms
+    options.gpus.most_devices = config.device_count.get("GPU", options.gpus.most_devices)
+    options.gpus.visible_device_list = config.gpu_options.visible_device_list
+    options.gpus.memory_fraction = config.gpu_options.per_process_gpu_memory_fraction
+    return options
+
+
+def devices_of(options: _core.SessionOptions) -> list[DeviceAttributes]:
+    return [
+        DeviceAttributes(device.name, device.name.split(":")[-2], device.memory_bytes, _description(device))
+        for device in _core.list_devices(options)
+    ]
+
+
+def list_local_devices(session_config: Any = None) -> list[DeviceAttributes]:
+    return devices_of(session_options(session_config))
+
+
+def _description(device: _core.DeviceInfo) -> str:
+    if device.ordinal < 0:
+        return ""
+    major, minor = divmod(device.capability, 10)
+    return f"device: {device.ordinal}, name: {device.model}, compute capability: {major}.{minor}"

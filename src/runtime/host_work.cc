@@ -1,0 +1,163 @@
+// The host has to wait for whatever it needs of a GPU. So it does for itself the counting that it needs, if it has the
+// operands. No other work moves, since a region on the host splits the GPU's in two.
+#include <algorithm>
+#include <cstdint>
+#include <ranges>
+#include <utility>
+
+#include "runtime/planner.h"
+
+namespace tensormill {
+namespace {
+
+using Kind = Vertex::Kind;
+using Use = ArgDef::Use;
+
+// A loop variable of more elements is work for the GPU, and no counter.
+constexpr int64_t kLargestCounter = 64;
+
+// Where a value can be had, from the worst case to the best.
+enum class Origin : uint8_t {
+  kGpu,
+  kUnknown,  // If it is on a GPU, fetching it costs the same one wait as fetching what is computed from it.
+  kHost,
+};
+
+bool is_countable(const Output& output) {
+  const DType dtype = output.dtype();
+  return dtype == DType::kBool || kIntegerTypes.contains(dtype) ||
+         (kFloatTypes.contains(dtype) && output.shape().rank() == 0);
+}
+
+bool is_counter(const Output& output) {
+  const Shape& shape = output.shape();
+  return is_countable(output) && (!shape.has_rank() || (shape.is_known() && shape.size() <= kLargestCounter));
+}
+
+class HostWork {
+ public:
+  HostWork(StepGraph& graph, const PlanRequest& request, Device& host)
+      : graph_(graph),
+        request_(request),
+        host_(host),
+        order_(graph.topological_order()),
+        decided_(graph.size()),
+        origins_(graph.size(), Origin::kHost),
+        may_move_(graph.size()) {}
+
+  void run() && {
+    for (const int id : order_) {
+      decided_[id] = is_decided_by_shapes(graph_[id], decided_);
+      if (graph_[id].kind == Kind::kKernel || graph_[id].kind == Kind::kBlockingKernel) move(graph_[id]);
+    }
+    if (request_.is_in_loop()) guess_arguments();
+    do {
+      for (const int id : order_) trace(id);
+    } while (demote_loop_variables());
+    move_needed_work();
+    move_gates();
+  }
+
+ private:
+  void move(Vertex& vertex) const {
+    if (vertex.device->memory() != nullptr) vertex.device = &host_;
+  }
+
+  Origin origin_of(const Source& source) const {
+    if (source.variable != nullptr) return source.variable->device().memory() != nullptr ? Origin::kGpu : Origin::kHost;
+    const Origin origin = origins_[source.vertex];
+    const Vertex& producer = graph_[source.vertex];
+    const bool hands_on = producer.kind == Kind::kLoop || !producer.held.empty();
+    if (!hands_on) return origin;
+    const Output output = producer.kind == Kind::kLoop ? producer.loop->body->feeds[source.index].output
+                                                       : producer.node->output(source.index);
+    return is_countable(output) ? Origin::kUnknown : Origin::kGpu;
+  }
+
+  // A loop fetches a wrongly guessed argument only once.
+  void guess_arguments() {
+    for (int id = 0; const Output& feed : request_.signature.feeds) {
+      const bool is_invariant = std::ranges::count(request_.changing, id) == 0;
+      origins_[id++] =
+          is_counter(feed) ? Origin::kHost : (is_invariant && is_countable(feed) ? Origin::kUnknown : Origin::kGpu);
+    }
+  }
+
+  // A loop variable is on the host only if each iteration leaves it there.
+  bool demote_loop_variables() {
+    bool has_changed = false;
+    for (size_t i = 0; i < request_.changing.size(); ++i) {
+      Origin& origin = origins_[request_.changing[i]];
+      const Origin next = std::min(origin, origin_of(graph_.fetches[i].source));
+      has_changed |= std::exchange(origin, next) != next;
+    }
+    return has_changed;
+  }
+
+  void trace(int id) {
+    const Vertex& vertex = graph_[id];
+    if (vertex.kind != Kind::kMerge && !vertex.is_compiled_for_gpu()) return;
+    Origin origin = Origin::kHost;
+    for (const Vertex::Input& input : vertex.inputs) {
+      if (input.use == Use::kElements) origin = std::min(origin, origin_of(input.source));
+    }
+    const bool counts = vertex.kind == Kind::kLowered && vertex.node->op().role() == Role::kCompute &&
+                        !vertex.node->op().is_stateful() && std::ranges::all_of(vertex.node->outputs(), is_countable);
+    origins_[id] = counts || vertex.kind == Kind::kMerge ? origin : Origin::kGpu;
+    may_move_[id] = counts && origin != Origin::kGpu && !folds_on_gpu(id);
+  }
+
+  // Beside the GPU's work that it measures, shape arithmetic folds away, and that work need not be stored. What only
+  // takes its size from there, as a range does, is not folded.
+  bool folds_on_gpu(int id) const {
+    return decided_[id] && std::ranges::any_of(graph_[id].inputs, [&](const Vertex::Input& input) {
+             const int producer = input.source.vertex;
+             return input.use != Use::kKnown && producer != kNoVertex && graph_[producer].is_compiled_for_gpu() &&
+                    !may_move_[producer];
+           });
+  }
+
+  void move_needed_work() {
+    std::vector<bool> is_needed(graph_.size());
+    for (size_t i = 0; i < request_.changing.size(); ++i) {
+      if (origins_[request_.changing[i]] == Origin::kHost) is_needed[graph_.fetches[i].source.vertex] = true;
+    }
+    if (request_.is_in_loop()) is_needed[graph_.fetches.back().source.vertex] = true;
+    for (const int id : std::views::reverse(order_)) {
+      Vertex& vertex = graph_[id];
+      if (is_needed[id] && may_move_[id]) move(vertex);
+      for (size_t i = 0; i < vertex.inputs.size(); ++i) {
+        const int producer = vertex.inputs[i].source.vertex;
+        if (producer == kNoVertex || (vertex.is_compiled_for_gpu() && decided_[producer])) continue;
+        if (Readers::of(vertex, i, {.on_host = is_needed[id]}).on_host) is_needed[producer] = true;
+      }
+    }
+  }
+
+  // A gate in the GPU's region would have the host's work follow that region for no reason.
+  void move_gates() {
+    const auto is_on_gpu = [&](int id) { return graph_[id].is_compiled_for_gpu(); };
+    if (std::ranges::none_of(order_, [&](int id) { return graph_[id].is_compiled() && !is_on_gpu(id); })) return;
+    for (const int id : order_) {
+      if (graph_[id].kind == Kind::kGate && std::ranges::none_of(graph_.predecessors(id), is_on_gpu)) move(graph_[id]);
+    }
+  }
+
+  StepGraph& graph_;
+  const PlanRequest& request_;
+  Device& host_;
+  std::vector<int> order_;
+
+  // For each vertex.
+  std::vector<bool> decided_;
+  std::vector<Origin> origins_;
+  std::vector<bool> may_move_;
+};
+
+}  // namespace
+
+void move_work_to_host(StepGraph& graph, const PlanRequest& request, Device& host) {
+  HostWork(graph, request, host).run();
+}
+
+}  // namespace tensormill
