@@ -5,6 +5,7 @@
 #include "base/counters.h"
 #include "base/dump.h"
 #include "compiler/builder.h"
+#include "compiler/input_checks.h"
 
 namespace tensormill {
 namespace {
@@ -35,11 +36,22 @@ class Binder {
     if (!recipe_.carries.empty() && !can_repeat()) return {};
     ir::Program program = finish();
     dump("program", program);
+    if (recipe_.device->memory() != nullptr) check_on_host(program, inputs);
     binding_.executable = environment_.compile(std::move(program), *recipe_.device);
     return std::move(binding_);
   }
 
  private:
+  // An input that is on the host now most likely will be in later runs. If not, it is fetched.
+  void check_on_host(ir::Program& program, std::span<const Tensor* const> inputs) {
+    std::vector<bool> at_hand;
+    for (const int index : binding_.arguments) at_hand.push_back(inputs[index]->memory() == nullptr);
+    at_hand.resize(program.inputs.size());
+    if (std::optional<ir::Program> checks = ir::take_input_checks(program, at_hand)) {
+      binding_.host_checks = environment_.compile(std::move(*checks), environment_.host());
+    }
+  }
+
   void add_input(int index, const Tensor* tensor) {
     const auto& [reg, variable, is_known, is_spare, is_steady] = recipe_.inputs[index];
     variables_[reg] = variable;

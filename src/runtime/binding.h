@@ -78,7 +78,8 @@ struct Binding {
     bool is_computed() const { return forwarded_input < 0 && !constant; }
   };
 
-  std::unique_ptr<const Executable> executable;  // Null if the recipe has carries, but cannot run in place.
+  std::unique_ptr<const Executable> executable;   // Null if the recipe has carries, but cannot run in place.
+  std::unique_ptr<const Executable> host_checks;  // If not null, it runs first, on the same inputs.
   std::vector<int> arguments;
   std::vector<Draw> draws;
   std::vector<Result> results;

@@ -55,6 +55,7 @@ class HostWork {
       for (const int id : order_) trace(id);
     } while (demote_loop_variables());
     move_needed_work();
+    copy_measured_fills();
     move_gates();
   }
 
@@ -111,10 +112,35 @@ class HostWork {
   // takes its size from there, as a range does, is not folded.
   bool folds_on_gpu(int id) const {
     return decided_[id] && std::ranges::any_of(graph_[id].inputs, [&](const Vertex::Input& input) {
-             const int producer = input.source.vertex;
-             return input.use != Use::kKnown && producer != kNoVertex && graph_[producer].is_compiled_for_gpu() &&
-                    !may_move_[producer];
+             const Source& source = input.source;
+             return input.use != Use::kKnown && is_gpu_work(source) && !may_move_[source.vertex] &&
+                    !is_measured_fill(input);
            });
+  }
+
+  bool is_gpu_work(const Source& source) const {
+    return source.variable == nullptr && graph_[source.vertex].is_compiled_for_gpu();
+  }
+
+  // A loop's gradient has such a fill stand for each tensor of which it has kept only the shape. The host can measure
+  // one of its own, which is never stored.
+  bool is_measured_fill(const Vertex::Input& input) const {
+    if (input.use != Use::kMeasured || !is_gpu_work(input.source)) return false;
+    const Vertex& producer = graph_[input.source.vertex];
+    return producer.kind == Kind::kLowered && producer.node->type() == "Fill" &&
+           std::ranges::none_of(producer.inputs, [&](const Vertex::Input& own) { return is_gpu_work(own.source); });
+  }
+
+  void copy_measured_fills() {
+    for (const int id : order_) {
+      if (!may_move_[id] || graph_[id].is_compiled_for_gpu()) continue;
+      for (size_t i = 0; i < graph_[id].inputs.size(); ++i) {
+        if (!is_measured_fill(graph_[id].inputs[i])) continue;
+        const int copy = graph_.add(graph_[graph_[id].inputs[i].source.vertex]);
+        move(graph_[copy]);
+        graph_[id].inputs[i].source.vertex = copy;
+      }
+    }
   }
 
   void move_needed_work() {

@@ -141,6 +141,7 @@ Results<Tensor> Region::execute(const Binding& binding, const Inputs& inputs, St
     position = binding.draws[i].stream->reserve(binding.draws[i].blocks);
     arguments.push_back(&(tensor = Tensor::borrow(DType::kUInt64, {}, &position)));
   }
+  if (binding.host_checks) binding.host_checks->run(arguments, {}, {[] {}});
   std::vector<Monitor::Span> spans;
   // A loop's earlier iterations stand even if a later one fails.
   const absl::Cleanup count_updates = [&] {
