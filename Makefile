@@ -36,8 +36,10 @@ demo: setup .venv/installed-examples
 
 test: setup .venv/installed-test
 	@tools/install_packages.sh default-jdk-headless g++ golang-go libjna-java pkg-config
-	ninja -C build -j$(JOBS) tensormill_installed tensormill_tests
+	ninja -C build -j$(JOBS) tensormill_installed tensormill_tests gpu_simulator_tests tensormill_gpu_tests
 	build/tensormill_tests --gtest_brief=1
+	build/gpu_simulator_tests --gtest_brief=1
+	tests/gpu_simulator/run_tests.sh build
 	$(PYTHON) -m pytest -q --numprocesses 2 --dist loadfile
 	if [ -d ../shared/corpus ]; then $(PYTHON) ../shared/corpus/check.py tensormill; fi
 
@@ -59,7 +61,7 @@ lint: setup .venv/installed-lint
 	ninja -C build _core_stub
 	.venv/bin/mypy
 	@echo clang-format; clang-format-19 --dry-run --Werror $(CXX_FILES)
-	ninja -C build -j$(JOBS) tidy_plugin tensormill_tests  # clang-tidy reads the build's precompiled headers.
+	ninja -C build -j$(JOBS) tidy_plugin tensormill_tests tensormill_gpu_tests  # clang-tidy reads the build's precompiled headers.
 	@echo clang-tidy; printf '%s\n' $(filter %.cc,$(CXX_FILES)) build/CMakeFiles/*/cmake_pch.hxx.cxx \
 	  | xargs -P$(JOBS) -n1 clang-tidy-19 -p build --quiet --load build/libtidy_plugin.so
 

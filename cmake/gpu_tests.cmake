@@ -20,7 +20,3 @@ add_executable(tensormill_gpu_tests ${gpu_test_sources} tests/cpp/compiler/rando
 target_include_directories(tensormill_gpu_tests PRIVATE tests tests/cpp)
 target_compile_options(tensormill_gpu_tests PRIVATE -O0)
 target_link_libraries(tensormill_gpu_tests PRIVATE tensormill GTest::gmock GTest::gtest_main ${CMAKE_DL_LIBS})
-
-# The engine declares its GPU device and code generator, but does not yet define them.
-target_link_options(gpu_simulator_tests PRIVATE LINKER:--allow-shlib-undefined)
-target_link_options(tensormill_gpu_tests PRIVATE LINKER:--warn-unresolved-symbols)

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <cmath>
 #include <numeric>
 
 #include "compiler/evaluator.h"
@@ -33,6 +33,7 @@ std::string compare(std::span<const Tensor> actual, std::span<const Tensor> expe
     if (actual[k] == expected[k]) continue;
     for (int64_t i = 0; i < expected[k].size(); ++i) {
       if (agrees(actual[k], expected[k], i, k < ulps.size() ? ulps[k] : 0)) continue;
+      if (may_be_flushed(expected[k], i) && actual[k].number(i) == 0) continue;
       return fmt::format("element {} of result {} is {}, not {}", i, k, actual[k].number(i), expected[k].number(i));
     }
   }
@@ -69,6 +70,11 @@ Device& test_device() {
   return *device;
 }
 
+bool may_be_flushed(const Tensor& tensor, int64_t i) {
+  return (tensor.dtype() == DType::kFloat32 || tensor.dtype() == DType::kBFloat16) &&
+         std::fpclassify(static_cast<float>(tensor.number(i))) == FP_SUBNORMAL;
+}
+
 Call::Call(const ir::Program& program, std::span<const Tensor> inputs, Placement placement)
     : outputs_(program.outputs.size()) {
   const auto add = [&](const Tensor& tensor, bool on_host) {
@@ -86,10 +92,10 @@ Call::Call(const ir::Program& program, std::span<const Tensor> inputs, Placement
   }
 }
 
-const Call& Call::run(const Executable& executable, int most_runs) const {
+const Call& Call::run(const Executable& executable, int most_runs, std::vector<Monitor::Span>* spans) const {
   std::vector<const Tensor*> pointers(tensors_.size());
   std::iota(pointers.begin(), pointers.end(), tensors_.data());
-  executable.run(std::span(pointers).subspan(outputs_), std::span(pointers).first(outputs_), {[] {}}, most_runs);
+  executable.run(std::span(pointers).subspan(outputs_), std::span(pointers).first(outputs_), {[] {}, spans}, most_runs);
   return *this;
 }
 

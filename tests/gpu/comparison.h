@@ -13,6 +13,9 @@ namespace tensormill::gpu {
 // Throws if there is no GPU.
 Device& test_device();
 
+// Whether element i is a denormal that a GPU takes for zero.
+bool may_be_flushed(const Tensor& tensor, int64_t i);
+
 // Where a run's tensors are. An input that it updates is always on the GPU.
 enum class Placement {
   kDevice,
@@ -25,7 +28,7 @@ class Call {
  public:
   Call(const ir::Program& program, std::span<const Tensor> inputs, Placement placement = Placement::kDevice);
 
-  const Call& run(const Executable& executable, int most_runs = 1) const;
+  const Call& run(const Executable& executable, int most_runs = 1, std::vector<Monitor::Span>* spans = nullptr) const;
 
   // Copies on the host of the outputs, and then of the inputs as they are now.
   std::vector<Tensor> results() const;

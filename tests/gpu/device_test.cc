@@ -106,10 +106,12 @@ TEST(OutOfMemory, FreedTensorsMakeRoomForALargerOne) {
 }
 
 // A step of several kernels and a product, which adds one to each weight.
-ir::Program training_step(Case& test, int64_t width = 16) {
-  const Value weights = test.integers(kFloat32, {width, width});
-  const Value y = dot(test.integers(kFloat32, {width / 2, width}), weights, {1, width / 2, width, width});
-  test.output(sum(y * sum(y, {1}, true), {2}));
+ir::Program training_step(Case& test) {
+  const Value weights = test.integers(kFloat32, {3, 4, 4});
+  const ir::Window window{.input = 8, .output = 6, .taps = 3};
+  const ir::Convolution geometry{.batch = 2, .in_channels = 4, .out_channels = 4, .windows = {window, {}}};
+  const Value y = cast(map(ir::Fn::kRound, convolve(test.integers(kFloat32, {2, 8, 4}), weights, geometry)), kInt32);
+  test.output(sum(y * sum(y, {1}, true), {3}));
   test.update(weights, weights + 1);
   return test.finish();
 }
@@ -121,7 +123,7 @@ TEST(Executables, SeveralThreadsRunOneAtOnce) {
   std::vector<std::jthread> threads;
   for (int thread = 0; thread < 4; ++thread) {
     threads.emplace_back([&, thread] {
-      const std::vector inputs{Tensor::filled(kFloat32, {16, 16}, thread), test.inputs()[1]};
+      const std::vector inputs{Tensor::filled(kFloat32, {3, 4, 4}, thread), test.inputs()[1]};
       const Call call(program, inputs, thread % 2 == 0 ? Placement::kDevice : Placement::kHost);
       for (int step = 0; step < 30; ++step) {
         const Tensor expected = ir::evaluate(program, inputs)[0];
@@ -129,6 +131,16 @@ TEST(Executables, SeveralThreadsRunOneAtOnce) {
       }
     });
   }
+}
+
+TEST(Executables, ATracedRunGivesSpansAndTheSameAnswer) {
+  Case test;
+  const ir::Program program = training_step(test);
+  const auto executable = test_device().compile(program);
+  std::vector<Monitor::Span> spans;
+  const auto traced = Call(program, test.inputs()).run(*executable, 1, &spans).results();
+  EXPECT_TRUE(traced == Call(program, test.inputs()).run(*executable).results());
+  EXPECT_FALSE(spans.empty());
 }
 
 TEST(Executables, RunAgainOnlyWhileTheFirstOutputIsTrue) {
@@ -155,7 +167,7 @@ TEST(Executables, AWarmRunIsOneReplayAndWaitsForNothing) {
   };
 
   Case test;
-  const ir::Program program = training_step(test, 160);
+  const ir::Program program = training_step(test);
   const auto executable = test_device().compile(program);
   const Call call(program, test.inputs());
   for (int step = 0; step < 3; ++step) call.run(*executable).results();

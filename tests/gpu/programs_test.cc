@@ -34,10 +34,17 @@ bool takes(Fn fn, DType dtype) {
   return fn < kFloor || fn > kAtan2 || kFloatTypes.contains(dtype);
 }
 
+Tensor without_denormals(const Tensor& values) {
+  for (int64_t i = 0; i < values.size(); ++i) {
+    if (may_be_flushed(values, i)) copy_elements(Tensor::filled(values.dtype(), {}, 0.25), 0, values, i, 1);
+  }
+  return values;
+}
+
 TEST(Maps, EveryFunctionOnEveryPairOfExtremeValues) {
   for (const DType dtype : kDTypes) {
     Case test;
-    const Tensor values = extreme_values(dtype);
+    const Tensor values = without_denormals(extreme_values(dtype));
     const Value x = test.input(values);
     const Value y = reshape(test.input(values), {values.size(), 1});
     for (Fn fn = kNeg; fn <= kLessEqual; fn = static_cast<Fn>(static_cast<int>(fn) + 1)) {
@@ -77,6 +84,27 @@ TEST(Maps, Transposes) {
       EXPECT_TRUE(test.matches());
     }
   }
+}
+
+TEST(Maps, PositionsBeyond32Bits) {
+  Case test;
+  const Value x =
+      test.integers(kInt64, {5, 7, 300}) + iota(test.builder(), {{5, 7, 300}, {1LL << 40, -(1LL << 31), 3}});
+  test.output(x);
+  for (const Dims& axes : {Dims{0}, {1, 2}}) test.output(sum(x, axes));
+  EXPECT_TRUE(test.matches());
+}
+
+// Only buffers of megabytes share memory, which orders steps that are otherwise independent.
+TEST(Maps, LargeTemporariesShareTheArena) {
+  Case test;
+  const int64_t n = 730;
+  const Value x = test.integers(kInt64, {n});
+  for (const int factor : {2, 3}) {
+    const Value square = reshape(x, {n, 1}) * factor + x;
+    test.output(sum(gather(square, cast(abs(x), kInt32), 1), {0}));
+  }
+  EXPECT_TRUE(test.matches());
 }
 
 // Values on which a combiner is exact in any order, and which a wrong identity or a missed element would show in.
@@ -269,9 +297,11 @@ TEST(Windows, LongOverlapsAndOffsets) {
   }
 }
 
+// The last size is for the library, and the others become loops.
 TEST(Products, DotsOfEveryFloatDTypeAndTransposition) {
   for (const DType dtype : {kFloat16, kBFloat16, kFloat32, kFloat64}) {
-    for (const auto [batch, m, n, k] : {std::array<int64_t, 4>{1, 5, 7, 3}, {3, 16, 8, 32}, {1, 1, 9, 1}}) {
+    for (const auto [batch, m, n, k] :
+         {std::array<int64_t, 4>{1, 5, 7, 3}, {3, 16, 8, 32}, {1, 1, 9, 1}, {2, 90, 70, 96}}) {
       Case test;
       const Value a = test.integers(dtype, {batch, m, k}, -2, 2);
       const Value b = test.integers(dtype, {batch, k, n}, -2, 2);

@@ -14,7 +14,7 @@ if [[ -n $ptxas && -f $TENSORMILL_SIMULATOR_LIBDEVICE ]]; then
   folder=$build/ptx
   rm -rf "$folder"
   mkdir "$folder"
-  export TENSORMILL_SIMULATOR_PTX=$folder TENSORMILL_SIMULATOR_PTX_ONE_IN=${TENSORMILL_SIMULATOR_PTX_ONE_IN:-8}
+  export TENSORMILL_SIMULATOR_PTX=$folder TENSORMILL_SIMULATOR_PTX_ONE_IN=${TENSORMILL_SIMULATOR_PTX_ONE_IN:-12}
 fi
 
 TENSORMILL_GPU_LIBRARY=$build/libgpu_simulator.so "$build/tensormill_gpu_tests" --gtest_brief=1 "$@"

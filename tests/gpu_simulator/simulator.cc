@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstring>
+#include <cstdlib>
 #include <limits>
 #include <map>
 #include <mutex>
@@ -28,6 +28,11 @@ constexpr size_t kMostStagedBytes = 256 << 20;
 struct {
   std::atomic<int64_t> kernels, launches, recordings, replays, uploads, downloads, waits;
 } counts;
+
+int multiprocessors() {
+  const char* const chosen = std::getenv("TENSORMILL_SIMULATOR_MULTIPROCESSORS");
+  return chosen != nullptr ? std::max(std::atoi(chosen), 1) : 4;
+}
 
 class Simulator final : public gpu::Driver {
  public:
@@ -200,7 +205,7 @@ class Simulator final : public gpu::Driver {
     return std::unique_lock(mutex_);
   }
 
-  const gpu::Properties properties_{"Simulated GPU", 90, 4, kMemoryBytes};
+  const gpu::Properties properties_{"Simulated GPU", 90, multiprocessors(), kMemoryBytes};
   Recording* unfinished_ = nullptr;
 
   std::mutex mutex_;  // Guards the rest, and is held while work runs.

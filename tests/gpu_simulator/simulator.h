@@ -1,5 +1,8 @@
 // A gpu::Driver on the host, which exists to catch in tests the faults that would show on a GPU. To use it, set
 // TENSORMILL_GPU_LIBRARY to libgpu_simulator.so. A fault of a kernel, copy or product is an Error from the next wait.
+//
+// There are two GPUs of 1 GB. Each has 4 multiprocessors, or TENSORMILL_SIMULATOR_MULTIPROCESSORS, which decides how
+// kernels are scheduled. Unlike a real GPU, it keeps float32 denormals.
 #pragma once
 
 #include <cstdint>

@@ -63,7 +63,7 @@ void Stream::run(Batch& batch, std::vector<bool> is_wanted) {
     if (waits[job] == 0) ready.push(job);
   }
 
-  // A GPU keeps denormals, whatever the thread that waits for it does.
+  // A result must not depend on whether the thread that waits for it flushes denormals.
   std::fenv_t callers;
   std::fegetenv(&callers);
   std::fesetenv(FE_DFL_ENV);
