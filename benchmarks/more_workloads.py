@@ -215,17 +215,22 @@ def gpt2_decode(tf, rng, tokens=4, layers=12, width=768, heads=12, vocabulary=50
     return logits, None, feeds
 
 
-def bert_base_infer(tf, rng, length=128, layers=12, width=768, heads=12, vocabulary=30522):
-    ids, mask = tf.placeholder(tf.int32, [1, length]), tf.placeholder(tf.int32, [1, length])
+def large_dense(tf, rng, x, units):
+    return bias(tf, tf.matmul(x, large_weight(tf, rng, int(x.shape[-1]), units)))
+
+
+def bert(tf, rng, ids, mask, vocabulary, width=768, layers=12, heads=12):
+    """The encoder's result, with a row for each token."""
+    batch, length = ids.shape.as_list()
     x = tf.gather(large_weight(tf, rng, vocabulary, width), ids) + large_weight(tf, rng, 512, width)[:length]
     x = layer_norm(tf, tf.reshape(x, [-1, width]))
     padding = -10000 * (1 - tf.cast(mask, tf.float32)[:, None, None])
 
     def linear(x, units):
-        return bias(tf, tf.matmul(x, large_weight(tf, rng, int(x.shape[-1]), units)))
+        return large_dense(tf, rng, x, units)
 
     def by_head(t):
-        return tf.transpose(tf.reshape(t, [1, length, heads, -1]), [0, 2, 1, 3])
+        return tf.transpose(tf.reshape(t, [batch, length, heads, -1]), [0, 2, 1, 3])
 
     for _ in range(layers):
         q, k, v = (by_head(linear(x, width)) for _ in range(3))
@@ -233,8 +238,14 @@ def bert_base_infer(tf, rng, length=128, layers=12, width=768, heads=12, vocabul
         mixed = tf.reshape(tf.transpose(tf.matmul(attention, v), [0, 2, 1, 3]), [-1, width])
         x = layer_norm(tf, x + linear(mixed, width))
         x = layer_norm(tf, x + linear(gelu(tf, linear(x, 4 * width)), width))
+    return x
+
+
+def bert_base_infer(tf, rng, length=128, width=768, vocabulary=30522):
+    ids, mask = tf.placeholder(tf.int32, [1, length]), tf.placeholder(tf.int32, [1, length])
+    x = bert(tf, rng, ids, mask, vocabulary, width)
     feeds = [{ids: rng.integers(0, vocabulary, (1, length)), mask: [np.arange(length) < n]} for n in (128, 90, 57)]
-    return tf.tanh(linear(x[:1], width)), None, feeds
+    return tf.tanh(large_dense(tf, rng, x[:1], width)), None, feeds
 
 
 def conjugate_gradients(tf, rng, size=128):

@@ -23,9 +23,5 @@ set_target_properties(bundled_core PROPERTIES PREFIX "" OUTPUT_NAME _core SUFFIX
                                               LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bundled_core
                                               CXX_VISIBILITY_PRESET hidden EXPORT_COMPILE_COMMANDS OFF)
 
-add_custom_target(gpu_bundle_parts DEPENDS bundled_core tensormill_descriptors)
-foreach(part tensormill_cuda tensormill_gpu_tests gpu_simulator)
-  if(TARGET ${part})
-    add_dependencies(gpu_bundle_parts ${part})
-  endif()
-endforeach()
+add_custom_target(gpu_bundle_parts)
+add_dependencies(gpu_bundle_parts bundled_core tensormill_descriptors tensormill_cuda tensormill_gpu_tests)

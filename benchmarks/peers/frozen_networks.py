@@ -4,6 +4,13 @@ import numpy as np
 
 EPSILON = 1e-3
 
+# Each block's stride, and whether its shortcut has a convolution.
+RESNET50_BLOCKS = [
+    (1 if block else stride, block == 0)
+    for blocks, stride in [(3, 1), (4, 2), (6, 2), (3, 2)]
+    for block in range(blocks)
+]
+
 
 def folded(weights):
     """The (kernel, bias) of each convolution, with kernels as [height, width, inputs of a group, outputs]."""
@@ -29,8 +36,7 @@ def mobilenet(layers, x):
 def resnet50(layers, x):
     """`layers.pool` is the 3x3 maximum with stride 2, and `layers.merge` ReLU of the mean of two branches."""
     x = layers.pool(layers.conv(x, 2))
-    for blocks, stride in [(3, 1), (4, 2), (6, 2), (3, 2)]:
-        for block in range(blocks):
-            y = layers.conv(layers.conv(layers.conv(x, 1 if block else stride)))
-            x = layers.merge(y, x if block else layers.conv(x, stride))
+    for stride, projects in RESNET50_BLOCKS:
+        y = layers.conv(layers.conv(layers.conv(x, stride)))
+        x = layers.merge(y, layers.conv(x, stride) if projects else x)
     return layers.classify(x)

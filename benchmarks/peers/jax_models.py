@@ -22,6 +22,7 @@ def stateful(advance, state):
         state, result = advance(state, *feed)
         return result
 
+    step.compile = lambda *feed: advance.lower(state, *feed).compile()
     return step
 
 
@@ -82,14 +83,23 @@ def lenet(w, x, labels):
     return cross_entropy(dense(w, jax.nn.relu(dense(w, x.reshape(len(x), -1)))), labels)
 
 
-def resnet20(w, x, labels):
-    def conv_and_norm(x, stride=1):
-        return normalize(w, conv(x, next(w), stride), (0, 1, 2), frozen_networks.EPSILON)
+def conv_and_norm(w, x, stride=1):
+    return normalize(w, conv(x, next(w), stride), (0, 1, 2), frozen_networks.EPSILON)
 
-    x = jax.nn.relu(conv_and_norm(x))
+
+def resnet20(w, x, labels):
+    x = jax.nn.relu(conv_and_norm(w, x))
     for stride in (1, 1, 1, 2, 1, 1, 2, 1, 1):
-        y = conv_and_norm(jax.nn.relu(conv_and_norm(x, stride)))
+        y = conv_and_norm(w, jax.nn.relu(conv_and_norm(w, x, stride)))
         x = jax.nn.relu(y + (conv(x, next(w), 2) if stride == 2 else x))
+    return cross_entropy(dense(w, x.mean((1, 2))), labels)
+
+
+def resnet50(w, x, labels):
+    x = max_pool(jax.nn.relu(conv_and_norm(w, x, 2)), 3)
+    for stride, projects in frozen_networks.RESNET50_BLOCKS:
+        y = conv_and_norm(w, jax.nn.relu(conv_and_norm(w, jax.nn.relu(conv_and_norm(w, x, stride)))))
+        x = jax.nn.relu(y + (conv_and_norm(w, x, stride) if projects else x))
     return cross_entropy(dense(w, x.mean((1, 2))), labels)
 
 
@@ -107,13 +117,23 @@ def lstm(w, ids):
     return cross_entropy(dense(w, outputs), ids[1:])
 
 
-def transformer(w, ids, heads=4):
-    x = next(w)[ids.ravel()]
-    for _ in range(2):
-        q, k, v = (dense(w, x).reshape(*ids.shape, heads, -1) for _ in range(3))
-        x = normalize(w, x + dense(w, jax.nn.dot_product_attention(q, k, v).reshape(x.shape)), -1, 1e-5)
+def encode(w, x, shape, layers, heads, mask=None):
+    for _ in range(layers):
+        q, k, v = (dense(w, x).reshape(*shape, heads, -1) for _ in range(3))
+        x = normalize(w, x + dense(w, jax.nn.dot_product_attention(q, k, v, mask=mask).reshape(x.shape)), -1, 1e-5)
         x = normalize(w, x + dense(w, jax.nn.gelu(dense(w, x))), -1, 1e-5)
-    return cross_entropy(dense(w, x), ids.ravel())
+    return x
+
+
+def transformer(w, ids):
+    return softmax(w, encode(w, next(w)[ids.ravel()], ids.shape, layers=2, heads=4), ids.ravel())
+
+
+def bert(w, ids, mask, labels):
+    length = ids.shape[1]
+    x = normalize(w, (next(w)[ids] + next(w)[:length]).reshape(ids.size, -1), -1, 1e-5)
+    x = encode(w, x, ids.shape, layers=12, heads=12, mask=mask[:, None, None] != 0)
+    return softmax(w, jnp.tanh(dense(w, x[::length])), labels)
 
 
 def deepfm_train(weights, feeds, rate=0.01, bucket=1024):
@@ -155,7 +175,9 @@ def gcn_train(weights, feeds):
         h = jax.nn.relu(product(*adjacency, product(*x, next(w))))
         return cross_entropy(product(*adjacency, h @ next(w)), labels)
 
-    feeds = [[jax.device_put((*indices.T, values)) for indices, values, _ in feed] for feed in feeds]
+    feeds = [[(*indices.T.astype(np.int32, "C"), values) for indices, values, _ in feed] for feed in feeds]
+    if jax.default_backend() == "cpu":  # A GPU is fed from the host in every step.
+        feeds = jax.device_put(feeds)
     return train(loss, optax.adam(0.01))(weights, feeds)
 
 
@@ -234,9 +256,24 @@ MODELS = {
     "mobilenet_infer": infer(frozen_networks.mobilenet),
     "resnet50_infer": infer(frozen_networks.resnet50),
     "wave_equation": wave_equation,
+    "resnet50_train": train(resnet50, optax.sgd(1e-5, 0.9)),
+    "bert_base_train": train(bert, optax.adam(1e-5, eps=1e-12)),
 }
 
 
-def run(name, case_file, seconds):
+def run(job):
+    """A step's outputs are ready together, so the device is idle once the result has been read."""
     jax.config.update("jax_cpu_enable_async_dispatch", False)  # Every result is read at once.
-    return cases.run_peer(MODELS[name], case_file, seconds)
+    if job.gpu:
+        jax.config.update("jax_default_matmul_precision", "tensorfloat32" if job.tf32 else "highest")
+        if jax.default_backend() != "gpu":
+            raise RuntimeError("JAX finds no GPU")
+
+    def model(weights, feeds):
+        step, feeds = MODELS[job.name](weights, feeds)
+        if job.is_greedy:
+            step.compile(*feeds[0])
+            job.compiled()
+        return step, feeds
+
+    return cases.run_peer(model, job)

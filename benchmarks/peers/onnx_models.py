@@ -56,5 +56,5 @@ def infer(network):
 MODELS = {"mobilenet_infer": infer(frozen_networks.mobilenet), "resnet50_infer": infer(frozen_networks.resnet50)}
 
 
-def run(name, case_file, seconds):
-    return cases.run_peer(MODELS[name], case_file, seconds)
+def run(job):
+    return cases.run_peer(MODELS[job.name], job)

@@ -1,4 +1,4 @@
-"""The workloads in PyTorch, with its fused ops and optimizers, and images in channels_last.
+"""The workloads in PyTorch, with its fused ops and optimizers.
 
 A model takes `jit`, which is torch.compile or does nothing. A loss takes `w`, an iterator over the weights in the order
 in which workloads.py makes them.
@@ -12,11 +12,18 @@ import torch._inductor.compile_fx  # Imported once by the worker, instead of by 
 import torch.nn.functional as F
 from peers import cases, frozen_networks
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"  # A comparison of CPUs hides the GPUs.
+
+
+def image_format():
+    """cuDNN's kernels for channels_last are those for tensor cores, which exact float32 cannot use."""
+    return torch.contiguous_format if DEVICE == "cuda" and not torch.backends.cudnn.allow_tf32 else torch.channels_last
+
 
 def tensor(array):
-    """Kernels become [outputs, inputs, height, width], with their channels last in memory."""
-    value = torch.tensor(array)
-    return value.permute(3, 2, 0, 1).clone(memory_format=torch.channels_last) if value.ndim == 4 else value
+    """Kernels become [outputs, inputs, height, width]."""
+    value = torch.tensor(array, device=DEVICE)
+    return value.permute(3, 2, 0, 1).clone(memory_format=image_format()) if value.ndim == 4 else value
 
 
 def parameters(weights):
@@ -81,24 +88,33 @@ def lenet(w, x, labels):
     return F.cross_entropy(dense(w, dense(w, x.permute(0, 2, 3, 1).flatten(1)).relu_()), labels)
 
 
-def resnet20(w, x, labels):
-    def conv_and_norm(x, stride=1):
-        x = conv(x, next(w), stride=stride)
-        return F.batch_norm(x, None, None, next(w), next(w), training=True, eps=frozen_networks.EPSILON)
+def conv_and_norm(w, x, stride=1):
+    x = conv(x, next(w), stride=stride)
+    return F.batch_norm(x, None, None, next(w), next(w), training=True, eps=frozen_networks.EPSILON)
 
-    x = conv_and_norm(x).relu_()
+
+def resnet20(w, x, labels):
+    x = conv_and_norm(w, x).relu_()
     for stride in (1, 1, 1, 2, 1, 1, 2, 1, 1):
-        y = conv_and_norm(conv_and_norm(x, stride).relu_())
+        y = conv_and_norm(w, conv_and_norm(w, x, stride).relu_())
         x = y.add_(conv(x, next(w), stride=2) if stride == 2 else x).relu_()
     return F.cross_entropy(dense(w, x.mean((2, 3))), labels)
 
 
+def resnet50(w, x, labels):
+    x = F.max_pool2d(conv_and_norm(w, x, 2).relu_(), 3, 2, ceil_mode=True)
+    for stride, projects in frozen_networks.RESNET50_BLOCKS:
+        y = conv_and_norm(w, conv_and_norm(w, conv_and_norm(w, x, stride).relu_()).relu_())
+        x = y.add_(conv_and_norm(w, x, stride) if projects else x).relu_()
+    return F.cross_entropy(dense(w, x.mean((2, 3))), labels)
+
+
 def lstm_train(jit, weights, feeds):
-    """nn.LSTM is one oneDNN call, which torch.compile leaves alone. Its second bias holds the forget gate's 1."""
+    """nn.LSTM is one library call, which torch.compile leaves alone. Its second bias holds the forget gate's 1."""
     table, kernel, bias, *head = weights
     width = table.shape[1]
     gates = np.arange(4 * width).reshape(4, width)[[0, 2, 1, 3]].ravel()
-    lstm = torch.nn.LSTM(width, width)
+    lstm = torch.nn.LSTM(width, width, device=DEVICE)
     values = [*np.split(kernel.T[gates], 2, 1), bias[gates], np.repeat(np.float32([0, 1, 0, 0]), width)]
     lstm.load_state_dict({name: tensor(value) for name, value in zip(lstm.state_dict(), values, strict=True)})
     lstm.bias_hh_l0.requires_grad_(False)
@@ -113,16 +129,27 @@ def lstm_train(jit, weights, feeds):
     return descend(loss, torch.optim.Adam(trained, 1e-3, fused=True), before_update=clip), tensors(feeds)
 
 
-def transformer(w, ids, heads=4):
-    def add_and_normalize(x, y):
-        return F.layer_norm(x + y, x.shape[1:], next(w), next(w))
+def layer_norm(w, x):
+    return F.layer_norm(x, x.shape[1:], next(w), next(w))
 
-    x = F.embedding(ids.flatten(), next(w))
-    for _ in range(2):
-        q, k, v = [dense(w, x).view(*ids.shape, heads, -1).transpose(1, 2) for _ in range(3)]
-        x = add_and_normalize(x, dense(w, F.scaled_dot_product_attention(q, k, v).transpose(1, 2).reshape(x.shape)))
-        x = add_and_normalize(x, dense(w, F.gelu(dense(w, x), approximate="tanh")))
-    return F.cross_entropy(dense(w, x), ids.flatten())
+
+def encode(w, x, shape, layers, heads, mask=None):
+    for _ in range(layers):
+        q, k, v = [dense(w, x).view(*shape, heads, -1).transpose(1, 2) for _ in range(3)]
+        x = layer_norm(w, x + dense(w, F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).reshape(x.shape)))
+        x = layer_norm(w, x + dense(w, F.gelu(dense(w, x), approximate="tanh")))
+    return x
+
+
+def transformer(w, ids):
+    return softmax(w, encode(w, F.embedding(ids.flatten(), next(w)), ids.shape, layers=2, heads=4), ids.flatten())
+
+
+def bert(w, ids, mask, labels):
+    length = ids.shape[1]
+    x = layer_norm(w, (F.embedding(ids, next(w)) + next(w)[:length]).flatten(0, 1))
+    x = encode(w, x, ids.shape, layers=12, heads=12, mask=-10000 * (1 - mask[:, None, None].float()))
+    return softmax(w, dense(w, x[::length]).tanh(), labels)
 
 
 def deepfm_train(jit, weights, feeds):
@@ -140,7 +167,8 @@ def deepfm_train(jit, weights, feeds):
         return score(*(F.embedding(ids, table, sparse=True) for table in tables), clicks)
 
     adagrad = functools.partial(torch.optim.Adagrad, lr=0.01, initial_accumulator_value=0.1)
-    return descend(loss, adagrad(tables), adagrad(layers, fused=True)), tensors(feeds)
+    fastest = {"fused": True} if DEVICE == "cpu" else {"foreach": True}  # Only the CPU has a fused Adagrad.
+    return descend(loss, adagrad(tables), adagrad(layers, **fastest)), tensors(feeds)
 
 
 class SparseProduct(torch.autograd.Function):
@@ -225,6 +253,8 @@ def infer(network):
 
 def wave_equation(jit, weights, feeds):
     height, speed = map(tensor, weights)
+    for state in (height, speed):
+        torch._dynamo.mark_static_address(state)  # Or a CUDA graph could not update it.
 
     def step():
         u = F.pad(height, (1, 1, 1, 1))
@@ -248,12 +278,59 @@ MODELS = {
     "mobilenet_infer": infer(frozen_networks.mobilenet),
     "resnet50_infer": infer(frozen_networks.resnet50),
     "wave_equation": wave_equation,
+    "resnet50_train": train(resnet50, torch.optim.SGD, 1e-5, momentum=0.9),
+    "bert_base_train": train(bert, torch.optim.Adam, 1e-5, eps=1e-12),
 }
 
 
-def run(name, case_file, seconds):
-    return cases.run_peer(functools.partial(MODELS[name], lambda function: function), case_file, seconds)
+def uploaded(value, images):
+    if isinstance(value, (list, tuple)):
+        return [uploaded(item, images) for item in value]
+    value = value.to(DEVICE, non_blocking=True)
+    return value.contiguous(memory_format=images) if value.ndim == 4 else value
 
 
-def run_compiled(name, case_file, seconds):
-    return cases.run_peer(functools.partial(MODELS[name], torch.compile), case_file, seconds)
+def run_with(jit, job, begin_step=cases.do_nothing):
+    if not job.gpu:
+        return cases.run_peer(functools.partial(MODELS[job.name], jit), job)
+    if DEVICE != "cuda":
+        raise RuntimeError("PyTorch finds no GPU")
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = job.tf32
+    torch.backends.cudnn.benchmark = True
+    images = image_format()
+
+    def model(weights, feeds):
+        step, feeds = MODELS[job.name](jit, weights, feeds)
+
+        def step_from_host(*feed):
+            begin_step()
+            return step(*uploaded(feed, images)).cpu()
+
+        return step_from_host, feeds
+
+    return cases.run_peer(model, job, torch.cuda.synchronize)
+
+
+def run(job):
+    def leave_eager(function):
+        job.compiled()
+        return function
+
+    return run_with(leave_eager, job)
+
+
+def compiler(job, mode=None):
+    if job.is_greedy:
+        # Both passes are then compiled before the first runs, and the turn is awaited in between.
+        torch._functorch.config.force_non_lazy_backward_lowering = True
+        torch._dynamo.on_compile_end(lambda *_: job.compiled())
+    return functools.partial(torch.compile, mode=mode)
+
+
+def run_compiled(job):
+    return run_with(compiler(job), job)
+
+
+def run_recorded(job):
+    """With CUDA graphs."""
+    return run_with(compiler(job, "reduce-overhead"), job, torch.compiler.cudagraph_mark_step_begin)

@@ -6,9 +6,11 @@ Each stage has a time limit and a log of its own, and no failure stops the other
 
 import argparse
 import contextlib
+import importlib.util
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -73,8 +75,8 @@ def captured(command, deadline):
 def cpp_tests(log, deadline, args):
     """A process stops at its first failure, which may have spoilt the GPU, and a new one takes the tests after it."""
     program, outcome, names = HERE / "lib/tensormill_gpu_tests", Outcome(), []
-    if not program.exists():
-        return Outcome(text="not in this bundle")
+    if args.cpu:
+        return Outcome(text="these need a GPU, or the simulator")
     ending, listing = captured([program, "--gtest_list_tests"], deadline)
     for suite, tests in re.findall(r"^(\S+\.)(?: .*)?\n((?:  .*\n)+)", listing, re.M):
         names += [suite + line.split()[0] for line in tests.splitlines()]
@@ -162,7 +164,9 @@ def benchmarks(log, deadline, args):
     options = ["--gpu", "--json", log.with_suffix(".json"), *(["--rehearse"] if args.cpu or args.simulator else [])]
     ending = execute([sys.executable, "benchmarks/compare_peers.py", *options, *shlex.split(args.bench)], log, deadline)
     lines = [line[:200] for line in read(log).splitlines() if not line.startswith("  ")]  # Details are indented.
-    return Outcome(failures=[("compare_peers.py", ending)] if ending else [], text="\n".join(lines[-36:]))
+    is_row = re.compile(r"\w+   .*|ms a step.*").fullmatch  # The table is whole, however much else there is.
+    shown = [line for line in lines if not is_row(line)][-14:] + [line for line in lines if is_row(line)]
+    return Outcome(failures=[("compare_peers.py", ending)] if ending else [], text="\n".join(shown))
 
 
 # With the most seconds that each may take.
@@ -194,6 +198,15 @@ def describe(stage, outcome, seconds):
     return "\n".join(filter(None, [*lines, outcome.text]))
 
 
+def find_nvidia():
+    """The engine looks for pip's NVIDIA packages beside its own folder, and then in CUDA_HOME."""
+    link, package = HERE / "nvidia", importlib.util.find_spec("nvidia")
+    if package and not link.exists():
+        link.symlink_to(next(iter(package.submodule_search_locations)))
+    if compiler := shutil.which("nvcc"):
+        os.environ.setdefault("CUDA_HOME", str(Path(compiler).resolve().parents[1]))
+
+
 def main(args):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # Or the stages of a background job would ignore it.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("Terminated"))
@@ -201,8 +214,9 @@ def main(args):
     args.logs.mkdir(parents=True, exist_ok=True)
     os.environ |= {"PYTHONPATH": str(HERE / "python"), "PYTHONUNBUFFERED": "1"}
     os.environ["TENSORMILL_TEST_DEVICE"] = "/cpu:1" if args.cpu else "/gpu:0"
-    library = "libgpu_simulator.so" if args.simulator or args.cpu else "libtensormill_cuda.so"
-    os.environ["TENSORMILL_GPU_LIBRARY"] = str(HERE / "lib" / library)
+    if args.simulator:
+        os.environ["TENSORMILL_GPU_LIBRARY"] = str(args.simulator.resolve())
+    find_nvidia()
 
     ending, devices = captured([sys.executable, "-X", "faulthandler", "-c", LIST_DEVICES], time.monotonic() + 30)
     print(f"Devices: {devices.strip()[-1500:]} {ending or ''}", flush=True)
@@ -231,7 +245,7 @@ if __name__ == "__main__":
     parser.add_argument("-k", default="", help="only the tests whose names contain this")
     parser.add_argument("--stride", default="1", metavar="N", help="only every Nth case of the op table")
     parser.add_argument("--bench", default="", help="arguments for compare_peers.py, as in --bench='--alone mlp_train'")
-    parser.add_argument("--simulator", action="store_true", help="try the bundle on the simulated GPU")
+    parser.add_argument("--simulator", type=Path, metavar="LIBRARY", help="try the bundle on this simulated GPU")
     parser.add_argument("--cpu", action="store_true", help="try the bundle on a second CPU device")
     arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.stages) - set(STAGES):
