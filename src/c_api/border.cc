@@ -20,9 +20,8 @@ void report_current_error(TF_Status* status) noexcept {
 
 void throw_null(const char* what) { throw invalid_argument("A null pointer was passed for the {}", what); }
 
-void check_array(const void* items, int64_t count, const char* what) {
-  if (count < 0) throw invalid_argument("A count of {} was passed for the {}", count, what);
-  if (count > 0 && items == nullptr) throw_null(what);
+void throw_negative(int64_t count, const char* what) {
+  throw invalid_argument("A count of {} was passed for the {}", count, what);
 }
 
 std::string text_of(const char* text, const char* what) { return &required(text, what); }

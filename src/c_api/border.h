@@ -43,7 +43,12 @@ std::invoke_result_t<Body> or_zero(Body body) noexcept {
 // In all that follow, `what` names the argument for an error.
 
 [[noreturn]] void throw_null(const char* what);
-void check_array(const void* items, int64_t count, const char* what);
+[[noreturn]] void throw_negative(int64_t count, const char* what);
+
+inline void check_array(const void* items, int64_t count, const char* what) {
+  if (count < 0) throw_negative(count, what);
+  if (count > 0 && items == nullptr) throw_null(what);
+}
 
 template <typename T>
 T& required(T* pointer, const char* what) {

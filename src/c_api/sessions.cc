@@ -67,23 +67,36 @@ struct StepArguments {
   int target_count;
 };
 
-// It lasts until the thread's next call. A small step takes less time than allocating these lists would.
-const Signature& signature_of(const Graph& graph, const StepArguments& step) {
-  thread_local Signature reused;
-  Signature& signature = reused;
-  signature.feeds.clear();
-  signature.fetches.clear();
-  signature.targets.clear();
-  for (const TF_Output feed : array_of(step.feeds, step.feed_count, "feeds")) {
-    signature.feeds.push_back(output_of(graph, feed));
+Signature signature_of(const Graph& graph, const StepArguments& step) {
+  return {outputs_of(graph, step.feeds, step.feed_count, "feeds"),
+          outputs_of(graph, step.fetches, step.fetch_count, "fetches"),
+          nodes_of(graph, step.targets, step.target_count, "targets")};
+}
+
+bool is_same_step(const StepArguments& step, const Signature& signature) {
+  const auto is_same = [](TF_Output given, Output known) {
+    return given.oper == to_c(known.node) && given.index == known.index;
+  };
+  return std::ranges::equal(array_of(step.feeds, step.feed_count, "feeds"), signature.feeds, is_same) &&
+         std::ranges::equal(array_of(step.fetches, step.fetch_count, "fetches"), signature.fetches, is_same) &&
+         std::ranges::equal(array_of(step.targets, step.target_count, "targets"), signature.targets, {}, {},
+                            [](Node* node) { return to_c(node); });
+}
+
+// A thread mostly repeats its last step, which then needs neither checking nor the lock of the session's cache.
+std::shared_ptr<const Plan> plan_of(TF_Session& session, const StepArguments& step) {
+  thread_local struct {
+    uint64_t session = 0;
+    Signature signature;
+    std::weak_ptr<const Plan> plan;  // It goes when the session closes.
+  } last;
+  if (last.session == session.number && is_same_step(step, last.signature)) {
+    if (std::shared_ptr<const Plan> plan = last.plan.lock()) return plan;
   }
-  for (const TF_Output fetch : array_of(step.fetches, step.fetch_count, "fetches")) {
-    signature.fetches.push_back(output_of(graph, fetch));
-  }
-  for (const TF_Operation* target : array_of(step.targets, step.target_count, "targets")) {
-    signature.targets.push_back(&node_of(graph, target));
-  }
-  return signature;
+  Signature signature = signature_of(session.graph, step);
+  std::shared_ptr<const Plan> plan = session.engine.prepare(signature);
+  last = {session.number, std::move(signature), plan};
+  return plan;
 }
 
 Values values_of(TF_Tensor* const* tensors, int count) {
@@ -205,8 +218,7 @@ void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options, const TF_O
     if (run_metadata != nullptr) empty_buffer(run_metadata);
     std::vector<TraceEvent> trace;
     const RunOptions options = run_options_of(run_options, run_metadata != nullptr ? &trace : nullptr);
-    const auto plan =
-        engine.prepare(signature_of(session->graph, {feeds, feed_count, fetches, fetch_count, targets, target_count}));
+    const auto plan = plan_of(*session, {feeds, feed_count, fetches, fetch_count, targets, target_count});
     std::vector<Tensor> fetched = engine.run(*plan, values_of(values, feed_count), options);
     if (run_metadata != nullptr) fill_buffer(run_metadata, run_metadata_of(trace));
     slots.fill(std::move(fetched));
@@ -218,7 +230,7 @@ void TF_SessionPRunSetup(TF_Session* session, const TF_Output* feeds, int feed_c
                          TF_Status* status) {
   guarded(status, [&] {
     required(handle, "handle to set") = nullptr;
-    const Signature& whole =
+    const Signature whole =
         signature_of(open_session(session).graph, {feeds, feed_count, fetches, fetch_count, targets, target_count});
     auto run = std::make_shared<PartialRun>(session->engine, whole);
     const std::lock_guard lock(session->mutex);

@@ -88,16 +88,11 @@ Tensor from_c(const TF_Tensor* tensor) {
 
 std::unique_ptr<TF_Tensor> to_c(Tensor tensor) {
   if (tensor.dtype() == DType::kString) return strings_to_c(tensor);
-  auto result = std::make_unique<TF_Tensor>();
-  result->type = static_cast<TF_DataType>(tensor.dtype());
-  result->dims = tensor.dims();
-  if (kPlainTypes.contains(tensor.dtype())) {
-    if (!tensor.is_sole_owner()) tensor = tensor.clone();
-    result->data = tensor.data();
-    result->bytes = tensor.bytes();
-  }
-  result->storage = std::move(tensor);
-  return result;
+  const bool is_plain = kPlainTypes.contains(tensor.dtype());
+  if (is_plain && !tensor.is_sole_owner()) tensor = tensor.clone();
+  return std::make_unique<TF_Tensor>(static_cast<TF_DataType>(tensor.dtype()), tensor.dims(),
+                                     is_plain ? tensor.data() : nullptr, is_plain ? tensor.bytes() : 0,
+                                     std::move(tensor));
 }
 
 }  // namespace tensormill::c_api

@@ -459,10 +459,33 @@ class Executor {
   std::shared_ptr<Mailbox> mailbox_;
 };
 
+// Whether a step is one region on the host, whose outputs are its fetches.
+bool is_lone_region(const Plan& plan) {
+  if (plan.tasks.size() != 1) return false;
+  const Task& task = plan.tasks.front();
+  const auto is_fetched = [](int slot, const Plan::Fetch& fetch) { return fetch.operand.slot == slot; };
+  return task.region && task.device->memory() == nullptr && std::ranges::equal(task.outputs, plan.fetches, is_fetched);
+}
+
+// Such a step has nothing to schedule, and a small one takes less time than setting up its frame would.
+std::vector<Tensor> run_lone_region(const Task& task, std::span<const Tensor> feeds, StepWatch& watch) {
+  // A variable would take over a feed that the caller alone held.
+  const absl::InlinedVector<Tensor, 4> shared(feeds.begin(), feeds.end());
+  Region::Inputs inputs;
+  for (const Operand& input : task.inputs) inputs.push_back(input.variable != nullptr ? nullptr : &shared[input.slot]);
+  Lanes::Lease none;
+  Results<Tensor> outputs = task.region->run(inputs, none, watch);
+  std::vector<Tensor> results;
+  results.reserve(outputs.size());
+  for (Tensor& output : outputs) results.push_back(output.is_sole_owner() ? std::move(output) : output.owned());
+  return results;
+}
+
 }  // namespace
 
 std::vector<Tensor> execute(const Plan& plan, std::span<const Tensor> feeds, StepWatch& watch) {
   const FlushDenormals flush;
+  if (is_lone_region(plan)) return run_lone_region(plan.tasks.front(), feeds, watch);
   return Executor(*plan.environment, watch).run(plan, feeds);
 }
 

@@ -76,6 +76,28 @@ TEST_F(CSessions, ASessionKeepsItsGraphAlive) {
   EXPECT_EQ(evaluate(y), Floats{-2});
 }
 
+TEST_F(CSessionsOwn, AStepIsNotTakenForTheOneBefore) {
+  const TF_Output x = placeholder("x");
+  const TF_Output y = add("Neg", {x});
+  const TF_Output z = add("Square", {y});
+  for (int repeat = 0; repeat < 2; ++repeat) EXPECT_EQ(evaluate(z, {{x, scalar(3)}}), Floats{9});
+  EXPECT_EQ(evaluate(y, {{x, scalar(3)}}), Floats{-3});
+  EXPECT_EQ(evaluate(y, {{y, scalar(3)}}), Floats{3});
+  run({{y, scalar(3)}}, {y}, {placeholder("unfed").oper});
+  EXPECT_TRUE(gave(TF_INVALID_ARGUMENT, "unfed"));
+
+  const OwnedTensor fed = scalar(2);
+  TF_Session* const other = TF_NewSession(graph, options, status);
+  for (TF_Session* each : {session(), other, session(), other}) {
+    TF_Tensor* tensors[] = {fed.get(), nullptr};
+    TF_SessionRun(each, nullptr, &x, tensors, 1, &z, tensors + 1, 1, nullptr, 0, nullptr, status);
+    ASSERT_TRUE(ok());
+    EXPECT_EQ(elements(own(tensors[1])), Floats{4});
+  }
+  TF_DeleteSession(other, status);
+  EXPECT_EQ(evaluate(z, {{x, scalar(3)}}), Floats{9});
+}
+
 TEST_F(CSessions, ThreadsShareASession) {
   const TF_Output x = placeholder();
   const TF_Output y = add("Square", {x});

@@ -140,6 +140,17 @@ TEST_F(Client, SeededInitializersRepeatButDifferBetweenVariables) {
   EXPECT_THAT(tf::trainable_variables(graph), ElementsAre(a, b));
 }
 
+TEST_F(Client, AVariableDoesNotTakeOverAFeed) {
+  const tf::Variable w(graph, "w", {1.0, 2.0});
+  const Output x = graph.placeholder("x", DType::kFloat32, {2});
+  const tf::Step assign = session.prepare({.feeds = {x}, .targets = {ops::Assign(w, x).node}});
+  const std::array fed{tf::tensor({3.0, 4.0})};
+  assign.run(fed);
+  session.run(ops::AssignAdd(w, {1.0, 1.0}).node);
+  EXPECT_THAT(floats(w), ElementsAre(4, 5));
+  EXPECT_THAT(tf::to_vector<float>(fed[0]), ElementsAre(3, 4));
+}
+
 // Two steps on the sum of the squares of w[0], w[0] and w[2], whose gradient is sparse or dense.
 std::vector<float> two_steps(const tf::Optimizer& optimizer, bool is_sparse) {
   const tf::Graph graph;
