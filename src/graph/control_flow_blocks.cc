@@ -319,6 +319,7 @@ Node& WhileLoop::finish(Output proceed, int64_t parallel_iterations, const std::
 Output WhileLoop::trip_count() {
   if (!trip_count_) {
     const SavedScope scope(graph_);
+    scope->prefix = prefix_;
     scope->device = node_->device();
     trip_count_ = node_->output(add_counter(DType::kInt32));
   }
@@ -328,6 +329,7 @@ Output WhileLoop::trip_count() {
 Output WhileLoop::history(Output value) {
   if (!histories_.contains(value)) {
     const ContextScope scope(graph_, body_.parent());
+    scope->prefix = prefix_;  // An export of the loop's name scope must have all that the loop takes.
     scope->device = node_->device();
     const int index = add_variable(empty_list(graph_, value.dtype(), value.shape()), Shape::scalar());
     const Output list = variable(index).argument;

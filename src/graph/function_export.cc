@@ -108,7 +108,7 @@ void export_function(const Graph& graph, const FunctionOutline& outline, tensorf
 
   library.Clear();
   tensorflow::FunctionDef function;
-  GraphWriter(library, /*add_shapes=*/false, outline.name + '_').write_function(whole, input_names, function);
+  GraphWriter(library, {}, outline.name + '_').write_function(whole, input_names, function);
   *library.add_function() = std::move(function);
 }
 

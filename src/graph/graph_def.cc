@@ -33,12 +33,12 @@ void copy_added(const FunctionLibrary& library, tensorflow::FunctionDefLibrary& 
 
 }  // namespace
 
-void export_graph_def(const Graph& graph, tensorflow::GraphDef& def, bool add_shapes) {
+void export_graph_def(const Graph& graph, tensorflow::GraphDef& def, const ExportOptions& options) {
   const auto lock = graph.lock();
   def.Clear();
   tensorflow::FunctionDefLibrary library;
   copy_added(FunctionLibrary::of(graph), library);
-  GraphWriter writer(library, add_shapes);
+  GraphWriter writer(library, options);
   const Destination to{[&] { return def.add_node(); }};
   for (int id = 0; id < graph.size(); ++id) {
     const Node& node = graph.node(id);
@@ -53,7 +53,7 @@ void export_graph_def(const Graph& graph, tensorflow::GraphDef& def, bool add_sh
 
 std::string export_graph_def(const Graph& graph, bool add_shapes) {
   tensorflow::GraphDef proto;
-  export_graph_def(graph, proto, add_shapes);
+  export_graph_def(graph, proto, {.add_shapes = add_shapes});
   return serialize(proto);
 }
 
@@ -61,13 +61,13 @@ std::string export_node_def(const Node& node) {
   const auto lock = node.graph().lock();
   tensorflow::FunctionDefLibrary library;
   tensorflow::NodeDef proto;
-  GraphWriter(library, /*add_shapes=*/false).write_plainly(node, {[&] { return &proto; }});
+  GraphWriter(library, {}).write_plainly(node, {[&] { return &proto; }});
   return serialize(proto);
 }
 
 void export_attr(const Attr& attr, tensorflow::AttrValue& proto) {
   tensorflow::FunctionDefLibrary library;
-  GraphWriter(library, /*add_shapes=*/false).write_attr(attr, proto);
+  GraphWriter(library, {}).write_attr(attr, proto);
 }
 
 }  // namespace tensormill

@@ -20,8 +20,15 @@ inline constexpr int kGraphDefVersion = 134;
 // `add_shapes` gives each node the attribute "_output_shapes". Throws if it would be over protobuf's limit of 2 GB.
 std::string export_graph_def(const Graph& graph, bool add_shapes = false);
 
+struct ExportOptions {
+  bool add_shapes = false;
+
+  // Whether each loop outside functions is a cycle, which TensorFlow 1 can differentiate, even if it could be a While.
+  bool loops_as_frames = false;
+};
+
 // The same as a message, which replaces `def`.
-void export_graph_def(const Graph& graph, tensorflow::GraphDef& def, bool add_shapes = false);
+void export_graph_def(const Graph& graph, tensorflow::GraphDef& def, const ExportOptions& options = {});
 
 // A serialized NodeDef, with its inputs spelled as they are outside functions.
 std::string export_node_def(const Node& node);

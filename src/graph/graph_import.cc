@@ -94,8 +94,7 @@ Node& add_node_def(Graph& graph, const NodeDef& def, std::vector<Output> inputs,
 }
 
 std::vector<std::string> missing_ops(const tensorflow::GraphDef& def) {
-  const std::shared_ptr<const FunctionDefLibrary> borrowed(std::shared_ptr<void>(), &def.library());
-  const StoredFunctions functions(borrowed, nullptr, nullptr);
+  const StoredFunctions functions(def);
   std::vector<const NodeDef*> nodes;
   for (const NodeDef& node : def.node()) nodes.push_back(&node);
   for (const tensorflow::FunctionDef* function : functions.reached_by(nodes)) {

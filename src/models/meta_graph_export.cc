@@ -3,10 +3,12 @@
 #include <map>
 
 #include "formats/messages.h"
+#include "graph/export/stored_loops.h"
 #include "graph/graph_def.h"
+#include "graph/import/node_def.h"
 #include "graph/op_def.h"
 #include "graph/op_list.h"
-#include "models/cond_contexts.h"
+#include "models/flow_contexts.h"
 #include "tensormill/meta_graph.pb.h"
 
 namespace tensormill {
@@ -24,10 +26,18 @@ void strip_default_attrs(const tensorflow::OpDef& op, tensorflow::NodeDef& node)
   }
 }
 
+// The two ops are the same for these types, and TensorFlow 1.14 has a gradient only for the older one.
+void use_older_add(tensorflow::NodeDef& node) {
+  const tensorflow::AttrValue* type = node.op() == "AddV2" ? stored_attr(node, "T") : nullptr;
+  if (type != nullptr && (kFloatTypes | kComplexTypes).contains(dtype_if_known(type->type()))) node.set_op("Add");
+}
+
 void complete_meta_graph(tensorflow::MetaGraphDef& message, const MetaGraphOptions& options) {
+  add_flow_contexts(message);
   std::map<std::string, tensorflow::OpDef> ops;
   const auto complete = [&](tensorflow::NodeDef& node, bool strip) {
     if (options.clear_devices) node.clear_device();
+    use_older_add(node);
     const OpDef* op = OpRegistry::global().find_or_null(node.op());
     if (op == nullptr) return;
     const auto [entry, is_new] = ops.try_emplace(node.op());
@@ -52,9 +62,7 @@ void complete_meta_graph(tensorflow::MetaGraphDef& message, const MetaGraphOptio
 }  // namespace
 
 void export_meta_graph(const Graph& graph, const MetaGraphOptions& options, tensorflow::MetaGraphDef& message) {
-  const auto lock = graph.lock();
-  export_graph_def(graph, *message.mutable_graph_def(), /*add_shapes=*/true);
-  add_cond_contexts(graph, message);
+  export_graph_def(graph, *message.mutable_graph_def(), {.add_shapes = true, .loops_as_frames = true});
   complete_meta_graph(message, options);
 }
 
@@ -67,6 +75,7 @@ std::string export_meta_graph(const Graph& graph, const MetaGraphOptions& option
 std::string export_meta_graph(std::string_view graph_def, const MetaGraphOptions& options) {
   tensorflow::MetaGraphDef message;
   parse_message(graph_def, MessageForm::kBinary, "The graph", *message.mutable_graph_def());
+  rewrite_loops_as_frames(*message.mutable_graph_def());
   complete_meta_graph(message, options);
   return serialize_message(message, MessageForm::kBinary);
 }

@@ -328,12 +328,70 @@ def test_variables_that_no_killed_export_left_are_kept(tmp_path):
     assert (tmp_path / "variables").exists()
 
 
-def test_a_failed_import_is_never_mixed_with_the_next(session):
+def stored_product():
     with tf.Graph().as_default():
         tf.add_to_collection("y", tf.placeholder_with_default(1.0, [], "x") * tf.Variable(2.0))
-        stored = tf.train.export_meta_graph()
+        return tf.train.export_meta_graph()
+
+
+@pytest.mark.parametrize("scope", [None, "model"])
+@pytest.mark.parametrize("fault", ["key", "control key", "dtype", "graph", "node", "collection"])
+def test_a_failed_import_leaves_the_graph_as_it_was(session, fault, scope):
+    stored, damaged, five = stored_product(), stored_product(), tf.constant(5.0)
+    input_map = {"x:0": five}
+    if fault == "node":
+        next(node for node in damaged.graph_def.node if node.op == "Mul").input.pop()
+    elif fault == "collection":
+        damaged.collection_def["variables"].bytes_list.value.append(b"\xff")
+    elif fault == "graph":
+        with tf.Graph().as_default():
+            input_map = {"x:0": tf.constant(5.0)}
+    else:
+        input_map = {"key": {"typo:0": 5.0}, "control key": {"^typo": five.op}, "dtype": {"x:0": "five"}}[fault]
+    with pytest.raises(ValueError, match="while loading"):
+        tf.train.import_meta_graph(damaged, import_scope=scope, input_map=input_map)
+    assert session.graph.get_operations() == [five.op]
+    assert session.graph.get_all_collection_keys() == []
+
+    tf.train.import_meta_graph(stored, import_scope=scope, input_map={"x:0": five})
+    session.run(tf.global_variables_initializer())
+    assert session.run(tf.get_collection("y")) == [10]
+    assert tf.get_collection("y")[0].name == ("model/mul:0" if scope else "mul:0")
+
+
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_an_input_map_takes_a_variable_that_the_import_assigns(session, use_resource):
+    with tf.Graph().as_default():
+        tf.Variable([1.0], name="v", use_resource=use_resource).assign_add([2.0], name="add")
+        stored = tf.train.export_meta_graph(collection_list=[])
+    own = tf.Variable([5.0], use_resource=use_resource)
+    tf.train.import_meta_graph(stored, input_map={"v:0": own.op.outputs[0]})
+    session.run(own.initializer)
+    session.run("add")
+    assert session.run(own) == [7]
+
+
+def test_a_load_with_a_wrong_input_map_can_be_tried_again(tmp_path, session):
+    with tf.Graph().as_default(), tf.Session() as writer:
+        x = tf.placeholder(tf.float32, [], "x")
+        y = tf.multiply(x, tf.Variable(3.0), "y")
+        writer.run(tf.global_variables_initializer())
+        tf.saved_model.simple_save(writer, tmp_path / "model", {"x": x}, {"y": y})
     with pytest.raises(ValueError, match="not found"):
-        tf.train.import_meta_graph(stored, input_map={"typo:0": tf.constant(5.0)})
+        tf.saved_model.load(session, ["serve"], tmp_path / "model", input_map={"typo:0": 2.0})
+    tf.saved_model.load(session, ["serve"], tmp_path / "model", input_map={"x:0": 2.0})
+    assert session.run("y:0") == 6
+
+
+def test_an_interrupted_import_is_never_mixed_with_the_next(session):
+    def interrupt(op):
+        if op.type == "Mul":
+            raise KeyboardInterrupt
+        return ""
+
+    stored = stored_product()
+    with pytest.raises(KeyboardInterrupt), tf.device(interrupt):
+        tf.train.import_meta_graph(stored)
     with pytest.raises(ValueError, match="from an import that failed"):
         tf.train.import_meta_graph(stored, input_map={"x:0": tf.constant(5.0)})
     tf.train.import_meta_graph(stored, input_map={"x:0": tf.constant(5.0)}, import_scope="again")

@@ -35,7 +35,7 @@ _OBJECTS: dict[str, tuple[Any, str]] = {
     (Variable, "VariableDef"),
 )
 
-# The engine finds and describes the branches itself, and a saver's nodes already cover the saveable objects.
+# The engine finds and describes branches and loops itself, and a saver's nodes already cover the saveable objects.
 _LEFT_OUT = {GraphKeys.COND_CONTEXT, GraphKeys.WHILE_CONTEXT, GraphKeys.SAVEABLE_OBJECTS, UNBOUND_INPUTS}
 
 
@@ -79,8 +79,12 @@ def export_collections(graph: Graph, keys: Iterable[str], scope: str | None, met
             meta_graph_def.collection_def[key].CopyFrom(collection)
 
 
-def import_collections(meta_graph_def: Any, graph: Graph, scope: str, keys: Iterable[str]) -> None:
-    """`graph` is the default one, and has the nodes under `scope`. A variable is one object in all its collections."""
+def import_collections(meta_graph_def: Any, graph: Graph, scope: str, keys: Iterable[str]) -> list[str]:
+    """`graph` is the default one, and has the nodes under `scope`. A variable is one object in all its collections.
+
+    Gives a warning for each item that is left out.
+    """
+    warnings = []
     objects: dict[tuple[type, bytes], Any] = {}
 
     def item_of(key: str, kind: str, value: Any) -> Any:
@@ -99,4 +103,5 @@ def import_collections(meta_graph_def: Any, graph: Graph, scope: str, keys: Iter
             try:
                 graph.add_to_collection(key, item_of(key, kind, value))
             except KeyError as error:  # TensorFlow lists what is inside loops, and what tools have since cut out.
-                logs.warning("An item of the collection %r is left out. %s", key, error.args[0])
+                warnings.append(f"An item of the collection {key!r} is left out. {error.args[0]}")
+    return warnings

@@ -40,6 +40,6 @@ def load(
         lacks_tags = isinstance(error, errors.NotFoundError) and contains_saved_model(directory)
         raise (RuntimeError if lacks_tags else OSError)(error.message) from None
     with sess.graph.as_default():
-        message, prefix = add_meta_graph(stored, directory, import_scope, **saver_kwargs)
+        message, prefix = add_meta_graph(stored, directory, import_scope, is_urgent=True, **saver_kwargs)
     _core.restore_saved_model(sess._core, sess.graph._core, stored, directory, prefix)
     return message

@@ -8,14 +8,16 @@ from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from tensormill import _core, errors, protos
+from tensormill import _core, errors, protos, raw_ops
 from tensormill.compat import as_text
 from tensormill.files.paths import Path
 from tensormill.framework.graph import Graph, GraphKeys, get_default_graph
 from tensormill.framework.scoped_names import is_in_scope, without_scope
-from tensormill.framework.tensor import convert_to_tensor
+from tensormill.framework.tensor import Tensor, constant_value, convert_to_tensor
 from tensormill.models.collection_defs import UNBOUND_INPUTS, export_collections, import_collections
 from tensormill.models.partial_graphs import bind_inputs, cut_to_scope, remove_other_savers
+from tensormill.ops.variables import Variable
+from tensormill.platform import logs
 from tensormill.training.graph_io import write_graph
 from tensormill.training.saver import Saver
 
@@ -39,15 +41,23 @@ def export_meta_graph(
 ) -> Any:
     """A MetaGraphDef, which also replaces `filename` atomically. No file of debug information is written."""
     graph = graph or get_default_graph()
-    source = graph._core if graph_def is None else graph_def.SerializeToString()
+    source: Any = graph._core if graph_def is None else graph_def.SerializeToString()
+    unbound: list[bytes] = []
+    if export_scope or clear_extraneous_savers:
+        # While a loop is still one node, it is kept or cut whole.
+        part = graph.as_graph_def(add_shapes=True) if graph_def is None else protos.GraphDef.FromString(source)
+        if clear_extraneous_savers:
+            remove_other_savers(part, saver_def)
+        if export_scope:
+            unbound = cut_to_scope(part, export_scope)
+        source = part.SerializeToString()
     message = protos.MetaGraphDef.FromString(_core.export_meta_graph(source, clear_devices, strip_default_attrs))
     if meta_info_def is not None:
         message.meta_info_def.MergeFromString(meta_info_def.SerializeToString())
     keys = graph.get_all_collection_keys() if collection_list is None else list(collection_list)
-    if export_scope or (collection_list is not None and GraphKeys.COND_CONTEXT not in keys):
-        message.collection_def.pop(GraphKeys.COND_CONTEXT, None)
-    if clear_extraneous_savers:
-        remove_other_savers(message.graph_def, saver_def)
+    for key in GraphKeys.COND_CONTEXT, GraphKeys.WHILE_CONTEXT:
+        if collection_list is not None and key not in keys:
+            message.collection_def.pop(key, None)
     export_collections(graph, keys, export_scope, message)
     if saver_def is not None:
         message.saver_def.MergeFromString(saver_def.SerializeToString())
@@ -58,7 +68,7 @@ def export_meta_graph(
     if clear_extraneous_savers and GraphKeys.SAVERS in message.collection_def:
         own = [message.saver_def.SerializeToString()] if message.HasField("saver_def") else []
         message.collection_def[GraphKeys.SAVERS].bytes_list.value[:] = own
-    if export_scope and (unbound := cut_to_scope(message.graph_def, export_scope)):
+    if unbound:
         message.collection_def[UNBOUND_INPUTS].bytes_list.value[:] = unbound
     if filename:
         write_graph(message, "", filename, as_text=as_text)
@@ -90,6 +100,36 @@ def _import_nodes(stored: _core.MetaGraph, message: Any, input_map: Mapping[str,
         raise ValueError(f"Attempted to map inputs that were not found in the MetaGraph: {unused}")
 
 
+def _stand_in(graph: Graph, key: str, value: Any) -> Any:
+    """For an entry of an `input_map` into `graph`: something in the default graph, of which as much is known."""
+    if as_text(key).startswith("^"):
+        graph._as_operation(value)
+        return raw_ops.NoOp()
+    if not isinstance(value, (Tensor, Variable)):
+        return value
+    if value.graph is not graph:
+        raise ValueError(f"{value.name!r} in `input_map` is from another graph")
+    if isinstance(value, Tensor) and value.dtype != value.dtype.base_dtype:
+        return raw_ops.VariableV2(shape=value.shape, dtype=value.dtype.base_dtype)
+    known = constant_value(value) if isinstance(value, Tensor) else None
+    if known is not None:
+        return convert_to_tensor(known, value.dtype)
+    return raw_ops.Placeholder(dtype=value.dtype.base_dtype, shape=value.shape)
+
+
+def _rehearse(
+    stored: _core.MetaGraph, message: Any, input_map: Mapping[str, Any], keys: list[str], clear_devices: bool
+) -> None:
+    """Raises what an import into the default graph would, without adding nodes that it could never lose again."""
+    graph, scratch = get_default_graph(), Graph()
+    with scratch.as_default():
+        with scratch.name_scope("input_map"):
+            stand_ins = {key: _stand_in(graph, key, value) for key, value in input_map.items()}
+        with scratch.name_scope("stored"):
+            _import_nodes(stored, message, stand_ins, clear_devices)
+        import_collections(message, scratch, "stored", keys)
+
+
 @contextmanager
 def _apart_from_failed_imports(graph: Graph, names: Iterable[str]) -> Iterator[None]:
     """The saver, collections and signatures go by names, and would get a mixture of two imports."""
@@ -116,18 +156,27 @@ def add_meta_graph(
     clear_devices: bool = False,
     input_map: Mapping[str, Any] | None = None,
     restore_collections_predicate: Callable[[str], bool] = lambda key: True,
+    *,
+    is_urgent: bool,
 ) -> tuple[Any, str]:
-    """Adds its nodes and collections to the default graph. Gives its message, and the prefix of its names there."""
+    """Adds its nodes and collections to the default graph. Gives its message, and the prefix of its names there.
+
+    A failure leaves the graph as it was, at the cost of importing twice. If `is_urgent`, that is done only for an
+    `input_map`, without which the same file would fail again anyway.
+    """
     graph = get_default_graph()
     with _naming(source):
         message = protos.MetaGraphDef.FromString(stored.serialized())
+        keys = list(filter(restore_collections_predicate, message.collection_def))
+        if input_map or not is_urgent:
+            _rehearse(stored, message, input_map or {}, keys, clear_devices)
         with (
             graph.name_scope(import_scope or graph._core.scope.prefix) as prefix,
             _apart_from_failed_imports(graph, (prefix + node.name for node in message.graph_def.node)),
         ):
             _import_nodes(stored, message, input_map or {}, clear_devices)
-        keys = filter(restore_collections_predicate, message.collection_def)
-        import_collections(message, graph, prefix.removesuffix("/"), keys)
+        for warning in import_collections(message, graph, prefix.removesuffix("/"), keys):
+            logs.warning("%s", warning)
     return message, prefix
 
 
@@ -149,7 +198,7 @@ def import_meta_graph(
     graph = kwargs.pop("graph", None) or get_default_graph()
     with graph.as_default():
         known = len(graph.get_collection(GraphKeys.GLOBAL_VARIABLES))
-        message, prefix = add_meta_graph(stored, source, import_scope, clear_devices, **kwargs)
+        message, prefix = add_meta_graph(stored, source, import_scope, clear_devices, is_urgent=False, **kwargs)
         scope = prefix.removesuffix("/")
         if message.saver_def.restore_op_name:
             return Saver.from_proto(message.saver_def, scope)

@@ -80,17 +80,18 @@ std::vector<Node*> body_of(const Function& function) {
   return nodes;
 }
 
-GraphWriter::GraphWriter(tensorflow::FunctionDefLibrary& library, bool add_shapes, std::string function_prefix)
-    : library_(library), add_shapes_(add_shapes), function_prefix_(std::move(function_prefix)) {
+GraphWriter::GraphWriter(tensorflow::FunctionDefLibrary& library, ExportOptions options, std::string function_prefix)
+    : library_(library), options_(options), function_prefix_(std::move(function_prefix)) {
   for (const FunctionDef& function : library.function()) taken_names_.insert(function.signature().name());
 }
 
 std::string GraphWriter::spell(Output output, const Destination& to) {
   if (const auto argument = to.arguments.find(output); argument != to.arguments.end()) return argument->second;
   const Node& node = *output.node;
-  if (const std::string exit = needs_frame(node) ? exit_name(node, output.index) : ""; !exit.empty()) {
+  if (const std::string exit = is_frame(node, to) ? exit_name(node, output.index) : ""; !exit.empty()) {
     return to.spell(exit);
   }
+  if (shared_switches_.contains(&node)) return to.spell(node.name());
   if (!to.is_function) return to.spell(node.name(), output.index);
   if (is_unsupported(node)) {
     throw node.blame(unimplemented("A function cannot be written with a node that Tensormill cannot run"));
@@ -122,7 +123,7 @@ void GraphWriter::write_inputs(std::span<const Output> inputs, std::span<Node* c
 }
 
 void GraphWriter::write(const Node& node, const Destination& to, const Node* pivot) {
-  needs_frame(node) ? write_frame(node, to, pivot) : write_plainly(node, to, pivot);
+  is_frame(node, to) ? write_frame(node, to, pivot) : write_plainly(node, to, pivot);
 }
 
 void GraphWriter::write_plainly(const Node& node, const Destination& to, const Node* pivot) try {
@@ -143,7 +144,7 @@ void GraphWriter::write_plainly(const Node& node, const Destination& to, const N
   proto.set_name(node.name());
   proto.set_device(node.device());
   write_inputs(node.inputs(), node.control_inputs(), to, pivot, proto);
-  if (add_shapes_ && node.output_count() > 0 && !is_unsupported(node)) {
+  if (options_.add_shapes && node.output_count() > 0 && !is_unsupported(node)) {
     std::vector<Shape> shapes;
     for (const Output output : node.graph().node(node.id()).outputs()) shapes.push_back(output.shape());
     write_attr(shapes, (*proto.mutable_attr())["_output_shapes"]);

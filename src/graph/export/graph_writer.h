@@ -3,7 +3,7 @@
 //
 // A loop is a While of two functions. But a function cannot take a reference, and must spell each input with the name
 // of an op's output. So a loop that assigns a reference variable, or has an op that Tensormill lacks, is written as
-// TensorFlow 1's frame of Enter, Merge, Switch, NextIteration and Exit.
+// TensorFlow 1's frame of Enter, Merge, Switch, NextIteration and Exit. An option writes the others so too.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "graph/function_export.h"
+#include "graph/graph_def.h"
 
 namespace tensorflow {
 class AttrValue;
@@ -37,7 +38,7 @@ struct Destination {
 class GraphWriter {
  public:
   // The names of the functions that it adds start with `function_prefix`.
-  GraphWriter(tensorflow::FunctionDefLibrary& library, bool add_shapes, std::string function_prefix = "");
+  GraphWriter(tensorflow::FunctionDefLibrary& library, ExportOptions options, std::string function_prefix = "");
 
   // Writes a node as one or more. `pivot` is set within a frame: that node runs once in each iteration.
   void write(const Node& node, const Destination& to, const Node* pivot = nullptr);
@@ -59,15 +60,18 @@ class GraphWriter {
 
   // In loop_frames.cc.
   bool needs_frame(const Node& node);
+  bool is_frame(const Node& node, const Destination& to);
+  void write_block(const Function& block, const Destination& to, const Node* pivot);
   void write_frame(const Node& loop, const Destination& to, const Node* outer_pivot);
 
   tensorflow::FunctionDefLibrary& library_;
-  bool add_shapes_;
+  ExportOptions options_;
   std::string function_prefix_;
   absl::flat_hash_map<const Function*, std::string> function_names_;
   absl::flat_hash_set<std::string> taken_names_;  // Of functions.
   absl::flat_hash_map<const Node*, bool> needs_frame_;
-  absl::flat_hash_set<const Node*> invariants_;  // The arguments that are written as an Enter.
+  absl::flat_hash_set<const Node*> invariants_;       // The arguments that are written as an Enter.
+  absl::flat_hash_set<const Node*> shared_switches_;  // Those that are written as an Identity.
 };
 
 // The nodes that a function's results and targets need, but for its arguments, in the order of their creation.

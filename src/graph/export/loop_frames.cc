@@ -2,6 +2,7 @@
 // an invariant, both become an Enter. They keep their names, so the nodes that read them are written as usual.
 #include <algorithm>
 
+#include "graph/control_flow_blocks.h"
 #include "graph/export/graph_writer.h"
 #include "graph/op_def.h"
 #include "graph/unsupported.h"
@@ -22,9 +23,11 @@ int first_carried(const Node& loop) {
   return changing == body.arguments.end() ? 0 : static_cast<int>(changing - body.arguments.begin());
 }
 
+// TensorFlow cannot sum the gradients of an invariant list, but can carry them round an outermost loop.
 bool is_carried(const Node& loop, int variable) {
   const Function& body = body_function_of(loop);
-  return body.arguments[variable] != body.results[variable] || variable == first_carried(loop);
+  return body.arguments[variable] != body.results[variable] || variable == first_carried(loop) ||
+         (loop.output_dtype(variable) == DType::kVariant && enclosing_function(loop.context()) == nullptr);
 }
 
 std::string part_name(const Node& loop, std::string_view op, int variable) {
@@ -35,6 +38,11 @@ std::string part_name(const Node& loop, std::string_view op, int variable) {
 
 bool takes_reference(const Node& node) {
   return node.op().role() != Role::kSwitch && std::ranges::any_of(node.op().inputs(), &ArgDef::is_ref);
+}
+
+bool leads_list_into(Node& node, bool side) {
+  return node.op().role() == Role::kSwitch && node.output_dtype(0) == DType::kVariant &&
+         node.control_inputs().empty() && outer_value(node.output(side ? 1 : 0));
 }
 
 }  // namespace
@@ -52,6 +60,35 @@ bool GraphWriter::needs_frame(const Node& node) {
   const bool result = std::ranges::any_of(body_of(test_of(node)), is_cause) ||
                       std::ranges::any_of(body_of(body_function_of(node)), is_cause);
   return needs_frame_[&node] = result;
+}
+
+bool GraphWriter::is_frame(const Node& node, const Destination& to) {
+  return options_.loops_as_frames && !to.is_function ? node.op().role() == Role::kLoop : needs_frame(node);
+}
+
+// TensorFlow's gradient needs zeros for the side of a Switch that nothing reads, and within a loop it can make none for
+// a list. So a list enters both branches of a cond by the Switch of the false one.
+void GraphWriter::write_block(const Function& block, const Destination& to, const Node* pivot) {
+  const std::vector<Node*> nodes = body_of(block);
+  absl::flat_hash_map<std::vector<Output>, const Node*> false_switches;  // By their inputs.
+  for (Node* node : nodes) {
+    if (leads_list_into(*node, false)) false_switches[node->inputs()] = node;
+  }
+  for (Node* node : nodes) {
+    if (leads_list_into(*node, true) && false_switches.contains(node->inputs())) shared_switches_.insert(node);
+  }
+  for (const Node* node : nodes) {
+    if (!shared_switches_.contains(node)) {
+      write(*node, to, pivot);
+      continue;
+    }
+    NodeDef& proto = *to.add_node();
+    proto.set_op("Identity");
+    proto.set_name(node->name());
+    proto.set_device(node->device());
+    proto.add_input(to.spell(false_switches[node->inputs()]->name(), 1, "output_true"));
+    write_attr(DType::kVariant, (*proto.mutable_attr())["T"]);
+  }
 }
 
 void GraphWriter::write_frame(const Node& loop, const Destination& to, const Node* outer_pivot) {
@@ -100,7 +137,9 @@ void GraphWriter::write_frame(const Node& loop, const Destination& to, const Nod
     const std::string entrance = part_name(loop, "Enter", i);
     const std::string fork = part_name(loop, "Switch", i);
     const std::string next = part_name(loop, "NextIteration", i);
-    const std::vector<Shape> shapes{test.arguments[i].shape(), Shape::scalar()};
+    // TensorFlow can make zeros like a list only if it does not know that a list is a scalar.
+    const bool is_list = loop.output_dtype(i) == DType::kVariant;
+    const std::vector<Shape> shapes{is_list ? Shape() : test.arguments[i].shape(), Shape::scalar()};
     enter(entrance, i, /*is_constant=*/false);
     add("Merge", merge, {*type.begin(), {"N", int64_t{2}}, {"_output_shapes", shapes}},
         {to.spell(entrance), to.spell(next)});
@@ -111,8 +150,8 @@ void GraphWriter::write_frame(const Node& loop, const Destination& to, const Nod
     exits.push_back(to.spell(exit_name(loop, i)));
   }
   write_inputs(test.results, test.targets, to, test_pivot, add("LoopCond", loop_cond, {}));
-  for (const Node* node : body_of(test)) write(*node, to, test_pivot);
-  for (const Node* node : body_of(body)) write(*node, to, body_pivot);
+  write_block(test, to, test_pivot);
+  write_block(body, to, body_pivot);
   add("IdentityN", loop.name(), {{"T", loop.attr("T")}}, exits);
 }
 

@@ -102,6 +102,9 @@ void Survey::add(const Survey& other) {
   missing_ops.insert(other.missing_ops.begin(), other.missing_ops.end());
 }
 
+StoredFunctions::StoredFunctions(const tensorflow::GraphDef& def)
+    : StoredFunctions({std::shared_ptr<void>(), &def.library()}, nullptr, nullptr) {}
+
 StoredFunctions::StoredFunctions(std::shared_ptr<const tensorflow::FunctionDefLibrary> stored,
                                  const FunctionLibrary* library, const tensorflow::OpList* producer_ops)
     : message_(std::move(stored)), library_(library) {

@@ -58,6 +58,9 @@ class StoredFunctions {
   StoredFunctions(std::shared_ptr<const tensorflow::FunctionDefLibrary> stored, const FunctionLibrary* library,
                   const tensorflow::OpList* producer_ops);
 
+  // Those of a GraphDef alone.
+  explicit StoredFunctions(const tensorflow::GraphDef& def);
+
   const std::shared_ptr<const tensorflow::FunctionDefLibrary>& stored() const { return message_; }
 
   Form form_of(const tensorflow::NodeDef& node) const;

@@ -131,7 +131,8 @@ void StoredGraph::arrange() {
   std::ranges::for_each(results, note_read);
 
   std::map<int, Edge> back_edges;
-  for (int id : order(back_edges)) place(id, back_edges);
+  ordered = order(back_edges);
+  for (int id : ordered) place(id, back_edges);
   for (const Frame& frame : frames) {
     if (frame.loop_cond == kNone || frame.variables.empty()) {
       throw invalid_argument("Loop '{}' has no LoopCond or no Merge", frame.name);

@@ -70,6 +70,7 @@ struct StoredGraph {
 
   std::vector<Node> nodes;
   std::vector<Frame> frames;
+  std::vector<int> ordered;    // Each node after its inputs.
   std::vector<int> outermost;  // In order, with the Exits of the outermost loops.
 
   // Of a function.
