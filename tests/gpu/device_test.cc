@@ -35,11 +35,18 @@ TEST(Checks, FailAsOnTheCpuAndUpdateNothing) {
   const Value table = test.integers(kFloat32, {50, 8});
   const Value indices = test.integers(kInt32, {3000}, 0, 49);
   const Value rate = test.input(Tensor::scalar(0.5F));
+  const Value image = test.integers(kFloat32, {8});
+  const Value totals = test.integers(kInt32, {2});
   test.builder().set_origin(3);
   check(rate > 0, "The rate is {} at step {}", {rate, steps}, Code::kOutOfRange);
   test.builder().set_origin(7);
   test.update(steps, steps + 1);
   test.update(table, scatter(ir::Fn::kAdd, table, checked_indices(indices, 50), rate));
+  // A library call and a reduction in parts, which could each write straight to a variable.
+  const ir::Window window{.input = 8, .output = 8, .taps = 3, .padding = 1};
+  const ir::Convolution geometry{.batch = 1, .in_channels = 1, .out_channels = 1, .windows = {window, {}}};
+  test.update(image, convolve(test.integers(kFloat32, {8}), test.integers(kFloat32, {3}), geometry));
+  test.update(totals, sum(test.integers(kInt32, {2, 30000}), {1}));
   test.output(sum(table, {0}));
   const ir::Program program = test.finish();
 
