@@ -99,11 +99,14 @@ TEST(Maps, PositionsBeyond32Bits) {
 TEST(Maps, LargeTemporariesShareTheArena) {
   Case test;
   const int64_t n = 730;
-  const Value x = test.integers(kInt64, {n});
-  for (const int factor : {2, 3}) {
-    const Value square = reshape(x, {n, 1}) * factor + x;
-    test.output(sum(gather(square, cast(abs(x), kInt32), 1), {0}));
-  }
+  const auto through_large_buffer = [&](const Value& x) {
+    const Value square = reshape(x, {x.size(), 1}) * 3 + x;
+    return sum(gather(square, abs(slice(x, {0}, {5})) % n, 1), {1});
+  };
+  test.output(through_large_buffer(test.integers(kInt64, {n})));
+  const Value late =
+      cast(dot(test.integers(kFloat64, {n, 40}), test.integers(kFloat64, {40, 40}), {1, n, 40, 40}), kInt64);
+  test.output(through_large_buffer(reshape(sum(late, {2}), {n}) % 100));
   EXPECT_TRUE(test.matches());
 }
 

@@ -153,11 +153,11 @@ void hardware::barrier() {
   if (_setjmp(fiber.resume) == 0) _longjmp(scheduler, 1);
 }
 
-void* hardware::reach_global(const void* address, size_t bytes, size_t alignment) {
-  return reach_or_fault([&] { return launch.memory->reach(address, bytes, alignment); });
+void* hardware::reach_global(const void* address, size_t bytes, size_t alignment, Use use) {
+  return reach_or_fault([&] { return launch.memory->reach(address, bytes, use, alignment); });
 }
 
-void* hardware::reach_shared(uintptr_t address, size_t bytes, size_t alignment) {
+void* hardware::reach_shared(uintptr_t address, size_t bytes, size_t alignment, Use /*use*/) {
   return reach_or_fault([&] {
     const size_t index = address / shared_array_address(0) - 1;
     const size_t offset = address % shared_array_address(0);

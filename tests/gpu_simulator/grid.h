@@ -30,8 +30,8 @@ int32_t block_index();
 void barrier();
 
 // The real address for an access to global memory, or to a block's shared memory.
-void* reach_global(const void* address, size_t bytes, size_t alignment);
-void* reach_shared(uintptr_t address, size_t bytes, size_t alignment);
+void* reach_global(const void* address, size_t bytes, size_t alignment, Use use);
+void* reach_shared(uintptr_t address, size_t bytes, size_t alignment, Use use);
 
 // The address that a kernel knows one of its shared arrays by.
 constexpr uintptr_t shared_array_address(size_t index) { return (index + 1) << 32; }

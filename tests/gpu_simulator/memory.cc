@@ -68,13 +68,14 @@ void Memory::free(void* memory) {
   allocations_[(address - (tag_ << kTagShift)) >> kNumberShift] = {};
 }
 
-std::byte* Memory::reach(const void* address, size_t bytes, size_t alignment) const {
+std::byte* Memory::reach(const void* address, size_t bytes, Use use, size_t alignment) const {
   const auto bits = reinterpret_cast<uintptr_t>(address);
   if ((bits & (alignment - 1)) != 0) throw internal_error("{} is not a multiple of {}", address, alignment);
   const auto [pages, offset] = locate(bits);
   if (offset > pages.size() || bytes > pages.size() - offset) {
     throw internal_error("The {} bytes at {} are not inside a live allocation of this GPU", bytes, address);
   }
+  if (detector_ != nullptr) detector_->note(bits, bytes, use);
   return pages.data() + offset;
 }
 

@@ -6,7 +6,10 @@
 #include <cstdint>
 #include <map>
 #include <span>
+#include <utility>
 #include <vector>
+
+#include "gpu_simulator/race_detector.h"
 
 namespace tensormill::simulator {
 
@@ -23,7 +26,10 @@ class Memory {
   void free(void* memory);
 
   // Where these bytes really are. Throws unless they lie in one live allocation, at a multiple of `alignment`.
-  std::byte* reach(const void* address, size_t bytes, size_t alignment = 1) const;
+  std::byte* reach(const void* address, size_t bytes, Use use, size_t alignment = 1) const;
+
+  // It is told of each access, until null takes its place.
+  void set_detector(RaceDetector* detector) { detector_ = detector; }
 
  private:
   // An address is the GPU's tag, an allocation's number and an offset, from the top down.
@@ -35,6 +41,7 @@ class Memory {
 
   uintptr_t tag_;
   size_t room_;
+  RaceDetector* detector_ = nullptr;
   std::vector<std::span<std::byte>> allocations_;  // Empty once freed.
   std::map<uintptr_t, std::span<std::byte>, std::greater<>> shared_;
 };

@@ -60,12 +60,12 @@ HostProduct::HostProduct(const ir::Convolution& convolution, DType dtype) : dtyp
 }
 
 void HostProduct::run(const Memory& memory, const void* first, const void* second, void* result, void* scratch) const {
-  const auto reach = [&](const void* address, size_t bytes) {
-    return std::span(bytes > 0 ? memory.reach(address, bytes, kProductAlignment) : nullptr, bytes);
+  const auto reach = [&](const void* address, size_t bytes, Use use = Use::kRead) {
+    return std::span(bytes > 0 ? memory.reach(address, bytes, use, kProductAlignment) : nullptr, bytes);
   };
   const auto bytes_of = [&](int array) { return layouts_[array].size() * size_of(dtype_); };
-  const std::array arrays{reach(first, bytes_of(0)), reach(second, bytes_of(1)), reach(result, bytes_of(2)),
-                          reach(scratch, scratch_bytes())};
+  const std::array arrays{reach(first, bytes_of(0)), reach(second, bytes_of(1)),
+                          reach(result, bytes_of(2), Use::kWrite), reach(scratch, scratch_bytes(), Use::kWrite)};
   for (const int written : {2, 3}) {
     for (int other = 0; other < written; ++other) {
       if (overlap(arrays[written], arrays[other])) throw internal_error("A GPU's product overwrites its own arrays");

@@ -141,8 +141,10 @@ class Rewriter {
     LLVMValueRef address = LLVMGetOperand(access, operand);
     const unsigned space = LLVMGetPointerAddressSpace(LLVMTypeOf(address));
     if (space != kGlobalSpace && space != kSharedSpace) return;
-    std::array arguments{address, word(size_of(LLVMTypeOf(element))), word(LLVMGetAlignment(access))};
-    std::array types{LLVMTypeOf(address), LLVMTypeOf(arguments[1]), LLVMTypeOf(arguments[2])};
+    const Use use = LLVMGetInstructionOpcode(access) == LLVMLoad ? Use::kRead : Use::kWrite;
+    std::array arguments{address, word(size_of(LLVMTypeOf(element))), word(LLVMGetAlignment(access)),
+                         word(static_cast<uint64_t>(use))};
+    std::array types{LLVMTypeOf(address), LLVMTypeOf(arguments[1]), LLVMTypeOf(arguments[2]), LLVMTypeOf(arguments[3])};
     LLVMTypeRef signature = LLVMFunctionType(LLVMPointerTypeInContext(context_, 0), types.data(), types.size(), false);
     LLVMValueRef reach =
         space == kGlobalSpace ? address_of(hardware::reach_global) : address_of(hardware::reach_shared);

@@ -1,5 +1,7 @@
 #include "gpu_simulator/simulator.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
@@ -90,8 +92,8 @@ class Simulator final : public gpu::Driver {
 
   void copy(void* to, const void* from, size_t bytes) override {
     queue([=, this] {
-      std::byte* const target = memory_.reach(to, bytes);
-      const std::byte* const source = memory_.reach(from, bytes);
+      std::byte* const target = memory_.reach(to, bytes, Use::kWrite);
+      const std::byte* const source = memory_.reach(from, bytes, Use::kRead);
       if (target < source + bytes && source < target + bytes) throw internal_error("A GPU's copy overlaps itself");
       std::copy_n(source, bytes, target);
     });
@@ -105,7 +107,7 @@ class Simulator final : public gpu::Driver {
     const auto* const from = static_cast<const std::byte*>(from_host);
     stream_.push([to, this, staged = std::vector(from, from + bytes)] {
       staged_bytes_ -= staged.size();
-      std::ranges::copy(staged, memory_.reach(to, staged.size()));
+      std::ranges::copy(staged, memory_.reach(to, staged.size(), Use::kWrite));
     });
   }
 
@@ -115,7 +117,7 @@ class Simulator final : public gpu::Driver {
     ++counts.waits;
     stream_.run_all();
     stream_.report_fault();
-    std::copy_n(memory_.reach(from, bytes), bytes, static_cast<std::byte*>(to_host));
+    std::copy_n(memory_.reach(from, bytes, Use::kRead), bytes, static_cast<std::byte*>(to_host));
   }
 
   void record(gpu::Event& event) override {
@@ -131,9 +133,8 @@ class Simulator final : public gpu::Driver {
   std::unique_ptr<const gpu::Recording> record(std::span<const gpu::Job> jobs) override {
     ++counts.recordings;
     auto recording = std::make_unique<Recording>(*this);
-    const auto finish = [](Simulator* self) { self->unfinished_ = nullptr; };
-    const std::unique_ptr<Simulator, decltype(finish)> finisher(this);
     unfinished_ = recording.get();
+    const absl::Cleanup finish = [this] { unfinished_ = nullptr; };
     for (const gpu::Job& job : jobs) {
       for (const int earlier : job.after) {
         if (earlier < 0 || earlier >= std::ssize(*recording->jobs)) {
@@ -180,7 +181,7 @@ class Simulator final : public gpu::Driver {
     void launch() const override {
       const auto lock = gpu.lock_outside_jobs();
       ++counts.replays;
-      const uint64_t batch = gpu.stream_.push(jobs);
+      const uint64_t batch = gpu.stream_.push(std::exchange(is_new, false) ? gpu.watched(jobs) : jobs);
       for (const auto& [event, job] : events) {
         const std::shared_ptr<Stream::Place> place = event.lock();
         if (place == nullptr) throw internal_error("A recording has outlived one of its events");
@@ -191,7 +192,24 @@ class Simulator final : public gpu::Driver {
     Simulator& gpu;
     std::shared_ptr<Stream::Jobs> jobs = std::make_shared<Stream::Jobs>();
     std::vector<std::pair<std::weak_ptr<Stream::Place>, int>> events;  // Each with its job.
+    mutable bool is_new = true;
   };
+
+  // The same jobs, failing if any two race. That is slow, so only a recording's first launch does it.
+  std::shared_ptr<Stream::Jobs> watched(const std::shared_ptr<Stream::Jobs>& jobs) {
+    const auto detector = std::make_shared<RaceDetector>();
+    auto result = std::make_shared<Stream::Jobs>();
+    for (int job = 0; job < std::ssize(*jobs); ++job) {
+      const auto run = [=, this] {
+        detector->begin(*jobs, job);
+        memory_.set_detector(detector.get());
+        const absl::Cleanup stop = [this] { memory_.set_detector(nullptr); };
+        for (const Stream::Work& work : (*jobs)[job].work) work();
+      };
+      result->push_back({{run}, (*jobs)[job].after});
+    }
+    return result;
+  }
 
   void queue(Stream::Work work) {
     const std::lock_guard lock(mutex_);

@@ -126,7 +126,7 @@ TEST_F(Simulator, AnEventRunsOnlyItsAncestors) {
   auto* const cells = static_cast<char*>(gpu_->allocate_shared(4));
   std::ranges::copy(std::string_view("abcd"), cells);
   const auto event = gpu_->make_event();
-  const std::vector<gpu::Job> jobs{{[&] { gpu_->copy(cells + 3, cells + 2, 1); }},
+  const std::vector<gpu::Job> jobs{{[&] { gpu_->copy(cells + 3, cells, 1); }},
                                    {[&] { gpu_->copy(cells + 1, cells, 1); }},
                                    {[&] { gpu_->record(*event); }, {1}},
                                    {[&] { gpu_->copy(cells + 2, cells + 1, 1); }, {1}}};
@@ -135,7 +135,18 @@ TEST_F(Simulator, AnEventRunsOnlyItsAncestors) {
   event->wait();
   EXPECT_EQ(std::string_view(cells, 4), "aacd");
   download(1);
-  EXPECT_EQ(std::string_view(cells, 4), "aaaa");  // In the given order, the last would be a "c".
+  EXPECT_EQ(std::string_view(cells, 4), "aaaa");
+}
+
+TEST_F(Simulator, JobsThatShareMemoryMustBeOrdered) {
+  const auto store = kernel_of("store i32 0, ptr addrspace(1) %mine");
+  std::vector<gpu::Job> jobs{
+      {[&] { gpu_->copy(data_ + 500, data_ + 99, 4); }}, {[] {}, {0}}, {[&] { launch(store, 1, 100, data_); }, {1}}};
+  gpu_->record(jobs)->launch();
+  EXPECT_THAT(download(100), Each(0));
+  jobs[1].after.clear();
+  gpu_->record(jobs)->launch();
+  expect_fault("Jobs 0 and 2 of a recording race");
 }
 
 TEST_F(Simulator, ProductsKeepToTheDriversRules) {
