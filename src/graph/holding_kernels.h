@@ -1,5 +1,6 @@
-// Kernels run on the host, and get their inputs there. A holding kernel only keeps and copies elements, as those of a
-// list do. So it takes them in whichever memory they are, and may give tensors in any.
+// Kernels run on the host, and get their inputs there. A holding kernel never looks at the elements: it keeps them, as
+// those of a list do, copies them, or hands them to runtime/device_formula.h. So it takes them in whichever memory they
+// are, and may give tensors in any.
 #pragma once
 
 #include <vector>

@@ -5,6 +5,7 @@ import pytest
 
 import tensormill
 from device_process import DeviceProcess
+from tensormill.client.devices import session_options
 
 # A shell starts a background job with SIGINT ignored, and the tests of Ctrl-C would then wait for ever.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -19,6 +20,20 @@ def fresh_default_graph():
 def session():
     with tensormill.Session() as session:
         yield session
+
+
+@pytest.fixture
+def without_gpus(monkeypatch):
+    """For tests of how the CPU does its work. It holds for child processes too."""
+
+    def on_cpus(config):
+        options = session_options(config)
+        options.gpus.most_devices = 0
+        return options
+
+    monkeypatch.setattr("tensormill.client.session.session_options", on_cpus)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.delenv("TENSORMILL_GPU_LIBRARY", raising=False)
 
 
 @pytest.fixture(scope="session")

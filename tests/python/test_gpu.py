@@ -153,6 +153,13 @@ def partitioned_embedding():
     return embedding(partitions=2)
 
 
+def segments():
+    table, ids = tf.Variable(numbers(50, 3)), tf.placeholder(tf.int32, [None])
+    parts = [reduce(table, ids, [0, 0, 0, 2]) for reduce in (tf.sparse_segment_mean, tf.sparse_segment_sqrt_n)]
+    parts += [reduce(table[:4], [0, 0, 2, 2]) for reduce in (tf.segment_sum, tf.segment_max, tf.segment_min)]
+    return tf.reduce_sum(tf.add_n(parts) ** 2), {ids: [7, 49, 7, 3]}
+
+
 def sparse_product():
     matrix = tf.sparse_placeholder(tf.float32)
     product = tf.sparse_tensor_dense_matmul(matrix, tf.Variable(numbers(4, 3)))
@@ -224,7 +231,7 @@ def training(program, **arguments):
 @pytest.mark.parametrize(
     "program",
     [
-        *(classifier, embedding, partitioned_embedding, sparse_product, recurrent, windows, tensor_arrays),
+        *(classifier, embedding, partitioned_embedding, segments, sparse_product, recurrent, windows, tensor_arrays),
         *(branches_in_a_loop, host_kernels, complex_numbers, towers),
     ],
 )
@@ -391,7 +398,7 @@ def test_a_plain_step_is_one_region_and_waits_only_for_its_fetch(program):
 
 
 @needs_counters
-@pytest.mark.parametrize("program", [embedding, partitioned_embedding, recurrent, windows, tensor_arrays])
+@pytest.mark.parametrize("program", [embedding, partitioned_embedding, segments, recurrent, windows, tensor_arrays])
 @on_gpu
 def test_sparse_updates_loops_and_lists_do_not_wait(program):
     _, train, feeds = training(program)

@@ -161,7 +161,7 @@ def test_a_closed_session_refuses_to_run():
 def test_config_gives_devices():
     with tf.device("/cpu:1"):
         x = tf.placeholder_with_default(1.0, []) + 1
-    with tf.Session(config=tf.ConfigProto(device_count={"CPU": 2})) as session:
+    with tf.Session(config=tf.ConfigProto(device_count={"CPU": 2, "GPU": 0})) as session:
         assert [device.device_type for device in session.list_devices()] == ["CPU", "CPU"]
         assert session.run(x) == 2
     with tf.Session(config=tf.ConfigProto(allow_soft_placement=True)) as session:
@@ -188,6 +188,7 @@ def test_timeouts():
         session.run(waiting)
 
 
+@pytest.mark.usefixtures("without_gpus")
 def test_a_heavy_loop_in_place_checks_its_deadline_after_each_iteration(session):
     count = tf.Variable(0)
     count.initializer.run()
@@ -202,6 +203,7 @@ def test_a_heavy_loop_in_place_checks_its_deadline_after_each_iteration(session)
     assert count.eval() < 1024  # The length of a light loop's burst.
 
 
+@pytest.mark.usefixtures("without_gpus")
 def test_a_signal_handler_can_assign_a_variable_that_the_step_has_locked():
     program = """if True:
         import signal, sys

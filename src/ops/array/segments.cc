@@ -1,9 +1,12 @@
 // Ops that combine each row of their data into the row of the result that an id names.
+#include <array>
 #include <cfloat>
 
+#include "graph/holding_kernels.h"
 #include "ops/array/extents.h"
 #include "ops/array/rows.h"
 #include "ops/math/elementwise.h"
+#include "runtime/device_formula.h"
 
 namespace tensormill::ops {
 namespace {
@@ -49,6 +52,38 @@ Shape sorted_shape(const Inference& op) {
   return with_axis(trailing(data, 1), 0, op.input_count() == 4 ? scalar_extent(op, 3) : kUnknown);
 }
 
+// How many rows each of the segments has, in their dtype and shaped to broadcast against them.
+Value segment_sizes(const Value& segments, const Value& ids) {
+  Dims column(segments.rank(), 1);
+  column[0] = segments.dim(0);
+  const auto filled = [&](const Dims& dims, int number) { return full(ids.builder(), segments.dtype(), dims, number); };
+  return reshape(scatter(Fn::kAdd, filled({column[0]}, 0), ids, filled({}, 1)), column);
+}
+
+Value averaged(Reduction reduction, const Value& totals, const Value& sizes) {
+  return reduction == Reduction::kMean ? totals / sizes
+                                       : (reduction == Reduction::kSqrtN ? totals / sqrt(sizes) : totals);
+}
+
+// What reduce_rows() does, for floats that are in a GPU's memory.
+Tensor reduce_on_device(KernelContext& op, Reduction reduction, const Dims& rows, const Dims& ids, int64_t count) {
+  const Tensor& data = op.input(0);
+  const Dims dims = with_axis(trailing(data.dims(), 1), 0, count).dims();
+  const Fn fn = reduction == Reduction::kProduct ? Fn::kMul
+                : reduction == Reduction::kMin   ? Fn::kMin
+                : reduction == Reduction::kMax   ? Fn::kMax
+                                                 : Fn::kAdd;
+  const std::array tensors{data, Tensor::of_integers(DType::kInt64, rows), Tensor::of_integers(DType::kInt64, ids)};
+  return compute_on_device(op, op.node().type(), tensors, dims, data.dtype(), [&](std::span<const Value> inputs) {
+    const Value terms = widen(is_sparse(op) ? gather(inputs[0], inputs[1], 0) : inputs[0]);
+    const Value base = broadcast_to(constant(terms.builder(), identity_of(fn, terms.dtype())), dims);
+    const Value totals = scatter(fn, base, inputs[2], terms);
+    if (reduction == Reduction::kSum || reduction == Reduction::kProduct) return cast(totals, data.dtype());
+    const Value sizes = segment_sizes(totals, inputs[2]);
+    return cast(select(sizes > 0, averaged(reduction, totals, sizes), 0), data.dtype());
+  });
+}
+
 Tensor reduce_sorted(KernelContext& op, Reduction reduction) {
   const Tensor& data = op.input(0);
   const Dims rows = is_sparse(op) ? op.input(1).integers() : first_rows(data.dims()[0]);
@@ -63,7 +98,10 @@ Tensor reduce_sorted(KernelContext& op, Reduction reduction) {
       throw invalid_argument("segment ids are not increasing: {} follows {}", ids[i], ids[i - 1]);
   }
   const int64_t used = ids.empty() ? 0 : ids.back() + 1;
-  return reduce_rows(reduction, data, rows, ids, limit == INT64_MAX ? used : limit);
+  const int64_t count = limit == INT64_MAX ? used : limit;
+  if (data.memory() != nullptr && kFloatTypes.contains(data.dtype()))
+    return reduce_on_device(op, reduction, rows, ids, count);
+  return reduce_rows(reduction, data.on_host(), rows, ids, count);
 }
 
 // Gradients, which do not care whether the ids are sorted.
@@ -140,14 +178,10 @@ OpDef::GradientRule gradient_of(Reduction reduction) {
 Value lower_sparse_gradient(Lowering& op, Reduction reduction) {
   const Value gradient = widen(op.input(0));
   const Value ids = checked_indices(op.input(2), gradient.dim(0), "segment_ids");
-  const auto filled = [&](const Dims& dims, int number) { return full(op.builder(), gradient.dtype(), dims, number); };
-  Dims column(gradient.rank(), 1);
-  column[0] = gradient.dim(0);
-  const Value sizes = reshape(scatter(Fn::kAdd, filled({column[0]}, 0), ids, filled({}, 1)), column);
-  const Value shares =
-      reduction == Reduction::kSum ? gradient : gradient / (reduction == Reduction::kMean ? sizes : sqrt(sizes));
+  const Value shares = averaged(reduction, gradient, segment_sizes(gradient, ids));
+  const Value zeros = full(op.builder(), gradient.dtype(), op.output_dims(), 0);
   const Value rows = checked_indices(op.input(1), op.output_dims()[0]);
-  return cast(scatter(Fn::kAdd, filled(op.output_dims(), 0), rows, gather(shares, ids, 0)), op.input(0).dtype());
+  return cast(scatter(Fn::kAdd, zeros, rows, gather(shares, ids, 0)), op.input(0).dtype());
 }
 
 void define_ops(OpRegistry& registry) {
@@ -177,7 +211,7 @@ void define_ops(OpRegistry& registry) {
         .output("output: T")
         .attr("T", dtypes)
         .shape(sorted_shape)
-        .kernel([reduction](KernelContext& op) { return reduce_sorted(op, reduction); })
+        .kernel([reduction](KernelContext& op) { return reduce_sorted(op, reduction); }, kHoldingKernel)
         .gradient(gradient_of(reduction));
   };
   const auto dense = [&](const std::string& name, DTypeSet dtypes, Reduction reduction) {
