@@ -9,7 +9,7 @@
 
 namespace tensormill::ir {
 
-// Takes out the checks that follow cheaply from the integer inputs that are `at_hand`. If there are any, they become a
+// Takes out the checks that follow cheaply from the inputs that are `at_hand`. If there are any, they become a
 // program of their own, with the same inputs and no outputs.
 std::optional<Program> take_input_checks(Program& program, const std::vector<bool>& at_hand);
 

@@ -42,10 +42,11 @@ class Binder {
   }
 
  private:
-  // An input that is on the host now most likely will be in later runs. If not, it is fetched.
   void check_on_host(ir::Program& program, std::span<const Tensor* const> inputs) {
     std::vector<bool> at_hand;
-    for (const int index : binding_.arguments) at_hand.push_back(inputs[index]->memory() == nullptr);
+    for (const int index : binding_.arguments) {
+      at_hand.push_back(inputs[index]->memory() == nullptr && kIntegerTypes.contains(inputs[index]->dtype()));
+    }
     at_hand.resize(program.inputs.size());
     if (std::optional<ir::Program> checks = ir::take_input_checks(program, at_hand)) {
       binding_.host_checks = environment_.compile(std::move(*checks), environment_.host());

@@ -143,6 +143,12 @@ class HostWork {
     }
   }
 
+  // A loop's history of its indices stays on the host, where its gradient will check them.
+  bool keeps_counter(const Vertex& vertex, size_t input) const {
+    return request_.is_in_loop() && !vertex.held.empty() && origin_of(vertex.inputs[input].source) == Origin::kHost &&
+           is_counter(vertex.node->inputs()[input]);
+  }
+
   void move_needed_work() {
     std::vector<bool> is_needed(graph_.size());
     for (size_t i = 0; i < request_.changing.size(); ++i) {
@@ -155,7 +161,8 @@ class HostWork {
       for (size_t i = 0; i < vertex.inputs.size(); ++i) {
         const int producer = vertex.inputs[i].source.vertex;
         if (producer == kNoVertex || (vertex.is_compiled_for_gpu() && decided_[producer])) continue;
-        if (Readers::of(vertex, i, {.on_host = is_needed[id]}).on_host) is_needed[producer] = true;
+        if (Readers::of(vertex, i, {.on_host = is_needed[id]}).on_host || keeps_counter(vertex, i))
+          is_needed[producer] = true;
       }
     }
   }

@@ -16,6 +16,9 @@ namespace {
 // Between such bursts a loop lets other tasks run, and other steps take its variables' locks.
 constexpr int kIterationsAtATime = 1024;
 
+// In a key, it marks the rank of integers that the host cannot check.
+constexpr int64_t kOnDevice = int64_t{1} << 32;
+
 // A binding takes some hundred bytes for each op, so a very large region keeps fewer.
 size_t binding_capacity(const Recipe& recipe) { return std::clamp<size_t>(1'000'000 / recipe.ops.size(), 8, 1024); }
 
@@ -104,6 +107,7 @@ Region::Key Region::key_of(const Inputs& inputs) const {
     const Tensor* input = inputs[i];
     key.push_back(input != nullptr ? input->rank() : kUnknown);
     if (input == nullptr) continue;
+    if (input->memory() != nullptr && kIntegerTypes.contains(input->dtype())) key.back() += kOnDevice;
     for (int64_t extent : input->dims()) key.push_back(extent);
     if (!recipe_.inputs[i].is_known) continue;
     if (input->dtype() == DType::kString) {

@@ -33,7 +33,7 @@ class Region {
   Results<Tensor> run(Inputs& inputs, Lanes::Lease& lease, StepWatch& watch) const;
 
  private:
-  // The ranks and extents of the inputs, and the elements of those that are known.
+  // The ranks and extents of the inputs, which integers are on a GPU, and the elements of those that are known.
   using Key = absl::InlinedVector<int64_t, 128>;
 
   void find_known_inputs();

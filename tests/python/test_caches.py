@@ -13,6 +13,8 @@ import pytest
 import tensormill as tf
 from tensormill._core import counters
 
+pytestmark = pytest.mark.usefixtures("without_gpus")
+
 
 def cost_of(action):
     before = counters()

@@ -177,7 +177,8 @@ def windows(steps=4):
     v, count = tf.Variable(numbers(12, 12)), tf.placeholder(tf.int32, [])
 
     def body(i, total):
-        return i + 1, total + tf.reduce_sum(v[::-2, i : i + 2] ** 2) + tf.reduce_sum(tf.slice(v, [i, 1], [2, 3]) ** 3)
+        parts = v[::-2, i : i + 2], tf.slice(v, [i, 1], [2, 3]), v[:, i]
+        return i + 1, total + tf.add_n([tf.reduce_sum(part**2) for part in parts])
 
     return tf.while_loop(lambda i, _: i < count, body, (0, 0.0))[1] / 10, {count: steps}
 
@@ -413,6 +414,15 @@ def test_a_loop_uploads_its_invariants_once():
     _, x = tf.while_loop(lambda i, _: i < 20, lambda i, x: (i + 1, tf.tanh(x + matrix)), (0, tf.zeros([40, 40])))
     counts = warm_counts(x, {matrix: numbers(40, 40)})
     assert (counts["uploads"], counts["waits"]) == (1, 1), counts
+
+
+@needs_counters
+@on_gpu
+def test_a_loop_that_indexes_with_its_own_results_waits_only_for_their_checks():
+    table, first = tf.Variable([2, 0, 1]), tf.placeholder(tf.int32, [])
+    _, last = tf.while_loop(lambda i, _: i < 6, lambda i, index: (i + 1, tf.gather(table, index)), (0, first))
+    counts = warm_counts(last, {first: 0})
+    assert (counts["downloads"], counts["waits"]) == (1, 1 + 5), counts
 
 
 @needs_counters

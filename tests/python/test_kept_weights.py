@@ -43,6 +43,7 @@ def test_a_fed_array_may_change_between_runs(session):
         np.testing.assert_array_equal(session.run(y, {weights: fed}), (np.maximum(ROWS, 0) + ROWS) @ fed)
 
 
+@pytest.mark.usefixtures("without_gpus")
 def test_batch_sizes_share_one_copy(session):
     weights = np.ones((1000, 1000), np.float32)
     x = tf.placeholder(tf.float32)

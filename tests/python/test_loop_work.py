@@ -40,6 +40,7 @@ def unrolled(count, step, state, tf=tf):
 @pytest.mark.parametrize("recur", [repeat, unrolled])
 @pytest.mark.parametrize("use_resource", [False, True])
 @pytest.mark.parametrize("batch", [2, None])
+@pytest.mark.usefixtures("without_gpus")
 def test_shared_weights_get_their_gradient_from_one_product(session, recur, use_resource, batch):
     x, w = tf.placeholder(tf.float32, [batch, 80]), tf.Variable(tf.eye(80), use_resource=use_resource)
     [gradient] = tf.gradients(recur(6, lambda _, y: tf.matmul(y, w), x), w)
@@ -103,6 +104,7 @@ def test_a_loop_keeps_only_the_shape_of_what_its_gradient_measures(session):
 
 
 @pytest.mark.parametrize("as_variable", [False, True])
+@pytest.mark.usefixtures("without_gpus")
 def test_an_invariant_is_computed_once(session, as_variable):
     value = RNG.integers(-2, 3, (32, 32)).astype(np.float32)
     a = tf.Variable(value) if as_variable else tf.placeholder(tf.float32, [32, 32])
@@ -113,6 +115,7 @@ def test_an_invariant_is_computed_once(session, as_variable):
     assert calls(session, y, feeds)["MatMul"] == 1
 
 
+@pytest.mark.usefixtures("without_gpus")
 def test_a_loop_with_an_invariant_still_iterates_in_place(session):
     n, a = tf.placeholder(tf.int32, []), tf.placeholder(tf.float32, [None])
     y = repeat(n, lambda _, y: y + tf.reduce_sum(a), 0.0)
@@ -163,6 +166,7 @@ def test_steps_that_overlap_keep_their_own_invariant_weights(session):
         list(pool.map(check, range(24)))
 
 
+@pytest.mark.usefixtures("without_gpus")
 def test_a_body_with_lists_is_one_region(session):
     x = tf.placeholder(tf.float32, [3])
     step = tf.gradients(repeat(4, lambda _, y: tf.sin(y), x), x)

@@ -47,6 +47,7 @@ def test_a_variable_comes_back_from_its_proto(tf, use_resource):
     return names, proto.is_resource, v.trainable, v.dtype, v.shape, values, second.to_proto("other") is None
 
 
+@pytest.mark.usefixtures("without_gpus")
 def test_reading_copies_nothing(session):
     v = initialized(session, np.ones(1 << 20, np.float32))
     first = tf.py_func(lambda x: x[0], [v], tf.float32)

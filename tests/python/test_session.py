@@ -107,6 +107,7 @@ def test_results_share_memory_with_nothing(session, size):
 
 
 @pytest.mark.skipif(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 12e9, reason="needs 12 GB of memory")
+@pytest.mark.usefixtures("without_gpus")
 def test_a_step_over_more_than_2_gb(session):
     huge, x = np.zeros(2**31 + 5, np.uint8), tf.placeholder(tf.uint8, [None])
     huge[-1] = 7
@@ -119,6 +120,7 @@ def test_a_step_over_more_than_2_gb(session):
     assert session.run(fetches, {x: huge}) == [8, 7, 7, huge.size]
 
 
+@pytest.mark.usefixtures("without_gpus")
 def test_a_warm_step_allocates_only_its_result(session):
     x = tf.placeholder(tf.float32, [None])
     y, feeds = x * x + x, {x: np.ones(10_000, np.float32)}

@@ -60,6 +60,7 @@ def test_concurrent_steps_share_no_arrays_or_stacks(tensorflow, session):
         np.testing.assert_array_equal(result, session.run(slope, {x: value}))
 
 
+@pytest.mark.usefixtures("without_gpus")
 def test_a_step_leaves_nothing_behind_even_if_it_fails(session):
     from tensormill.contrib.memory_stats import BytesInUse
 

@@ -1,11 +1,13 @@
 import json
 
 import numpy as np
+import pytest
 
 import tensormill as tf
 from tensormill.python.client import device_lib, timeline
 
 
+@pytest.mark.usefixtures("without_gpus")
 def test_a_traced_step_names_its_nodes_in_order(session):
     x = tf.placeholder(tf.float32, [None, 64])
     y = tf.unique(tf.reshape(tf.tanh(tf.matmul(x, x, name="product"), name="squash"), [-1]), name="distinct").y

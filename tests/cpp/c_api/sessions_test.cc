@@ -131,7 +131,9 @@ TEST_F(CSessions, TheConfigSetsDevicesAndATimeout) {
   TF_SetConfig(options, "\xff", 1, status);
   EXPECT_TRUE(gave(TF_INVALID_ARGUMENT, "ConfigProto"));
   const std::shared_ptr<TF_Buffer> two_cpus(TF_CreateConfig(0, 0, 2), TF_DeleteBuffer);
-  const std::string config = std::string(static_cast<const char*>(two_cpus->data), two_cpus->length) + "\x58\x05";
+  const std::string no_gpus = "\x0a\x05\x0a\x03GPU";
+  const std::string config =
+      std::string(static_cast<const char*>(two_cpus->data), two_cpus->length) + no_gpus + "\x58\x05";
   TF_SetConfig(options, config.data(), config.size(), status);
   const std::shared_ptr<TF_DeviceList> devices(TF_SessionListDevices(session(), status), TF_DeleteDeviceList);
   ASSERT_EQ(TF_DeviceListCount(devices.get()), 2);
