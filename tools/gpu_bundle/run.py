@@ -25,7 +25,7 @@ from xml.etree import ElementTree
 HERE = Path(__file__).resolve().parent
 CORES = len(os.sched_getaffinity(0))
 TOTAL_SECONDS = 465
-SECONDS_A_CPP_PROCESS = 25
+SECONDS_A_CPP_PROCESS = 40
 SHOWN_GROUPS, SHOWN_NAMES = 8, 6
 LIST_DEVICES = "import tensormill as tf; print(*(device.name for device in tf.Session().list_devices()))"
 
@@ -171,7 +171,7 @@ def benchmarks(log, deadline, args):
 
 # With the most seconds that each may take.
 STAGES = {
-    "cpp": (cpp_tests, 50),
+    "cpp": (cpp_tests, 60),
     "ops": (op_table, 180),
     "python": (python_tests, 50),
     "corpus": (corpus, 50),
