@@ -7,6 +7,7 @@ import tensormill as tf
 from command_line import write_identity
 
 
+@pytest.mark.usefixtures("without_gpus")
 def test_times_by_node_and_by_op_type_agree(command):
     report = command.json("profile model --signature both --runs 3 --json")
     assert {"name": "y", "op": "MatMul", "calls": 1}.items() <= next(

@@ -11,6 +11,7 @@ import pytest
 import tensormill as tf
 from gpu_process import GPUS, counting, gpu_environment, needs_counters, needs_two_gpus, on_gpu  # noqa: F401
 from tensormill._core import counters
+from tensormill.client.devices import session_options
 from tensormill.python.client import device_lib
 
 F32 = np.float32
@@ -82,6 +83,17 @@ def test_options_limit_the_gpus():
 def test_bad_options_are_refused(options, message):
     with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match=message):
         tf.Session(config=config(**options))
+
+
+@on_gpu
+def test_products_keep_every_bit_unless_tf32_is_allowed():
+    x, value = tf.placeholder(tf.float32, [256, 256]), np.full((256, 256), 1 + 2**-20, F32)
+    with tf.Session() as session:
+        np.testing.assert_array_equal(session.run(x @ np.eye(256, dtype=F32), {x: value}), value)
+    tf.config.experimental.enable_tensor_float_32_execution(True)
+    allowed = session_options(None).gpus.allows_tf32
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    assert allowed and not session_options(None).gpus.allows_tf32
 
 
 @on_gpu

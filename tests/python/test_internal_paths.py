@@ -128,6 +128,7 @@ def test_all_reduce():
     np.testing.assert_array_equal(run(tensormill.gradients(nccl.all_sum(tensors), tensors)), np.full((2, 3), 2))
 
 
+@pytest.mark.usefixtures("without_gpus")
 def test_memory_statistics(session):
     stats = tensormill.contrib.memory_stats
     gauges = stats.BytesInUse(), stats.MaxBytesInUse(), stats.BytesLimit()

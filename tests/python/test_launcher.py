@@ -81,6 +81,7 @@ def test_installing_over_tensorflow_is_refused(run):
     assert "RuntimeError: TensorFlow is already imported" in done.stderr
 
 
+@pytest.mark.usefixtures("without_gpus")
 def test_a_program_that_names_a_gpu_runs_with_one_notice(run):
     done = run("""
         import tensorflow as tf

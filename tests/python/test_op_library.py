@@ -188,6 +188,7 @@ def add_a_kernel_while_steps_run(library):
     assert results == [42, 42]
 
 
+@pytest.mark.usefixtures("without_gpus")
 def test_a_kernel_overrides_a_lowering_while_steps_run(library):
     in_child(add_a_kernel_while_steps_run, library)
 
