@@ -86,6 +86,7 @@ bench: setup .venv/installed-test .venv-peers/installed
 	$(PYTHON) benchmarks/op_sweep.py
 	$(PYTHON) benchmarks/compare.py --json build/workloads.json $(WORKLOADS)
 	$(PYTHON) benchmarks/compare.py --json build/more_workloads.json --file benchmarks/more_workloads.py
+	$(PYTHON) benchmarks/compare.py --bfloat16 --file benchmarks/more_workloads.py gpt2_decode bert_base_infer dcgan_train
 	$(PYTHON) benchmarks/corpus_models.py
 	$(PYTHON) benchmarks/sharing.py
 	$(PYTHON) benchmarks/compare_peers.py --json build/peers.json --peer .venv-peers/bin/python $(WORKLOADS)

@@ -257,6 +257,7 @@ void bind_session(nb::module_& module) {
       .def_prop_rw(
           "timeout_ms", [](const SessionOptions& options) { return options.timeout.count(); },
           [](SessionOptions& options, int64_t count) { options.timeout = std::chrono::milliseconds(count); })
+      .def_rw("mixes_precision", &SessionOptions::mixes_precision)
       .def_rw("gpus", &SessionOptions::gpus);
   nb::class_<DeviceInfo>(module, "DeviceInfo")
       .def_prop_ro("name", [](const DeviceInfo& device) { return to_string(device.name); })

@@ -6,6 +6,7 @@
 #include "base/dump.h"
 #include "compiler/builder.h"
 #include "compiler/input_checks.h"
+#include "compiler/mixed_precision.h"
 
 namespace tensormill {
 namespace {
@@ -35,6 +36,11 @@ class Binder {
     for (int op = 0; op < std::ssize(recipe_.ops); ++op) lower(op);
     if (!recipe_.carries.empty() && !can_repeat()) return {};
     ir::Program program = finish();
+    if (environment_.options.mixes_precision) {
+      // Products of float16 and complex64 are made of float32 ones too, and keep their precision.
+      program = ir::round_products(std::move(program),
+                                   [&](int op) { return recipe_.ops[op].node->output_dtype(0) == DType::kFloat32; });
+    }
     dump("program", program);
     if (recipe_.device->memory() != nullptr) check_on_host(program, inputs);
     binding_.executable = environment_.compile(std::move(program), *recipe_.device);

@@ -16,10 +16,14 @@
 namespace tensormill {
 namespace {
 
+bool is_switched_on(const char* variable) {
+  const char* const setting = std::getenv(variable);
+  return setting != nullptr && std::string_view(setting) == "1";
+}
+
 std::unique_ptr<Device> open_device(const DeviceInfo& info, const GpuOptions& options) {
   if (info.name.type == "CPU") return std::make_unique<cpu::CpuDevice>(info.name);
-  const char* const tf32 = std::getenv("TENSORMILL_TF32");
-  const bool allows_tf32 = options.allows_tf32 || (tf32 != nullptr && std::string_view(tf32) == "1");
+  const bool allows_tf32 = options.allows_tf32 || is_switched_on("TENSORMILL_TF32");
   return std::make_unique<gpu::GpuDevice>(info.name, info.ordinal,
                                           gpu::DeviceOptions{memory_share(options), allows_tf32});
 }
@@ -27,6 +31,7 @@ std::unique_ptr<Device> open_device(const DeviceInfo& info, const GpuOptions& op
 }  // namespace
 
 Environment::Environment(SessionOptions session_options) : options(std::move(session_options)) {
+  options.mixes_precision |= is_switched_on("TENSORMILL_BFLOAT16");
   for (const DeviceInfo& info : list_devices(options)) {
     devices.push_back(open_device(info, options.gpus));
     largest_memory = std::max(largest_memory, info.memory_bytes);

@@ -29,6 +29,7 @@ struct SessionOptions {
   std::chrono::milliseconds timeout{0};  // For each run; zero for none.
   bool interpret = false;                // Use the scalar evaluator, which is the reference, in place of compiled code.
   GpuOptions gpus;
+  bool mixes_precision = false;  // Float32 products and convolutions round their operands and results to bfloat16.
 };
 
 // What a step takes, gives and does.

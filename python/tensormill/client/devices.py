@@ -42,6 +42,9 @@ def session_options(config: Any) -> _core.SessionOptions:
     options.gpus.most_devices = config.device_count.get("GPU", options.gpus.most_devices)
     options.gpus.visible_device_list = config.gpu_options.visible_device_list
     options.gpus.memory_fraction = config.gpu_options.per_process_gpu_memory_fraction
+    rewrites = config.graph_options.rewrite_options
+    toggles = rewrites.auto_mixed_precision_onednn_bfloat16, rewrites.auto_mixed_precision_mkl
+    options.mixes_precision = rewrites.ON in toggles or rewrites.AGGRESSIVE in toggles
     return options
 
 

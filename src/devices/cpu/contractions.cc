@@ -63,6 +63,8 @@ template std::unique_ptr<const Contraction> prepare_convolution(const ir::Convol
                                                                 Usage);
 
 std::unique_ptr<const Contraction> prepare(const ir::Dot& dot, DType dtype, const Usage& usage) {
+  const InstructionSet& best = *instruction_sets().front();
+  if (usage.has_bfloat16_weights && suits_pairs(dot, best, usage)) return prepare_paired(dot, best, usage);
   return with_best_kernels(dtype, [&](const auto& kernels) { return prepare_dot(dot, kernels, usage); });
 }
 

@@ -20,6 +20,8 @@ struct Usage {
   bool reuses_weights = false;
 
   int64_t slices = 1;  // It is one of this many slices of a larger product.
+
+  bool has_bfloat16_weights = false;  // The second operand is float32, but each element is a bfloat16 number.
 };
 
 // The algorithm's own form of the second operand. Products of equal `form` can share it, whatever their batch sizes.
@@ -51,5 +53,14 @@ class Contraction {
 // For float32 and float64, and geometries with no zero extent. Preparing takes microseconds, even for a new batch size.
 std::unique_ptr<const Contraction> prepare(const ir::Dot& dot, DType dtype, const Usage& usage = {});
 std::unique_ptr<const Contraction> prepare(const ir::Convolution& convolution, DType dtype, const Usage& usage = {});
+
+struct Weights {
+  DType dtype;  // Float32 or bfloat16.
+  int64_t size;
+};
+
+// A float32 product that always has an arrangement, in making which it rounds its weights to bfloat16.
+std::unique_ptr<const Contraction> with_rounding(std::unique_ptr<const Contraction> contraction,
+                                                 const Weights& weights);
 
 }  // namespace tensormill::cpu

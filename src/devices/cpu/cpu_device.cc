@@ -6,6 +6,7 @@
 #include "base/thread_pool.h"
 #include "compiler/bands.h"
 #include "compiler/loop_order.h"
+#include "compiler/mixed_precision.h"
 #include "compiler/narrow_rows.h"
 #include "compiler/threading.h"
 #include "devices/cpu/call_list.h"
@@ -52,7 +53,8 @@ class BoundProgram final : public Executable {
 
 std::unique_ptr<const Executable> CpuDevice::compile(const ir::Program& program) {
   const int threads = thread_count();
-  ir::Schedule schedule = ir::widen_narrow_rows(ir::schedule(program));
+  const std::optional<ir::Program> shorter = ir::leave_rounding_to_products(program);
+  ir::Schedule schedule = ir::widen_narrow_rows(ir::schedule(shorter ? *shorter : program));
   schedule = ir::split_among_threads(ir::order_loops(ir::form_bands(std::move(schedule), threads)), threads);
   const double work = work_of(schedule);
   const std::vector<Routine> routines = choose_routines(schedule, program.revisions, weights_);

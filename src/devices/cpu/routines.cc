@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "compiler/mixed_precision.h"
+
 namespace tensormill::cpu {
 namespace {
 
@@ -20,7 +22,7 @@ std::pair<int, bool> weights_of(const ir::Call& call) {
                          : std::get<ir::Convolution>(call.instruction.detail).pass != ir::Convolution::Pass::kForward};
 }
 
-std::shared_ptr<const Contraction> prepare(const ir::Instruction& instruction, const Usage& usage) {
+std::unique_ptr<const Contraction> prepare(const ir::Instruction& instruction, const Usage& usage) {
   const auto* dot = std::get_if<ir::Dot>(&instruction.detail);
   return dot != nullptr ? prepare(*dot, instruction.dtype, usage)
                         : prepare(std::get<ir::Convolution>(instruction.detail), instruction.dtype, usage);
@@ -70,7 +72,7 @@ class Chooser {
 
   // Gives the outermost schedule's buffer that the call must read in place of `weights`.
   int choose(ir::Schedule& owner, ir::Call& call, int weights, const Usage& usage) {
-    std::shared_ptr<const Contraction> contraction = prepare(call.instruction, usage);
+    std::shared_ptr<const Contraction> contraction = contraction_for(call.instruction, weights, usage);
     if (contraction->arrangement().bytes > 0) weights = arranged(weights, call.instruction, contraction);
     if (const auto bytes = static_cast<int64_t>(contraction->scratch_bytes()); bytes > 0) {
       call.operands.push_back(owner.add({.dtype = DType::kUInt8, .size = bytes, .origin = call.instruction.origin}));
@@ -79,13 +81,20 @@ class Chooser {
     return weights;
   }
 
+  std::unique_ptr<const Contraction> contraction_for(const ir::Instruction& product, int weights, Usage usage) const {
+    if (!rounds_its_weights(product)) return prepare(product, usage);
+    usage.has_bfloat16_weights = true;
+    return with_rounding(prepare(product, usage), {schedule_.buffers[weights].dtype, schedule_.buffers[weights].size});
+  }
+
   int arranged(int weights, const ir::Instruction& product, const std::shared_ptr<const Contraction>& contraction) {
     const Arrangement& arrangement = contraction->arrangement();
     const auto [buffer, is_new] = arranged_.try_emplace({weights, arrangement.form});
     if (!is_new) return buffer->second;
 
     const SteadyWeights source = steady(weights);
-    std::shared_ptr<ArrangedWeights> kept = source ? cache_.find(source, product.dtype, arrangement) : nullptr;
+    const DType dtype = schedule_.buffers[weights].dtype;
+    std::shared_ptr<ArrangedWeights> kept = source ? cache_.find(source, dtype, arrangement) : nullptr;
     buffer->second = schedule_.add({.kind = kept ? ir::Buffer::Kind::kConstant : ir::Buffer::Kind::kTemporary,
                                     .dtype = DType::kUInt8,
                                     .size = static_cast<int64_t>(arrangement.bytes),

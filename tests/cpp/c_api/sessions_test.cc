@@ -127,6 +127,13 @@ TEST_F(CSessions, ClosingCancelsAWaitingStep) {
   EXPECT_TRUE(gave(TF_CANCELLED));
 }
 
+TEST_F(CSessionsOwn, TheConfigSwitchesOnMixedPrecision) {
+  const std::string config = field(10, field(10, "\xf8\x01\x01"));
+  TF_SetConfig(options, config.data(), config.size(), status);
+  const TF_Output x = placeholder();
+  EXPECT_EQ(evaluate(add("MatMul", {x, x}), {{x, tensor_of<float>(TF_FLOAT, {1, 1}, {3.001F})}}), Floats{9});
+}
+
 TEST_F(CSessions, TheConfigSetsDevicesAndATimeout) {
   TF_SetConfig(options, "\xff", 1, status);
   EXPECT_TRUE(gave(TF_INVALID_ARGUMENT, "ConfigProto"));

@@ -247,6 +247,22 @@ TEST(Dot, ShapesOfSeveralBlocks) {
   }
 }
 
+TEST(Dot, RoundsItsWeightsAndKeepsThemInPairs) {
+  std::mt19937 random(9);
+  for (int i = 0; i < 60; ++i) {
+    const ir::Dot dot{1, pick(random, 1, 16), pick(random, 1, 400), pick(random, 1, 150), false, i % 2 == 0};
+    Example example = example_of(dot, random);
+    for (double& weight : example.second) weight *= 1.001;
+    const Weights weights{DType::kFloat32, dot.k * dot.n};
+    for (const InstructionSet* set : instruction_sets()) {
+      SCOPED_TRACE(fmt::format("{}, case {}", set->name, i));
+      EXPECT_TRUE(run<float>(*with_rounding(prepare_paired(dot, *set, kReused), weights), example) == example.result);
+      EXPECT_TRUE(run<float>(*with_rounding(prepare_dot(dot, set->float32, kReused), weights), example) ==
+                  example.result);
+    }
+  }
+}
+
 TEST(Convolution, AnyWindow) {
   std::mt19937 random(3);
   const auto window = [&] {

@@ -18,6 +18,11 @@ template <typename T>
 std::unique_ptr<const Contraction> prepare_dot(const ir::Dot& dot, const MicroKernels<T>& kernels,
                                                const Usage& usage = {});
 
+// For a few rows by many weights, all of them bfloat16 numbers.
+bool suits_pairs(const ir::Dot& dot, const InstructionSet& set, const Usage& usage = {});
+std::unique_ptr<const Contraction> prepare_paired(const ir::Dot& dot, const InstructionSet& set,
+                                                  const Usage& usage = {});
+
 // Any pass. It chooses among the algorithms below.
 template <typename T>
 std::unique_ptr<const Contraction> prepare_convolution(const ir::Convolution& convolution,

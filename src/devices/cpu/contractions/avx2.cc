@@ -3,7 +3,7 @@
 
 namespace tensormill::cpu {
 
-constinit const InstructionSet kAvx2 = {"avx2", kMicroKernels<float>, kMicroKernels<double>};
+constinit const InstructionSet kAvx2 = {"avx2", kMicroKernels<float>, kMicroKernels<double>, multiply_pairs};
 
 }  // namespace tensormill::cpu
 #endif

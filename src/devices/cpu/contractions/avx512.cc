@@ -3,7 +3,7 @@
 
 namespace tensormill::cpu {
 
-constinit const InstructionSet kAvx512 = {"avx512", kMicroKernels<float>, kMicroKernels<double>};
+constinit const InstructionSet kAvx512 = {"avx512", kMicroKernels<float>, kMicroKernels<double>, multiply_pairs};
 
 }  // namespace tensormill::cpu
 #endif

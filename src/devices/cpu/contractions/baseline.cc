@@ -2,6 +2,6 @@
 
 namespace tensormill::cpu {
 
-constinit const InstructionSet kBaseline = {"baseline", kMicroKernels<float>, kMicroKernels<double>};
+constinit const InstructionSet kBaseline = {"baseline", kMicroKernels<float>, kMicroKernels<double>, multiply_pairs};
 
 }  // namespace tensormill::cpu

@@ -44,7 +44,15 @@ inline constexpr double kForkCycles = 4000;
 int64_t threads_for(double cycles, int64_t max_threads);
 
 // The first number of an arrangement's form.
-enum Form : uint8_t { kPanels, kPanelsOfTranspose, kWinogradPoints, kReversedFilter };
+enum Form : uint8_t {
+  kPanels,
+  kPanelsOfTranspose,
+  kWinogradPoints,
+  kReversedFilter,
+  kPairs,
+  kPairsOfTranspose,
+  kRounded
+};
 
 // A contraction on elements of one type, which lays out its scratch while it is constructed.
 template <typename T>

@@ -1,6 +1,7 @@
 // The table of micro-kernels for the instruction set that the including file is compiled for.
 #pragma once
 
+#include "devices/cpu/contractions/bfloat16_tiles.h"
 #include "devices/cpu/contractions/channel_tiles.h"
 #include "devices/cpu/contractions/matrix_moves.h"
 #include "devices/cpu/contractions/micro_kernels.h"

@@ -72,6 +72,17 @@ struct PanelProduct {
   Panels<const T> upcoming = {};
 };
 
+// c[m, n] = a[m, k] b[k, n], where b is bfloat16. Each row of `b` is a panel of two vectors' columns, with a vector of
+// words for each k: the first vector's elements are their low halves, and the second's their high ones.
+struct PairedProduct {
+  static constexpr int kGroup = 4;  // Panels are read in whole groups of this many.
+
+  Strided<const float> a;
+  Strided<const uint32_t> b;
+  Strided<float> c;
+  Extents size;
+};
+
 // c[m, n] = a[m, k] b[n, k]', with vectors along k. It fills the lanes when n cannot.
 template <typename T>
 struct InnerProducts {
@@ -168,6 +179,7 @@ struct InstructionSet {
   const char* name;
   MicroKernels<float> float32;
   MicroKernels<double> float64;
+  void (*multiply_pairs)(const PairedProduct&);
 };
 
 extern const InstructionSet kBaseline;
