@@ -238,6 +238,7 @@ def test_a_refused_merge_changes_nothing(tmp_path, session):
     assert_same(read(tf, sources[0]), {"same": TABLE[0]})
 
 
+@pytest.mark.usefixtures("without_gpus")
 def test_a_variable_takes_over_what_is_restored_unless_another_can_see_it(tmp_path, session):
     prefix = in_tensormill(save, str(tmp_path / "model"), {"table": TABLE})
     [value] = tf.raw_ops.RestoreV2(prefix, ["table"], [""], [tf.float32])

@@ -90,7 +90,7 @@ def test_a_program_that_names_a_gpu_runs_with_one_notice(run):
                 print(tf.Session().run(tf.constant(index) + 1))
     """)
     assert done.stdout.split() == ["1", "2"]
-    assert done.stderr.count("GPU") == 1
+    assert done.stderr.count("asks for a GPU") == 1
 
 
 def test_the_command_explains_itself(run):
