@@ -28,13 +28,16 @@ struct Buffer {
 struct Access {
   static constexpr int kNoBuffer = -1;
 
+  // What a store combines its values with. Only on a grid may that be other than what the buffer holds.
+  enum class Start : uint8_t { kHeld, kIdentity, kZero };
+
   int buffer = kNoBuffer;
   int64_t base = 0;
   Dims strides;             // One for each loop.
   int64_t part_stride = 0;  // What each part adds to `base`, where parts keep their own partial results.
   int16_t statement = Statement::kNone;
   bool is_injective = false;  // In spite of its offsets.
-  bool overwrites = false;    // On a grid: it reduces, and ignores what the buffer held.
+  Start start = Start::kHeld;
 };
 
 struct LoopNest {

@@ -24,7 +24,6 @@ class PhaseEmitter {
   PhaseEmitter(const GridKernel::Phase& phase, Builder& builder, GridThread& gpu)
       : phase_(phase),
         body_(phase.body),
-        lane_loop_(phase.place_rank + (phase.is_along_terms ? phase.term_rank : 0) - 1),
         b_(builder),
         gpu_(gpu),
         index_(builder.getIntNTy(phase.is_wide ? 64 : 32)),
@@ -49,36 +48,53 @@ class PhaseEmitter {
   // What is known about one statement.
   struct Line {
     const GridKernel::Use* use = nullptr;
-    bool varies_in_lanes = false;
+    int lane_bits = 0;  // Lanes that differ only in other bits have one value.
     bool varies_in_terms = false;
   };
 
   // One iteration.
   struct Point {
     Values positions;            // For each route.
-    std::vector<Values> values;  // For each statement: one for each lane, or one for all.
+    std::vector<Values> values;  // For each statement and lane.
     Value* part = nullptr;
-
-    Value* at(int id, int lane) const { return values[id][values[id].size() == 1 ? 0 : lane]; }
   };
 
+  int bits_of(int loop) const { return (phase_.lanes[loop] - 1) * digit_values_[loop]; }
+  Value* value_at(const Point& point, int id, int lane) const { return point.values[id][lane & lines_[id].lane_bits]; }
+
   void classify() {
+    digit_values_.resize(phase_.lanes.size());
+    for (int loop = static_cast<int>(phase_.lanes.size()) - 1; loop >= 0; --loop) {
+      digit_values_[loop] = std::exchange(lanes_, lanes_ * phase_.lanes[loop]);
+      if (loop >= phase_.place_rank) term_lanes_ = lanes_;
+    }
     const GridKernel::Use* use = phase_.uses.data();
     for (size_t id = 0; id < body_.size(); ++id) {
       const Statement& s = body_[id];
       Line& line = lines_[id];
       for (const int16_t operand : {s.operands[0], s.operands[1], s.operands[2], s.offset}) {
         if (operand == Statement::kNone) continue;
-        line.varies_in_lanes |= lines_[operand].varies_in_lanes;
+        line.lane_bits |= lines_[operand].lane_bits;
         line.varies_in_terms |= lines_[operand].varies_in_terms;
       }
       if (!s.is_access()) continue;
       line.use = use++;
-      const GridKernel::Route& route = phase_.routes[line.use->route];
-      line.varies_in_lanes |= phase_.lanes > 1 && route[lane_loop_] != GridKernel::kNoWord;
-      line.varies_in_terms |=
-          std::count(route.begin() + phase_.place_rank, route.end(), GridKernel::kNoWord) < phase_.term_rank;
+      for (int loop = 0; loop < std::ssize(phase_.lanes); ++loop) {
+        if (phase_.routes[line.use->route][loop] == GridKernel::kNoWord) continue;
+        line.lane_bits |= bits_of(loop);
+        line.varies_in_terms |= loop >= phase_.place_rank;
+      }
       if (s.kind == Kind::kStore) (line.use->mode >= AccessMode::kReduce ? reductions_ : stores_).push_back(id);
+    }
+  }
+
+  // Visits the lanes that have only these bits, in the groups that an access moves as one: the first of each group,
+  // how many it has, and how far apart they are.
+  void for_each_vector(int id, int bits, llvm::function_ref<void(int first, int count, int step)> visit) const {
+    const int loop = lines_[id].use != nullptr ? lines_[id].use->vector_loop : -1;
+    if (loop >= 0) bits &= ~bits_of(loop);
+    for (int lane = 0; lane < lanes_; ++lane) {
+      if ((lane & ~bits) == 0) loop >= 0 ? visit(lane, phase_.lanes[loop], digit_values_[loop]) : visit(lane, 1, 0);
     }
   }
 
@@ -109,7 +125,7 @@ class PhaseEmitter {
         count = quotient(count, words);
         counter = b_.CreateSub(counter, b_.CreateMul(count, header(words + GridKernel::kExtent)));
       }
-      if (loop == lane_loop_) counter = b_.CreateMul(counter, number(phase_.lanes));
+      counter = b_.CreateMul(counter, number(phase_.lanes[loop]));
       for (size_t i = 0; i < phase_.routes.size(); ++i) {
         point.positions[i] = stepped(point.positions[i], phase_.routes[i][loop], counter);
       }
@@ -147,9 +163,13 @@ class PhaseEmitter {
   Value* position(const Point& point, int id, int lane) {
     const int route = lines_[id].use->route;
     Value* affine = point.positions[route];
-    if (lane > 0) affine = stepped(affine, phase_.routes[route][lane_loop_], number(lane));
+    for (int loop = 0; loop < std::ssize(phase_.lanes); ++loop) {
+      const int digit = (lane & bits_of(loop)) / digit_values_[loop];
+      if (digit > 0) affine = stepped(affine, phase_.routes[route][loop], number(digit));
+    }
     affine = b_.CreateSExt(affine, b_.getInt64Ty());
-    return body_[id].offset == Statement::kNone ? affine : b_.CreateAdd(affine, point.at(body_[id].offset, lane));
+    return body_[id].offset == Statement::kNone ? affine
+                                                : b_.CreateAdd(affine, value_at(point, body_[id].offset, lane));
   }
 
   Value* address(const Point& point, int id, int lane) {
@@ -160,13 +180,12 @@ class PhaseEmitter {
     for (int id = 0; id < std::ssize(body_); ++id) {
       const Line& line = lines_[id];
       if (body_[id].kind == Kind::kStore || line.varies_in_terms != in_terms) continue;
-      if (line.use != nullptr && line.use->is_whole_vector) {
-        point.values[id] = gpu_.load(body_[id].dtype, address(point, id, 0), phase_.lanes);
-        continue;
-      }
-      for (int lane = 0; lane < (line.varies_in_lanes ? phase_.lanes : 1); ++lane) {
-        point.values[id].push_back(compute(point, id, lane));
-      }
+      point.values[id].resize(line.lane_bits + 1);
+      for_each_vector(id, line.lane_bits, [&](int first, int count, int step) {
+        const Values values = count > 1 ? gpu_.load(body_[id].dtype, address(point, id, first), count)
+                                        : Values{compute(point, id, first)};
+        for (int i = 0; i < count; ++i) point.values[id][first + i * step] = values[i];
+      });
     }
   }
 
@@ -181,7 +200,7 @@ class PhaseEmitter {
     DType from = DType::kInvalid;
     for (const int operand : s.operands) {
       if (operand == Statement::kNone) break;
-      operands.push_back(point.at(operand, lane));
+      operands.push_back(value_at(point, operand, lane));
       from = body_[operand].dtype;
     }
     return gpu_.map(s.fn, from, s.dtype, operands);
@@ -189,35 +208,43 @@ class PhaseEmitter {
 
   void emit_stores(const Point& point) {
     for (const int id : stores_) {
-      Values values;
-      for (int lane = 0; lane < phase_.lanes; ++lane) values.push_back(point.at(body_[id].operands[0], lane));
-      emit_store(point, id, values);
+      emit_store(point, id, lanes_ - 1, [&](int lane) { return value_at(point, body_[id].operands[0], lane); });
     }
   }
 
-  void emit_store(const Point& point, int id, const Values& values) {
+  void emit_store(const Point& point, int id, int lane_bits, llvm::function_ref<Value*(int lane)> value_of) {
     const Statement& s = body_[id];
-    const GridKernel::Use& use = *lines_[id].use;
-    const int count = use.is_whole_vector ? phase_.lanes : 1;
-    for (int lane = 0; lane < std::ssize(values); lane += count) {
-      Value* target = address(point, id, lane);
-      if (use.mode == AccessMode::kAtomic) {
-        gpu_.combine_atomically(s.fn, s.dtype, target, values[lane]);
-        continue;
+    const AccessMode mode = lines_[id].use->mode;
+    for_each_vector(id, lane_bits, [&](int first, int count, int step) {
+      Value* target = address(point, id, first);
+      if (mode == AccessMode::kAtomic) return gpu_.combine_atomically(s.fn, s.dtype, target, value_of(first));
+      Values old;
+      if (mode == AccessMode::kSumAfresh) old.assign(count, llvm::Constant::getNullValue(value_of(first)->getType()));
+      if (mode <= AccessMode::kReduce && s.fn != Fn::kCopy) old = gpu_.load(s.dtype, target, count);
+      Values values;
+      for (int i = 0; i < count; ++i) {
+        values.push_back(old.empty() ? value_of(first + i * step)
+                                     : gpu_.combine(s.fn, s.dtype, old[i], value_of(first + i * step)));
       }
-      Values part(values.begin() + lane, values.begin() + lane + count);
-      if (s.fn != Fn::kCopy && use.mode != AccessMode::kReduceAfresh) {
-        const Values old = gpu_.load(s.dtype, target, count);
-        for (int i = 0; i < count; ++i) part[i] = gpu_.combine(s.fn, s.dtype, old[i], part[i]);
-      }
-      gpu_.store(s.dtype, target, part);
-    }
+      gpu_.store(s.dtype, target, values);
+    });
   }
 
-  // Reductions. There are totals_each() running totals for each, one after the other.
+  // Reductions. Each has a running total for every place of a tile.
 
-  int totals_each() const { return phase_.is_along_terms ? 1 : phase_.lanes; }
+  int totals_each() const { return lanes_ / term_lanes_; }
   const Statement& reduction_of(size_t total) const { return body_[reductions_[total / totals_each()]]; }
+
+  Value* add_term(const Point& point, const Statement& reduction, int lane, Value* total) {
+    const Statement& term = body_[reduction.operands[0]];
+    if (reduction.fn != Fn::kAdd || term.kind != Kind::kMap || term.fn != Fn::kMul ||
+        !total->getType()->isFloatingPointTy()) {
+      return gpu_.combine(reduction.fn, reduction.dtype, value_at(point, reduction.operands[0], lane), total);
+    }
+    return b_.CreateIntrinsic(
+        llvm::Intrinsic::fmuladd, {total->getType()},
+        {value_at(point, term.operands[0], lane), value_at(point, term.operands[1], lane), total});
+  }
 
   // All threads go round this loop together, even those left without a place, since they meet inside it.
   void emit_teams(Value* first, Value* end) {
@@ -239,13 +266,13 @@ class PhaseEmitter {
       Value* end_term = lesser(b_.CreateAdd(first_term, header(GridKernel::kTermsInPart)), header(GridKernel::kTerms));
       Values totals =
           emit_terms(point, b_.CreateAdd(first_term, member), b_.CreateSelect(has_place, end_term, number(0)), members);
-      for (size_t i = 0; i < totals.size(); i += GridThread::kSharedRows) {
-        fold_team(totals, i, member, members, phase_.is_along_terms ? number(1) : teams);
+      for (size_t done = 0; done < totals.size();) {
+        done += fold_team(totals, done, member, members, phase_.is_along_terms ? number(1) : teams);
       }
       emit_if(b_, b_.CreateAnd(has_place, b_.CreateIsNull(member)), {}, [&](Values&) {
-        for (size_t i = 0; i < totals.size(); i += totals_each()) {
-          emit_store(point, reductions_[i / totals_each()],
-                     Values(totals.begin() + i, totals.begin() + i + totals_each()));
+        for (size_t i = 0; i < reductions_.size(); ++i) {
+          emit_store(point, reductions_[i], lanes_ - term_lanes_,
+                     [&](int lane) { return totals[i * totals_each() + lane / term_lanes_]; });
         }
       });
     });
@@ -254,32 +281,42 @@ class PhaseEmitter {
   Values emit_terms(const Point& place, Value* first, Value* end, Value* step) {
     Values identities;
     for (const int id : reductions_) identities.append(totals_each(), gpu_.identity(body_[id].fn, body_[id].dtype));
-    return loop(first, end, b_.CreateMul(step, number(phase_.terms_at_once)), identities,
-                [&](Value* next, Values& totals) {
-                  // A term past the end repeats the first one's loads, so that no branch holds the others back.
-                  std::vector<std::pair<Point, Value*>> terms;
-                  for (int i = 0; i < phase_.terms_at_once; ++i) {
-                    Value* term = b_.CreateAdd(next, b_.CreateMul(step, number(i)));
-                    Value* exists = i == 0 ? b_.getTrue() : b_.CreateICmpULT(term, end);
-                    terms.emplace_back(at_term(place, b_.CreateSelect(exists, term, next)), exists);
-                  }
-                  for (const std::pair<Point, Value*>& term : terms) {
-                    for (size_t i = 0; i < reductions_.size(); ++i) {
-                      const Statement& s = body_[reductions_[i]];
-                      for (int lane = 0; lane < phase_.lanes; ++lane) {
-                        Value*& total = totals[i * totals_each() + lane % totals_each()];
-                        total = b_.CreateSelect(
-                            term.second, gpu_.combine(s.fn, s.dtype, term.first.at(s.operands[0], lane), total), total);
-                      }
-                    }
-                    if (!stores_.empty()) emit_if(b_, term.second, {}, [&](Values&) { emit_stores(term.first); });
-                  }
-                });
+    const auto take_terms = [&](Value* next, Values& totals) {
+      // A term past the end repeats the first one's loads, so that no branch holds the others back.
+      std::vector<Point> terms;
+      Values exist;
+      for (int i = 0; i < phase_.terms_at_once; ++i) {
+        Value* term = b_.CreateAdd(next, b_.CreateMul(step, number(i)));
+        exist.push_back(i == 0 ? b_.getTrue() : b_.CreateICmpULT(term, end));
+        terms.push_back(at_term(place, b_.CreateSelect(exist.back(), term, next)));
+      }
+      for (size_t i = 0; i < terms.size(); ++i) {
+        for (size_t k = 0; k < totals.size(); ++k) {
+          Value* total = totals[k];
+          const int first_lane = static_cast<int>(k % totals_each()) * term_lanes_;
+          for (int lane = 0; lane < term_lanes_; ++lane)
+            total = add_term(terms[i], reduction_of(k), first_lane + lane, total);
+          totals[k] = b_.CreateSelect(exist[i], total, totals[k]);
+        }
+        if (!stores_.empty()) emit_if(b_, exist[i], {}, [&](Values&) { emit_stores(terms[i]); });
+      }
+    };
+    return loop(first, end, b_.CreateMul(step, number(phase_.terms_at_once)), identities, take_terms);
   }
 
-  // For the totals from `first` that fit in shared memory. Members of one team are `distance` threads apart.
-  void fold_team(Values& totals, size_t first, Value* member, Value* members, Value* distance) {
-    const size_t count = std::min<size_t>(GridThread::kSharedRows, totals.size() - first);
+  // Folds as many totals from `first` as fit in shared memory, and says how many. Members of one team are `distance`
+  // threads apart.
+  size_t fold_team(Values& totals, size_t first, Value* member, Value* members, Value* distance) {
+    std::vector<size_t> rows{0};
+    while (first + rows.size() <= totals.size()) {
+      const size_t end = rows.back() + size_of(reduction_of(first + rows.size() - 1).dtype);
+      if (end > GridThread::kSharedBytes) break;
+      rows.push_back(end);
+    }
+    const size_t count = rows.size() - 1;
+    const auto shared = [&](size_t i, Value* thread) {
+      return gpu_.shared(rows[i], reduction_of(first + i).dtype, thread);
+    };
     Values state(totals.begin() + first, totals.begin() + first + count);
     state = emit_if(b_, b_.CreateICmpUGT(members, number(1)), state, [&](Values& folded) {
       folded.push_back(members);
@@ -287,7 +324,7 @@ class PhaseEmitter {
         Value* half = b_.CreateLShr(current.pop_back_val(), 1);
         emit_if(b_, b_.CreateICmpULT(b_.CreateSub(member, half), half), {}, [&](Values&) {
           for (size_t i = 0; i < count; ++i) {
-            gpu_.store(reduction_of(first + i).dtype, gpu_.shared(i, gpu_.thread()), {current[i]});
+            gpu_.store(reduction_of(first + i).dtype, shared(i, gpu_.thread()), {current[i]});
           }
         });
         gpu_.meet_block();
@@ -295,7 +332,7 @@ class PhaseEmitter {
           Value* partner = b_.CreateAdd(gpu_.thread(), b_.CreateTrunc(b_.CreateMul(half, distance), b_.getInt32Ty()));
           for (size_t i = 0; i < count; ++i) {
             const Statement& s = reduction_of(first + i);
-            mine[i] = gpu_.combine(s.fn, s.dtype, mine[i], gpu_.load(s.dtype, gpu_.shared(i, partner)).front());
+            mine[i] = gpu_.combine(s.fn, s.dtype, mine[i], gpu_.load(s.dtype, shared(i, partner)).front());
           }
         });
         return b_.CreateICmpUGT(current.emplace_back(half), number(1));
@@ -304,15 +341,18 @@ class PhaseEmitter {
       gpu_.meet_block();
     });
     std::ranges::copy(state, totals.begin() + first);
+    return count;
   }
 
   const GridKernel::Phase& phase_;
   const std::vector<Statement>& body_;
-  const int lane_loop_;
   Builder& b_;
   GridThread& gpu_;
   llvm::IntegerType* index_;
   std::vector<Line> lines_;
+  int lanes_ = 1;       // In a tile. A lane's number has a digit for each loop.
+  int term_lanes_ = 1;  // The lowest digits count these.
+  std::vector<int> digit_values_;
   std::vector<int> reductions_;
   std::vector<int> stores_;  // The others.
 };

@@ -73,15 +73,16 @@ Value* GridThread::element(int word_of_address, DType dtype, Value* position) {
   return b_.CreateGEP(memory_type(dtype), array, position);
 }
 
-Value* GridThread::shared(int row, Value* thread) {
-  llvm::Type* type = llvm::ArrayType::get(b_.getInt64Ty(), size_t{kSharedRows} * ir::kBlockThreads);
+Value* GridThread::shared(size_t byte, DType dtype, Value* thread) {
+  llvm::Type* type = llvm::ArrayType::get(b_.getInt8Ty(), kSharedBytes * ir::kBlockThreads);
   if (shared_ == nullptr) {
     shared_ = new llvm::GlobalVariable(*b_.GetInsertBlock()->getModule(), type, /*isConstant=*/false,
                                        llvm::GlobalValue::InternalLinkage, llvm::UndefValue::get(type), "totals",
                                        nullptr, llvm::GlobalValue::NotThreadLocal, kSharedSpace);
     shared_->setAlignment(llvm::Align(8));
   }
-  return b_.CreateGEP(b_.getInt64Ty(), shared_, b_.CreateAdd(thread, b_.getInt32(row * ir::kBlockThreads)));
+  return b_.CreateGEP(memory_type(dtype), b_.CreateConstGEP1_64(b_.getInt8Ty(), shared_, byte * ir::kBlockThreads),
+                      thread);
 }
 
 Values GridThread::load(DType dtype, Value* address, int count) {

@@ -26,9 +26,10 @@ class GridThread {
   // An element of the array whose address is in a word.
   llvm::Value* element(int word, DType dtype, llvm::Value* position);
 
-  // Eight bytes of the block's own memory. There is a row of them for each of kSharedRows values of every thread.
-  static constexpr int kSharedRows = 8;
-  llvm::Value* shared(int row, llvm::Value* thread);
+  // An element of the block's own memory, which has kSharedBytes for each thread. A row of elements, one for each
+  // thread, starts at `byte` times the number of threads.
+  static constexpr size_t kSharedBytes = 64;
+  llvm::Value* shared(size_t byte, DType dtype, llvm::Value* thread);
 
   // Neighbouring elements, aligned as one.
   Values load(DType dtype, llvm::Value* address, int count = 1);

@@ -19,6 +19,8 @@ using Step = GridSchedule::Step;
 constexpr size_t kLargestUnsharedBuffer = 4 << 20;
 constexpr size_t kMostUnsharedBytes = 256 << 20;
 
+constexpr int64_t kLargestEarlyRoot = 1 << 20;
+
 // Orders that reach further back than this many steps are kept, implied or not.
 constexpr int kHorizon = 512;
 
@@ -30,6 +32,35 @@ void make_set(std::vector<int>& numbers) {
 
 void append(std::vector<int>& to, const std::vector<int>& more) { to.insert(to.end(), more.begin(), more.end()); }
 
+// Fusion leaves a small nest that needs no other, such as a learning rate's, beside its consumer. At the front, it does
+// not come between that consumer and the launch that it could join.
+void start_roots_early(Schedule& schedule) {
+  std::vector<bool> is_read(schedule.buffers.size());
+  std::vector<bool> is_written(schedule.buffers.size());
+  std::vector<Schedule::Step> others;
+  for (Schedule::Step& step : std::exchange(schedule.steps, {})) {
+    const auto* nest = std::get_if<LoopNest>(&step);
+    bool is_root =
+        nest != nullptr && nest->guard == Access::kNoBuffer && element_count(nest->extents) <= kLargestEarlyRoot;
+    std::vector<std::pair<int, bool>> touched;
+    if (nest != nullptr) {
+      for (const Access& access : nest->accesses) {
+        if (access.buffer != Access::kNoBuffer)
+          touched.emplace_back(access.buffer, nest->statement_of(access).kind == Statement::Kind::kStore);
+      }
+    } else {
+      for (const int operand : std::get<Call>(step).operands) touched.emplace_back(operand, false);
+      touched.emplace_back(std::get<Call>(step).result, true);
+    }
+    for (const auto& [buffer, writes] : touched) is_root &= !is_written[buffer] && !(writes && is_read[buffer]);
+    if (!is_root) {
+      for (const auto& [buffer, writes] : touched) (writes ? is_written : is_read)[buffer] = true;
+    }
+    (is_root ? schedule.steps : others).push_back(std::move(step));
+  }
+  std::ranges::move(others, std::back_inserter(schedule.steps));
+}
+
 class GridScheduler {
  public:
   GridScheduler(Schedule schedule, int multiprocessors)
@@ -37,6 +68,7 @@ class GridScheduler {
 
   GridSchedule run() && {
     drop_fills(schedule_);
+    start_roots_early(schedule_);
     for (Schedule::Step& step : std::exchange(schedule_.steps, {})) {
       if (const auto* nest = std::get_if<LoopNest>(&step)) {
         for (Sweep& sweep : sweeps_of(*nest, schedule_, multiprocessors_)) add(std::move(sweep));

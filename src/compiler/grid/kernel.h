@@ -22,6 +22,7 @@ enum class AccessMode : uint8_t {
   kAtomic,        // Other threads may combine values there too.
   kReduce,        // It stores once for each place, after the terms.
   kReduceAfresh,  // Likewise, ignoring what was there.
+  kSumAfresh,     // Likewise, for a sum that starts from +0 and not from its identity, -0.
 };
 
 struct GridKernel {
@@ -29,7 +30,7 @@ struct GridKernel {
   using Word = int32_t;
   static constexpr Word kNoWord = -1;
 
-  // The words that start a phase. Counts are of vectors, along the loop that has lanes.
+  // The words that start a phase. They count tiles, as the extents below do.
   enum Header : uint8_t { kPlaces, kSpan, kTerms, kTermsInPart, kTeamShift, kGuard, kHeaderWords };
 
   // The words that follow for each loop. n / extent is (n * multiplier / 2**32 + n) >> shift, for n below 2**31.
@@ -42,7 +43,7 @@ struct GridKernel {
     Word base = kNoWord;  // An address, or an index's first value.
     int route = 0;
     AccessMode mode = AccessMode::kPlain;
-    bool is_whole_vector = false;  // Its lanes are neighbours, aligned as one.
+    int vector_loop = -1;  // Along this loop, the lanes of a tile are neighbours and aligned as one.
 
     bool operator==(const Use&) const = default;
   };
@@ -51,12 +52,12 @@ struct GridKernel {
     std::vector<Statement> body;
     std::vector<Use> uses;  // One for each access.
     std::vector<Route> routes;
+    std::vector<int> lanes;  // For each loop: the iterations that a thread takes at once. Together they are a tile.
     Word header = 0;
     int place_rank = 0;  // The loops over places come first.
     int term_rank = 0;
-    bool is_along_terms = false;  // Neighbouring threads and lanes take neighbouring terms, and not places.
-    int lanes = 1;                // The elements that a thread takes at once.
-    int terms_at_once = 1;        // Loads for this many are under way together.
+    bool is_along_terms = false;  // Neighbouring threads take neighbouring terms, and not places.
+    int terms_at_once = 1;        // Loads for this many tiles are under way together.
     bool has_parts = false;       // The first loop chooses which kTermsInPart terms to take.
     bool is_guarded = false;      // It does nothing if the bool at kGuard is true.
     bool is_wide = false;         // Counts or positions need more than 31 bits.

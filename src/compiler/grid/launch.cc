@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <numeric>
+#include <optional>
 
 namespace tensormill::ir {
 namespace {
@@ -27,7 +28,11 @@ constexpr size_t kLongestUnrolledBody = 64;
 int64_t divided_up(int64_t count, int64_t each) { return (count + each - 1) / each; }
 int log2_up(int64_t count) { return std::bit_width(static_cast<uint64_t>(count - 1)); }
 
-int64_t outermost_places(const Sweep& sweep) { return sweep.place_rank > 0 ? sweep.nest.extents.front() : 1; }
+// The most units that its places divide into.
+int64_t outermost_places(const Sweep& sweep) {
+  const bool is_one_tile = !sweep.lanes.empty() && sweep.lanes.front() > 1;
+  return sweep.place_rank > 0 && !is_one_tile ? sweep.nest.extents.front() : 1;
+}
 
 bool is_wide(const LoopNest& nest) {
   constexpr int64_t kLimit = int64_t{1} << 30;  // A counter may pass its end by a block's worth.
@@ -40,6 +45,56 @@ bool is_wide(const LoopNest& nest) {
          });
 }
 
+// In about the time of one iteration that loads all its operands.
+int64_t cost_of(const Sweep& sweep) { return sweep.iterations() / (sweep.lanes.empty() ? 1 : 8); }
+
+// The same elementwise sweep over a leader's places, in their order, if it loads what the leader stores, in step.
+std::optional<Sweep> over_places_of(const Sweep& leader, const Sweep& sweep) {
+  if (sweep.terms() > 1 || sweep.places() != leader.places()) return std::nullopt;
+  const auto layout_of = [&](const Access& access) {
+    return Layout{sweep.nest.extents, access.strides, access.base}.collapsed();
+  };
+  const Access& result = leader.nest.accesses.back();
+  if (leader.modes.back() < AccessMode::kReduce || std::ranges::none_of(sweep.nest.accesses, [&](const Access& access) {
+        return access.buffer == result.buffer && layout_of(access).is_identity(leader.places());
+      })) {
+    return std::nullopt;
+  }
+  const Layout order{leader.place_extents(), Dims(result.strides.begin(), result.strides.begin() + leader.place_rank),
+                     result.base};
+  if (order.lowest() != 0 || order.highest() != leader.places() - 1) return std::nullopt;
+
+  Sweep moved = sweep;
+  moved.nest.extents = order.extents;
+  moved.place_rank = order.rank();
+  for (Access& access : moved.nest.accesses) {
+    const std::optional<Layout> layout = compose(layout_of(access), order);
+    if (!layout || common_refinement(layout->extents, order.extents) != order.extents) return std::nullopt;
+    access.base = layout->base;
+    access.strides = layout->strides_over(order.extents);
+  }
+  return moved;
+}
+
+// Whether the two sweeps, over the same places, reach what either stores only at each place's own position.
+bool keep_to_their_places(const Sweep& first, const Sweep& second) {
+  for (const Access& a : first.nest.accesses) {
+    for (const Access& b : second.nest.accesses) {
+      const Statement& s = first.nest.statement_of(a);
+      const Statement& t = second.nest.statement_of(b);
+      if (s.kind == Kind::kStore && a.buffer == second.nest.guard) return false;
+      if (a.buffer != b.buffer || (s.kind != Kind::kStore && t.kind != Kind::kStore)) continue;
+      Dims strides = b.strides;
+      strides.resize(a.strides.size());
+      if (s.offset != Statement::kNone || t.offset != Statement::kNone || a.base != b.base || a.strides != strides ||
+          !Layout{second.nest.extents, b.strides}.is_injective()) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
 // Writes a sweep as one phase of a launch, in which each block takes `span` places.
 class PhaseWriter {
  public:
@@ -47,26 +102,23 @@ class PhaseWriter {
       : sweep_(sweep),
         nest_(sweep.nest),
         span_(span),
-        lane_loop_((sweep.is_along_terms ? static_cast<int>(nest_.extents.size()) : sweep.place_rank) - 1),
         buffers_(buffers),
         launch_(launch),
         phase_(launch.kernel.phases.emplace_back()) {}
 
   void write() {
     phase_ = {.body = nest_.kernel.body,
+              .lanes = choose_lanes(),
               .header = static_cast<Word>(launch_.arguments.size()),
               .place_rank = sweep_.place_rank,
               .term_rank = static_cast<int>(nest_.extents.size()) - sweep_.place_rank,
               .is_along_terms = sweep_.is_along_terms,
-              .lanes = has_vectors() ? kLanes : 1,
               .has_parts = sweep_.parts > 1,
               .is_guarded = nest_.guard != Access::kNoBuffer,
               .is_wide = is_wide(nest_)};
     for (Statement& statement : phase_.body) statement.stride = Stride::kAny;
     write_header();
-    for (int loop = 0; loop < std::ssize(nest_.extents); ++loop) {
-      write_loop(nest_.extents[loop] / (loop == lane_loop_ ? phase_.lanes : 1));
-    }
+    for (size_t loop = 0; loop < nest_.extents.size(); ++loop) write_loop(nest_.extents[loop] / phase_.lanes[loop]);
     for (size_t i = 0; i < nest_.accesses.size(); ++i) write_use(nest_.accesses[i], sweep_.modes[i]);
   }
 
@@ -80,29 +132,45 @@ class PhaseWriter {
     return launch_.addresses.emplace_back(Launch::Address{add(byte), buffer}).word;
   }
 
-  bool is_whole_vector(const Access& access) const {
+  int vector_loop(const Access& access, const std::vector<int>& lanes) const {
     const Statement& statement = nest_.statement_of(access);
-    return statement.kind != Kind::kIndex && statement.offset == Statement::kNone && access.base % kLanes == 0 &&
-           access.strides[lane_loop_] == 1 &&
-           std::ranges::count(access.strides, 0, [](int64_t stride) { return stride % kLanes; }) + 1 ==
-               std::ssize(access.strides);
+    if (statement.kind == Kind::kIndex || statement.offset != Statement::kNone) return -1;
+    for (int loop = 0; loop < std::ssize(lanes); ++loop) {
+      const auto misalignment = [&](int64_t elements) { return elements % lanes[loop]; };
+      if (lanes[loop] > 1 && access.strides[loop] == 1 && misalignment(access.base) == 0 &&
+          std::ranges::count(access.strides, 0, misalignment) + 1 == std::ssize(lanes)) {
+        return loop;
+      }
+    }
+    return -1;
   }
 
-  bool has_vectors() const {
-    return span_ * sweep_.terms() / sweep_.parts >= int64_t{kLanes} * kBlockThreads &&
-           nest_.extents[lane_loop_] % kLanes == 0 && (sweep_.is_along_terms || span_ % kLanes == 0) &&
-           nest_.kernel.body.size() <= kLongestVectorBody &&
-           std::ranges::any_of(nest_.accesses, [&](const Access& access) { return is_whole_vector(access); });
+  // A vector along the innermost loop, if every thread would get one.
+  std::vector<int> choose_lanes() const {
+    if (!sweep_.lanes.empty()) return sweep_.lanes;
+    std::vector<int> lanes(nest_.extents.size(), 1);
+    if (span_ * sweep_.terms() / sweep_.parts < int64_t{kLanes} * kBlockThreads) return lanes;
+    const size_t loop = (sweep_.is_along_terms ? lanes.size() : sweep_.place_rank) - 1;
+    lanes[loop] = kLanes;
+    const bool gains =
+        nest_.extents[loop] % kLanes == 0 && (sweep_.is_along_terms || span_ % kLanes == 0) &&
+        nest_.kernel.body.size() <= kLongestVectorBody &&
+        std::ranges::any_of(nest_.accesses, [&](const Access& access) { return vector_loop(access, lanes) >= 0; });
+    if (!gains) lanes[loop] = 1;
+    return lanes;
   }
 
   void write_header() {
-    const int64_t place_lanes = sweep_.is_along_terms ? 1 : phase_.lanes;
-    const int64_t terms = sweep_.terms() / (phase_.lanes / place_lanes);
+    const auto first_term = phase_.lanes.begin() + sweep_.place_rank;
+    const int place_lanes = std::reduce(phase_.lanes.begin(), first_term, 1, std::multiplies());
+    const int term_lanes = std::reduce(first_term, phase_.lanes.end(), 1, std::multiplies());
+    const int64_t terms = sweep_.terms() / term_lanes;
     const int64_t terms_in_part = divided_up(terms, sweep_.parts);
     const int team_shift = std::clamp(kBlockShift - log2_up(span_ / place_lanes), 0, log2_up(terms_in_part));
-    if (terms_in_part >> team_shift >= kTermsAtOnce && phase_.body.size() * phase_.lanes <= kLongestUnrolledBody) {
-      phase_.terms_at_once = kTermsAtOnce;
-    }
+    const bool is_short =
+        !sweep_.lanes.empty() || phase_.body.size() * place_lanes * term_lanes <= kLongestUnrolledBody;
+    const int at_once = place_lanes * term_lanes > 16 ? kTermsAtOnce / 2 : kTermsAtOnce;
+    if (is_short && terms_in_part >> team_shift >= at_once) phase_.terms_at_once = at_once;
     for (const int64_t value : {sweep_.places() / place_lanes, span_ / place_lanes, terms, terms_in_part}) add(value);
     add(team_shift);
     phase_.is_guarded ? add_address(nest_.guard, 0) : add(0);
@@ -128,17 +196,15 @@ class PhaseWriter {
       std::memcpy(&bits, buffers_[access.buffer].constant.data<std::byte>() + access.base * bytes, bytes);
     }
     const bool is_in_memory = statement.kind != Kind::kIndex && mode != AccessMode::kImmediate;
-    phase_.uses.push_back(
-        {.base = is_in_memory ? add_address(access.buffer, access.base * bytes) : add(bits),
-         .route = route->second,
-         .mode = mode,
-         .is_whole_vector = phase_.lanes > 1 && mode != AccessMode::kAtomic && is_whole_vector(access)});
+    phase_.uses.push_back({.base = is_in_memory ? add_address(access.buffer, access.base * bytes) : add(bits),
+                           .route = route->second,
+                           .mode = mode,
+                           .vector_loop = mode != AccessMode::kAtomic ? vector_loop(access, phase_.lanes) : -1});
   }
 
   const Sweep& sweep_;
   const LoopNest& nest_;
   int64_t span_;
-  int lane_loop_;
   const std::vector<Buffer>& buffers_;
   Launch& launch_;
   GridKernel::Phase& phase_;
@@ -177,6 +243,13 @@ bool Convoy::admit(Sweep& sweep, int multiprocessors) {
   if (sweep.parts > 1 || sweeps_.back().parts > 1 || sweeps_.size() == kMostPhases || statements > kMostStatements) {
     return false;
   }
+  std::optional<Sweep> epilogue = is_in_step_ ? over_places_of(sweeps_.front(), sweep) : std::nullopt;
+  if (epilogue &&
+      !std::ranges::all_of(sweeps_, [&](const Sweep& earlier) { return keep_to_their_places(earlier, *epilogue); })) {
+    epilogue.reset();
+  }
+  if (epilogue) sweep = std::move(*epilogue);
+
   int64_t units = std::gcd(units_, outermost_places(sweep));
   Reaches reaches = reaches_of(sweep);
   for (auto& [buffer, reach] : reaches) {
@@ -186,11 +259,12 @@ bool Convoy::admit(Sweep& sweep, int multiprocessors) {
     reach.is_written |= earlier->second.is_written;
     if (reach.is_written && reach.shared_out == 0) units = 1;
   }
-  const int64_t most = std::max(sweep.iterations(), sweeps_[heaviest_].iterations());
-  if (most / units > kMostElementsOfUnit && units < 4 * int64_t{multiprocessors}) return false;
+  const int64_t most = std::max(cost_of(sweep), cost_of(sweeps_[heaviest_]));
+  if (!epilogue && most / units > kMostElementsOfUnit && units < 4 * int64_t{multiprocessors}) return false;
 
+  is_in_step_ = epilogue.has_value();
   for (const auto& [buffer, reach] : reaches) reaches_[buffer] = reach;
-  if (most > sweeps_[heaviest_].iterations()) heaviest_ = sweeps_.size();
+  if (!is_in_step_ && most > cost_of(sweeps_[heaviest_])) heaviest_ = sweeps_.size();
   units_ = units;
   statements_ = statements;
   sweeps_.push_back(std::move(sweep));
@@ -199,7 +273,7 @@ bool Convoy::admit(Sweep& sweep, int multiprocessors) {
 
 Launch Convoy::launch(const std::vector<Buffer>& buffers) const {
   const Sweep& heaviest = sweeps_[heaviest_];
-  const int64_t units = sweeps_.size() == 1 ? heaviest.places() : units_;
+  const int64_t units = is_in_step_ ? heaviest.places() : units_;
   const int64_t units_of_block = std::max<int64_t>(heaviest.span / (heaviest.places() / units), 1);
   Launch launch{.blocks = divided_up(units, units_of_block)};
   for (const Sweep& sweep : sweeps_)

@@ -25,7 +25,7 @@ struct Launch {
 
 // Sweeps that run as the phases of one kernel. Blocks cannot wait for each other, so the places of every phase divide
 // into the same number of units, and a unit needs nothing that another stores. That is how a softmax makes its passes
-// over a row, and how a chain of small steps, as a single unit, costs one launch.
+// over a row, how a product gets its epilogue, and how a chain of small steps, as a single unit, costs one launch.
 class Convoy {
  public:
   explicit Convoy(Sweep first);
@@ -49,6 +49,7 @@ class Convoy {
   std::vector<Sweep> sweeps_;
   Reaches reaches_;
   int64_t units_;
+  bool is_in_step_ = true;  // All have the first one's places, and each place is a unit.
   size_t heaviest_ = 0;
   size_t statements_;
 };

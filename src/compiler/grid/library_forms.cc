@@ -10,8 +10,34 @@ namespace {
 
 using Pass = Convolution::Pass;
 
-// Loops finish this many multiplications before a library's kernel has got going.
-const int64_t kLargestLoopedDot = std::getenv("TM_DOT") ? std::atol(std::getenv("TM_DOT")) : 1 << 20;
+// Up to this many multiplications, loops finish sooner than a library's kernel with its few large tiles, and they fuse
+// with their neighbours. A library has tensor cores for half precision.
+const int64_t kLargestLoopedDot = std::getenv("TM_DOT") ? std::atol(std::getenv("TM_DOT")) : 1 << 27;
+const int64_t kLargestLoopedConvolution = std::getenv("TM_CONV") ? std::atol(std::getenv("TM_CONV")) : 1 << 29;
+constexpr int kGainOfTensorCores = 64;
+
+// With fewer rows, a product does not repay transposing its other operand.
+constexpr int64_t kLeastRowsToTranspose = 16;
+
+bool suits_loops(double multiplications, int64_t limit, DType dtype) {
+  return multiplications * (kHalfTypes.contains(dtype) ? kGainOfTensorCores : 1) <= static_cast<double>(limit);
+}
+
+// A view's elements in memory of their own, in its order.
+Value stored(const Value& view) {
+  const Instruction copy{.opcode = Opcode::kMap, .dtype = view.dtype(), .size = view.size(), .operands = {view.id()}};
+  return {view.builder(), view.builder().add(copy), view.dims()};
+}
+
+// As a library sums: from +0, and in float32 unless the operands are wider. The axes keep an extent of 1.
+Value sum_of_products(const Value& x, const Value& y, const Dims& axes) {
+  const Value terms = widen(x) * widen(y);
+  Dims kept = terms.dims();
+  for (const int64_t axis : axes) kept[axis] = 1;
+  Layout layout{terms.dims(), row_major_strides(kept)};
+  for (const int64_t axis : axes) layout.strides[axis] = 0;
+  return write(Fn::kAdd, full(x.builder(), terms.dtype(), kept, 0), terms, layout);
+}
 
 bool is_product(const Instruction& instruction) {
   return instruction.opcode == Opcode::kDot || instruction.opcode == Opcode::kConvolution;
@@ -83,16 +109,21 @@ Value product(Opcode opcode, const auto& geometry, const Value& first, const Val
 
 Value multiply(const Dot& dot, const Value& a, const Value& b) {
   const auto [batch, m, n, k, transpose_a, transpose_b] = dot;
-  if (k > 1 && batch * m * n > kLargestLoopedDot / k) return product(Opcode::kDot, dot, a, b, batch * m * n);
+  if (k > 1 && !suits_loops(1.0 * batch * m * n * k, kLargestLoopedDot, a.dtype())) {
+    return product(Opcode::kDot, dot, a, b, batch * m * n);
+  }
+  if (transpose_b && m >= kLeastRowsToTranspose && n > 1 && k > 1) {
+    return multiply({batch, m, n, k, transpose_a}, a, stored(transpose(reshape(b, {batch, n, k}), {0, 2, 1})));
+  }
   // The last loop is the one along which the larger operand is dense.
   const bool sums_last = n == 1 ? !transpose_a : transpose_b && (m == 1 || !transpose_a);
   const auto spread = [&](const Value& x, const Dims& strides) {
     const Value terms = read(x, {{batch, m, k, n}, strides});
-    return widen(sums_last ? transpose(terms, {0, 1, 3, 2}) : terms);
+    return sums_last ? transpose(terms, {0, 1, 3, 2}) : terms;
   };
-  const Value terms = spread(a, {m * k, transpose_a ? 1 : k, transpose_a ? m : 1, 0}) *
-                      spread(b, {k * n, 0, transpose_b ? 1 : n, transpose_b ? k : 1});
-  return cast(sum(terms, {sums_last ? 3 : 2}) + 0, a.dtype());  // A library never gives -0.
+  return cast(sum_of_products(spread(a, {m * k, transpose_a ? 1 : k, transpose_a ? m : 1, 0}),
+                              spread(b, {k * n, 0, transpose_b ? 1 : n, transpose_b ? k : 1}), {sums_last ? 3 : 2}),
+              a.dtype());
 }
 
 Value convolve_in_library(const Framing& framing, const Value& first, const Value& second, int64_t size) {
@@ -108,8 +139,38 @@ Value convolve_in_library(const Framing& framing, const Value& first, const Valu
   return framing.unframed(product(Opcode::kConvolution, inner, first, weights, element_count(framing.input())));
 }
 
+bool has_unit_strides(const Convolution& convolution) {
+  return convolution.windows[0].stride == 1 && convolution.windows[1].stride == 1;
+}
+
+bool suits_loops(const Convolution& convolution, DType dtype) {
+  const auto& [height, width] = convolution.windows;
+  return (convolution.pass != Pass::kInputGradient || has_unit_strides(convolution)) &&
+         suits_loops(1.0 * convolution.batch * height.output * height.taps * width.output * width.taps *
+                         convolution.weights_in_tap(),
+                     kLargestLoopedConvolution, dtype);
+}
+
+// An input gradient at stride 1 is the forward pass of this convolution, with the filter turned round.
+std::pair<Convolution, Value> turned_round(Convolution convolution, const Value& filter) {
+  const int64_t taps = convolution.windows[0].taps * convolution.windows[1].taps;
+  const int64_t in = convolution.in_channels;
+  const int64_t fan = convolution.is_depthwise ? 1 : convolution.out_channels;
+  convolution.pass = Pass::kForward;
+  std::swap(convolution.in_channels, convolution.out_channels);
+  for (Window& window : convolution.windows) {
+    std::swap(window.input, window.output);
+    window.padding = (window.taps - 1) * window.dilation - window.padding;
+  }
+  return {convolution, stored(read(filter, {{taps, fan, in}, {-in * fan, 1, fan}, (taps - 1) * in * fan}))};
+}
+
 // Each pass is a sum over some of the loops [batch, height, width, taps, taps, in_channels, out_channels].
 Value convolve_in_loops(const Convolution& convolution, const Value& first, const Value& second) {
+  if (convolution.pass == Pass::kInputGradient && has_unit_strides(convolution)) {
+    const auto [forward, filter] = turned_round(convolution, second);
+    return convolve_in_loops(forward, first, filter);
+  }
   const Framing framing(convolution, false);
   const auto& [pass, batch, in, out, windows, is_depthwise] = framing.inner;
   const auto& [height, width] = windows;
@@ -123,13 +184,14 @@ Value convolve_in_loops(const Convolution& convolution, const Value& first, cons
   const Layout output{loops,
                       {height.output * width.output * out, width.output * out, out, 0, 0, is_depthwise ? 1 : 0, 1}};
   if (pass == Pass::kInputGradient) {
-    const Value patches = sum(widen(read(first, output)) * widen(read(second, filter)), {6}, true);
+    const Value patches = sum_of_products(read(first, output), read(second, filter), {6});
     const Value zeros = full(first.builder(), patches.dtype(), framing.input(), 0);
     return cast(framing.unframed(write(Fn::kAdd, zeros, patches, {patches.dims(), input.strides})), first.dtype());
   }
   const bool is_forward = pass == Pass::kForward;
-  const Value terms = widen(read(framing.framed(first), input)) * widen(read(second, is_forward ? filter : output));
-  return cast(sum(terms, is_forward ? (is_depthwise ? Dims{3, 4} : Dims{3, 4, 5}) : Dims{0, 1, 2}), first.dtype());
+  const Dims summed = is_forward ? (is_depthwise ? Dims{3, 4} : Dims{3, 4, 5}) : Dims{0, 1, 2};
+  return cast(sum_of_products(read(framing.framed(first), input), read(second, is_forward ? filter : output), summed),
+              first.dtype());
 }
 
 // For each instruction, the dtype that all its uses cast it to, or else its own.
@@ -169,7 +231,7 @@ Program use_library_forms(const Program& program, absl::FunctionRef<bool(const C
     if (const auto* dot = std::get_if<Dot>(&old.detail)) return multiply(*dot, operand(0), operand(1));
     const auto& convolution = std::get<Convolution>(old.detail);
     const Framing framing(convolution, true);
-    return has_library(framing.inner, operand(0).dtype())
+    return !suits_loops(convolution, operand(0).dtype()) && has_library(framing.inner, operand(0).dtype())
                ? convolve_in_library(framing, operand(0), operand(1), old.size)
                : convolve_in_loops(convolution, operand(0), operand(1));
   });

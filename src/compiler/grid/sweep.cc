@@ -22,7 +22,11 @@ constexpr int64_t kBlocksToFill = 4;          // On each multiprocessor.
 constexpr int64_t kElementsOfBlock = 1024;    // One vector for each thread.
 constexpr int64_t kTermsOfBlock = 4096;       // Enough to outweigh combining the team's results.
 constexpr int64_t kMostTermsOfBlock = 20000;  // More take longer than a second launch.
+constexpr int64_t kMostStepsOfTile = 32;      // Likewise.
+constexpr size_t kLongestProduct = 6;         // Statements: two loads, their casts, a product and a store.
 constexpr int64_t kLeastTransposedSize = 16384;
+
+int64_t round_down_to_power(int64_t count) { return static_cast<int64_t>(std::bit_floor<uint64_t>(count)); }
 
 // The loops along which a layout moves.
 Loops loops_of(const Dims& extents, const Dims& strides) {
@@ -113,6 +117,42 @@ void tile_transposition(const LoopNest& nest, std::vector<Piece>& places) {
   }
 }
 
+int lanes_in(int64_t extent) { return static_cast<int>(std::min<int64_t>(extent & -extent, 4)); }
+
+int64_t largest_divisor(int64_t number, int64_t limit) {
+  while (number % limit != 0) --limit;
+  return limit;
+}
+
+// A product sums a[row, term] * b[term, column], where the columns are the last loop. A thread takes a tile of rows and
+// columns, so that each load serves several sums, and a block takes neighbouring tiles in both directions. This cuts
+// the tile's loops out of `places`, and gives them. It gives none for any other nest.
+std::vector<Piece> cut_product_tile(const LoopNest& nest, std::vector<Piece>& places) {
+  if (places.size() < 2 || nest.accesses.size() != 3 || nest.kernel.body.size() > kLongestProduct) return {};
+  const bool a_is_first = nest.accesses[0].strides[places.back().loop] == 0;
+  const Dims& a = nest.accesses[a_is_first ? 0 : 1].strides;
+  const Dims& b = nest.accesses[a_is_first ? 1 : 0].strides;
+  if (a[places.back().loop] != 0 || b[places.back().loop] != 1) return {};
+  Piece* rows = nullptr;
+  for (Piece& piece : std::span(places).first(places.size() - 1)) {
+    if (b[piece.loop] == 0 && (rows == nullptr || lanes_in(piece.extent) >= lanes_in(rows->extent))) rows = &piece;
+  }
+  if (rows == nullptr) return {};
+
+  std::vector<Piece> tile;
+  std::vector<Piece> block;
+  for (const auto& [piece, most_tiles] : {std::pair(rows, 4), {&places.back(), 10}}) {
+    const int64_t lanes = tile.emplace_back(Piece{piece->loop, lanes_in(piece->extent)}).extent;
+    piece->step =
+        lanes *
+        block.emplace_back(Piece{piece->loop, largest_divisor(piece->extent / lanes, most_tiles), lanes}).extent;
+    piece->extent /= piece->step;
+  }
+  places.insert(places.end(), block.begin(), block.end());
+  std::erase_if(tile, [](const Piece& piece) { return piece.extent == 1; });
+  return tile;
+}
+
 // Appends loops to a sweep. Neighbours become one where every access goes on evenly from one to the other.
 void append_loops(const LoopNest& nest, const std::vector<Piece>& pieces, LoopNest& to) {
   const size_t first = to.extents.size();
@@ -136,7 +176,8 @@ AccessMode mode_of(const Schedule& schedule, const LoopNest& nest, const Access&
   if (statement.kind == Kind::kStore) {
     const std::optional<Loops> reduced = reduced_loops(nest, access);
     if (!reduced) return AccessMode::kAtomic;
-    if (access.overwrites) return AccessMode::kReduceAfresh;
+    if (access.start == Access::Start::kIdentity) return AccessMode::kReduceAfresh;
+    if (access.start == Access::Start::kZero) return AccessMode::kSumAfresh;
     return *reduced != 0 ? AccessMode::kReduce : AccessMode::kPlain;
   }
   const bool is_one_constant = statement.kind == Kind::kLoad && statement.offset == Statement::kNone &&
@@ -182,29 +223,52 @@ class Sweeper {
       (sweep.is_along_terms ? terms : places).push_back({loop, nest.extents[loop]});
     }
     if (terms.empty()) tile_transposition(nest, places);
+    const std::vector<Piece> tile =
+        terms.empty() || sweep.is_along_terms ? std::vector<Piece>() : cut_product_tile(nest, places);
     append_loops(nest, places, sweep.nest);
+    for (const Piece& piece : tile) append_loops(nest, {piece}, sweep.nest);
     sweep.place_rank = static_cast<int>(sweep.nest.extents.size());
     append_loops(nest, terms, sweep.nest);
-    sweep.span = best_span(sweep);
 
-    const int64_t blocks = (sweep.places() + sweep.span - 1) / sweep.span;
-    const int64_t terms_of_block = sweep.span * sweep.terms();
-    const int64_t parts = std::min(blocks_ / blocks, terms_of_block / kTermsOfBlock);
-    parts > 1 && terms_of_block > kMostTermsOfBlock ? add_in_parts(std::move(sweep), parts)
-                                                    : sweeps_.push_back(std::move(sweep));
+    const int64_t parts = tile.empty() ? share_out(sweep) : share_out_tiles(sweep, tile);
+    parts > 1 ? add_in_parts(std::move(sweep), parts) : sweeps_.push_back(std::move(sweep));
+  }
+
+  // These two choose the sweep's span, and give the number of parts that it should have.
+
+  // Blocks of few tiles load the same operands over and over, which only a small product can afford.
+  int64_t share_out_tiles(Sweep& sweep, const std::vector<Piece>& tile) const {
+    sweep.lanes.assign(sweep.nest.extents.size(), 1);
+    sweep.lanes.back() = lanes_in(sweep.nest.extents.back());
+    int64_t tile_size = 1;
+    for (size_t i = 0; i < tile.size(); ++i)
+      tile_size *= sweep.lanes[sweep.place_rank - tile.size() + i] = tile[i].extent;
+    const int64_t tiles = sweep.places() / tile_size;
+    const int64_t steps = sweep.terms() / sweep.lanes.back();
+    const int64_t wanted = std::max({tiles * 9 / 8 / (blocks_ / kBlocksToFill),
+                                     std::min(sweep.iterations() >> 20, kWarp), kBlockThreads / steps, int64_t{1}});
+    const int64_t teams = std::min(round_down_to_power(std::min<int64_t>(wanted, kBlockThreads)), tiles);
+    sweep.span = teams * tile_size;
+    const int64_t steps_of_thread = steps * teams / kBlockThreads;
+    const int64_t blocks = (tiles + teams - 1) / teams;
+    return steps_of_thread > kMostStepsOfTile ? std::min(blocks_ / 2 / blocks, steps_of_thread * 4 / kMostStepsOfTile)
+                                              : 1;
   }
 
   // Small work is spread as thinly as it goes, for its time is all latency.
-  int64_t best_span(const Sweep& sweep) const {
+  int64_t share_out(Sweep& sweep) const {
     const int64_t most = sweep.terms() > 1 ? kTermsOfBlock : kElementsOfBlock;
     const int64_t elements = std::clamp<int64_t>(sweep.iterations() * 2 / blocks_, kBlockThreads, most);
-    const int64_t span = std::max(elements / sweep.terms(), sweep.is_along_terms ? 1 : kWarp);
-    return std::min(static_cast<int64_t>(std::bit_floor<uint64_t>(span)), sweep.places());
+    const int64_t wanted = std::max(elements / sweep.terms(), sweep.is_along_terms ? 1 : kWarp);
+    sweep.span = std::min(round_down_to_power(wanted), sweep.places());
+    const int64_t blocks = (sweep.places() + sweep.span - 1) / sweep.span;
+    const int64_t terms_of_block = sweep.span * sweep.terms();
+    return terms_of_block > kMostTermsOfBlock ? std::min(blocks_ / blocks, terms_of_block / kTermsOfBlock) : 1;
   }
 
   void add_in_parts(Sweep sweep, int64_t parts) {
     LoopNest& nest = sweep.nest;
-    Dims extents(nest.extents.begin(), nest.extents.begin() + sweep.place_rank);
+    Dims extents = sweep.place_extents();
     extents.insert(extents.begin(), parts);
     LoopNest combination{.kernel = {.rank = sweep.place_rank + 1}, .extents = extents, .origin = nest.origin};
     combination.guard = nest.guard;
@@ -225,6 +289,7 @@ class Sweeper {
     for (auto& [store, target] : stores) combination.append(store, std::move(target));
     nest.extents.insert(nest.extents.begin(), sweep.parts = parts);
     ++sweep.place_rank;
+    if (!sweep.lanes.empty()) sweep.lanes.insert(sweep.lanes.begin(), 1);
     sweeps_.push_back(std::move(sweep));
     add(combination, 1);
   }
@@ -255,7 +320,7 @@ bool reduces_into_all(const Schedule& schedule, const LoopNest& nest, const Acce
 
 }  // namespace
 
-int64_t Sweep::places() const { return element_count(Dims(nest.extents.begin(), nest.extents.begin() + place_rank)); }
+int64_t Sweep::places() const { return element_count(place_extents()); }
 int64_t Sweep::terms() const { return element_count(Dims(nest.extents.begin() + place_rank, nest.extents.end())); }
 
 std::vector<Sweep> sweeps_of(const LoopNest& nest, Schedule& schedule, int multiprocessors) {
@@ -271,11 +336,15 @@ void drop_fills(Schedule& schedule) {
       const Statement& store = nest->statement_of(access);
       if (store.kind != Kind::kStore) continue;
       const auto [filling, filler] = std::exchange(fills[access.buffer], {nest, filler_of(schedule, *nest, access)});
-      if (filler == nullptr || !reduces_into_all(schedule, *nest, access) ||
-          std::memcmp(filler, identity_of(store.fn, store.dtype).data(), size_of(store.dtype)) != 0) {
+      if (filler == nullptr || !reduces_into_all(schedule, *nest, access)) continue;
+      const std::span bytes(filler, size_of(store.dtype));
+      if (std::memcmp(filler, identity_of(store.fn, store.dtype).data(), bytes.size()) == 0) {
+        access.start = Access::Start::kIdentity;
+      } else if (store.fn == Fn::kAdd && std::ranges::count(bytes, std::byte{0}) == std::ssize(bytes)) {
+        access.start = Access::Start::kZero;
+      } else {
         continue;
       }
-      access.overwrites = true;
       *filling = keeping(*filling, [&](const Access& other) { return other.buffer != access.buffer; });
     }
   }
