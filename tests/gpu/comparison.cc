@@ -41,11 +41,11 @@ std::string compare(std::span<const Tensor> actual, std::span<const Tensor> expe
 }
 
 std::string run_and_compare(const ir::Program& program, const std::vector<Tensor>& inputs, Placement placement,
-                            std::span<const int> ulps) {
+                            std::span<const int> ulps, Device& device) {
   std::array given{inputs, inputs};
   std::ranges::transform(inputs, given[1].begin(), reversed);
   const std::array expected{expected_results(program, given[0]), expected_results(program, given[1])};
-  const auto executable = test_device().compile(program);
+  const auto executable = device.compile(program);
 
   // The first three can reuse each other's addresses. The last cannot, and is queued before the third is read.
   std::vector<std::vector<Tensor>> results;
@@ -73,6 +73,11 @@ Device& test_device() {
 bool may_be_flushed(const Tensor& tensor, int64_t i) {
   return (tensor.dtype() == DType::kFloat32 || tensor.dtype() == DType::kBFloat16) &&
          std::fpclassify(static_cast<float>(tensor.number(i))) == FP_SUBNORMAL;
+}
+
+Device& library_device() {
+  static auto* const device = new GpuDevice(test_device().name(), 0, {.largest_looped_product = 0});
+  return *device;
 }
 
 Call::Call(const ir::Program& program, std::span<const Tensor> inputs, Placement placement)
@@ -108,13 +113,13 @@ std::vector<Tensor> Call::results() const {
 }
 
 testing::AssertionResult matches_evaluator(ir::Program program, const std::vector<Tensor>& inputs, Placement placement,
-                                           std::vector<int> ulps) {
+                                           std::vector<int> ulps, Device& device) {
   if (placement == Placement::kHostOutputs) {
     for (int i = 0; i < std::ssize(program.outputs); i += 2) program.host_outputs.push_back(i);
   }
   std::string failure;
   try {
-    failure = run_and_compare(program, inputs, placement, ulps);
+    failure = run_and_compare(program, inputs, placement, ulps, device);
   } catch (const Error& error) {
     failure = error.what();
   }

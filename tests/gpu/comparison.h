@@ -13,6 +13,9 @@ namespace tensormill::gpu {
 // Throws if there is no GPU.
 Device& test_device();
 
+// The same GPU, which gives even the smallest products to its libraries.
+Device& library_device();
+
 // Whether element i is a denormal that a GPU takes for zero.
 bool may_be_flushed(const Tensor& tensor, int64_t i);
 
@@ -42,7 +45,8 @@ class Call {
 // `ulps` is how far each float output may be from the evaluator's; those past its end must be exact. Equal inputs must
 // give equal bits.
 testing::AssertionResult matches_evaluator(ir::Program program, const std::vector<Tensor>& inputs,
-                                           Placement placement = Placement::kDevice, std::vector<int> ulps = {});
+                                           Placement placement = Placement::kDevice, std::vector<int> ulps = {},
+                                           Device& device = test_device());
 
 // A program being written, with the values of its inputs.
 class Case {
@@ -60,7 +64,9 @@ class Case {
 
   // Either of these ends the writing.
   ir::Program finish() { return std::move(builder_).finish(outputs_, updates_); }
-  testing::AssertionResult matches() { return matches_evaluator(finish(), inputs_, Placement::kDevice, ulps_); }
+  testing::AssertionResult matches(Device& device = test_device()) {
+    return matches_evaluator(finish(), inputs_, Placement::kDevice, ulps_, device);
+  }
 
  private:
   ir::Builder builder_;

@@ -175,7 +175,7 @@ TEST(Executables, AWarmRunIsOneReplayAndWaitsForNothing) {
 
   Case test;
   const ir::Program program = training_step(test);
-  const auto executable = test_device().compile(program);
+  const auto executable = library_device().compile(program);
   const Call call(program, test.inputs());
   for (int step = 0; step < 3; ++step) call.run(*executable).results();
   const auto [kernels, recordings, replays, waits] = counts();

@@ -301,7 +301,12 @@ TEST(Windows, LongOverlapsAndOffsets) {
 }
 
 // The last size is for the library, and the others become loops.
-TEST(Products, DotsOfEveryFloatDTypeAndTransposition) {
+class Products : public testing::TestWithParam<bool> {
+ protected:
+  static Device& device() { return GetParam() ? library_device() : test_device(); }
+};
+
+TEST_P(Products, DotsOfEveryFloatDTypeAndTransposition) {
   for (const DType dtype : {kFloat16, kBFloat16, kFloat32, kFloat64}) {
     for (const auto [batch, m, n, k] :
          {std::array<int64_t, 4>{1, 5, 7, 3}, {3, 16, 8, 32}, {1, 1, 9, 1}, {2, 90, 70, 96}}) {
@@ -309,12 +314,12 @@ TEST(Products, DotsOfEveryFloatDTypeAndTransposition) {
       const Value a = test.integers(dtype, {batch, m, k}, -2, 2);
       const Value b = test.integers(dtype, {batch, k, n}, -2, 2);
       for (const int i : {0, 1, 2, 3}) test.output(dot(a, b, {batch, m, n, k, i / 2 == 1, i % 2 == 1}) + 0.5);
-      EXPECT_TRUE(test.matches());
+      EXPECT_TRUE(test.matches(device()));
     }
   }
 }
 
-TEST(Products, ConvolutionsWithEqualAndUnequalPadding) {
+TEST_P(Products, ConvolutionsWithEqualAndUnequalPadding) {
   using Pass = ir::Convolution::Pass;
   const ir::Window windows[] = {
       {.input = 6, .output = 6, .taps = 3, .padding = 1},
@@ -345,10 +350,30 @@ TEST(Products, ConvolutionsWithEqualAndUnequalPadding) {
         add(output, filter, Pass::kInputGradient);
         add(input, output, Pass::kFilterGradient);
       }
+      EXPECT_TRUE(test.matches(device()));
+    }
+  }
+}
+
+TEST(LoopedProducts, InTilesOfEveryWidthAndInPartsWithTheirEpilogues) {
+  for (const auto [m, n, k] :
+       {std::array<int64_t, 3>{64, 96, 40}, {34, 44, 18}, {20, 7, 65}, {7, 200, 8}, {4, 4, 3000}, {12, 8, 70001}}) {
+    for (const bool transpose_a : {false, true}) {
+      Case test;
+      const Value weights = test.integers(kFloat32, {1, m, n});
+      const Value y = dot(test.integers(kFloat32, {m, k}, -2, 2), test.integers(kFloat32, {k, n}, -2, 2),
+                          {1, m, n, k, transpose_a});
+      const Value z = maximum(y + test.integers(kFloat32, {n}), 1);
+      test.output(z - reduce(kMax, z, {2}, true));
+      test.output(transpose(z, {0, 2, 1}));
+      test.update(weights, weights - y);
       EXPECT_TRUE(test.matches());
     }
   }
 }
+
+INSTANTIATE_TEST_SUITE_P(, Products, testing::Bool(),
+                         [](const auto& info) { return info.param ? "Library" : "Loops"; });
 
 }  // namespace
 }  // namespace tensormill::gpu

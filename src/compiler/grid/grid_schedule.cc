@@ -67,6 +67,7 @@ class GridScheduler {
       : schedule_(std::move(schedule)), multiprocessors_(multiprocessors) {}
 
   GridSchedule run() && {
+    const double work = work_of(schedule_);
     drop_fills(schedule_);
     start_roots_early(schedule_);
     for (Schedule::Step& step : std::exchange(schedule_.steps, {})) {
@@ -78,7 +79,7 @@ class GridScheduler {
     }
     ArenaPlan arena = lay_out_arena();
     drop_implied_orders();
-    return {std::move(schedule_.buffers), std::move(steps_), std::move(arena)};
+    return {std::move(schedule_.buffers), std::move(steps_), std::move(arena), work};
   }
 
  private:

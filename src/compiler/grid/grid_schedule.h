@@ -22,6 +22,7 @@ struct GridSchedule {
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
   ArenaPlan arena;
+  double work = 0;  // As work_of() counts it.
 };
 
 // Every buffer starts at a multiple of this.

@@ -1,7 +1,6 @@
 #include "compiler/grid/library_forms.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "compiler/rewriter.h"
 
@@ -10,10 +9,9 @@ namespace {
 
 using Pass = Convolution::Pass;
 
-// Up to this many multiplications, loops finish sooner than a library's kernel with its few large tiles, and they fuse
-// with their neighbours. A library has tensor cores for half precision.
-const int64_t kLargestLoopedDot = std::getenv("TM_DOT") ? std::atol(std::getenv("TM_DOT")) : 1 << 27;
-const int64_t kLargestLoopedConvolution = std::getenv("TM_CONV") ? std::atol(std::getenv("TM_CONV")) : 1 << 29;
+// How much the limit on looped products moves. Libraries are slower at small convolutions than at small dots, and have
+// tensor cores for half precision.
+constexpr int kLossOfConvolutions = 4;
 constexpr int kGainOfTensorCores = 64;
 
 // With fewer rows, a product does not repay transposing its other operand.
@@ -107,13 +105,14 @@ Value product(Opcode opcode, const auto& geometry, const Value& first, const Val
           {size}};
 }
 
-Value multiply(const Dot& dot, const Value& a, const Value& b) {
+Value multiply(const Dot& dot, const Value& a, const Value& b, int64_t largest_looped) {
   const auto [batch, m, n, k, transpose_a, transpose_b] = dot;
-  if (k > 1 && !suits_loops(1.0 * batch * m * n * k, kLargestLoopedDot, a.dtype())) {
+  if (k > 1 && !suits_loops(1.0 * batch * m * n * k, largest_looped, a.dtype())) {
     return product(Opcode::kDot, dot, a, b, batch * m * n);
   }
   if (transpose_b && m >= kLeastRowsToTranspose && n > 1 && k > 1) {
-    return multiply({batch, m, n, k, transpose_a}, a, stored(transpose(reshape(b, {batch, n, k}), {0, 2, 1})));
+    return multiply({batch, m, n, k, transpose_a}, a, stored(transpose(reshape(b, {batch, n, k}), {0, 2, 1})),
+                    largest_looped);
   }
   // The last loop is the one along which the larger operand is dense.
   const bool sums_last = n == 1 ? !transpose_a : transpose_b && (m == 1 || !transpose_a);
@@ -143,12 +142,12 @@ bool has_unit_strides(const Convolution& convolution) {
   return convolution.windows[0].stride == 1 && convolution.windows[1].stride == 1;
 }
 
-bool suits_loops(const Convolution& convolution, DType dtype) {
+bool suits_loops(const Convolution& convolution, int64_t largest_looped, DType dtype) {
   const auto& [height, width] = convolution.windows;
   return (convolution.pass != Pass::kInputGradient || has_unit_strides(convolution)) &&
          suits_loops(1.0 * convolution.batch * height.output * height.taps * width.output * width.taps *
                          convolution.weights_in_tap(),
-                     kLargestLoopedConvolution, dtype);
+                     largest_looped * kLossOfConvolutions, dtype);
 }
 
 // An input gradient at stride 1 is the forward pass of this convolution, with the filter turned round.
@@ -211,7 +210,8 @@ std::vector<DType> wanted_dtypes(const Program& program) {
 
 }  // namespace
 
-Program use_library_forms(const Program& program, absl::FunctionRef<bool(const Convolution&, DType)> has_library) {
+Program use_library_forms(const Program& program, int64_t largest_looped,
+                          absl::FunctionRef<bool(const Convolution&, DType)> has_library) {
   if (std::ranges::none_of(program.instructions, is_product)) return program;
   const std::vector<DType> wanted = wanted_dtypes(program);
   const auto is_cast = [&](Id id) { return program[id].opcode == Opcode::kMap && program[id].fn == Fn::kCast; };
@@ -228,10 +228,11 @@ Program use_library_forms(const Program& program, absl::FunctionRef<bool(const C
     const auto operand = [&](int i) {
       return now[is_narrow(id) ? program[old.operands[i]].operands[0] : old.operands[i]];
     };
-    if (const auto* dot = std::get_if<Dot>(&old.detail)) return multiply(*dot, operand(0), operand(1));
+    if (const auto* dot = std::get_if<Dot>(&old.detail)) return multiply(*dot, operand(0), operand(1), largest_looped);
     const auto& convolution = std::get<Convolution>(old.detail);
     const Framing framing(convolution, true);
-    return !suits_loops(convolution, operand(0).dtype()) && has_library(framing.inner, operand(0).dtype())
+    return !suits_loops(convolution, largest_looped, operand(0).dtype()) &&
+                   has_library(framing.inner, operand(0).dtype())
                ? convolve_in_library(framing, operand(0), operand(1), old.size)
                : convolve_in_loops(convolution, operand(0), operand(1));
   });

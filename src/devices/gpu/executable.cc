@@ -10,6 +10,7 @@
 #include "compiler/grid/library_forms.h"
 #include "compiler/grid/scatters.h"
 #include "devices/gpu/launch_list.h"
+#include "devices/gpu/product_library.h"
 
 namespace tensormill::gpu {
 namespace {
@@ -23,12 +24,13 @@ using Tensors = std::span<const Tensor* const>;
 
 class GpuProgram final : public Executable {
  public:
-  GpuProgram(const ir::GridSchedule& schedule, ir::Report report, const ir::Program& program,
-             LaunchList::Products products, Gpu& gpu)
+  GpuProgram(const ir::GridSchedule& schedule, ir::Report report, const ir::Program& program, Products products,
+             Gpu& gpu)
       : gpu_(gpu),
         launches_(schedule, report, static_cast<int>(program.inputs.size()), std::move(products), gpu),
         report_(std::move(report)),
         arena_bytes_(schedule.arena.bytes),
+        work_(schedule.work),
         uses_(program.inputs.size() + program.outputs.size()) {
     for (const ir::GridSchedule::Step& step : schedule.steps) {
       for (const int id : step.reads) note(schedule.buffers[id], program.inputs.size(), Use::kRead);
@@ -126,6 +128,7 @@ class GpuProgram final : public Executable {
       tensor->memory() == nullptr ? driver.download(tensor->data(), table[entry], tensor->bytes())
                                   : driver.copy(tensor->data(), table[entry], tensor->bytes());
     }
+    gpu_.keep_pace(work_);
   }
 
   std::shared_ptr<void> allocate_arena(size_t bytes) const {
@@ -147,68 +150,22 @@ class GpuProgram final : public Executable {
   LaunchList launches_;
   ir::Report report_;
   size_t arena_bytes_;
+  double work_;
   std::vector<Use> uses_;            // For each input and output.
   std::vector<ir::Buffer> largest_;  // Of the arena's.
 };
 
-// Asks the libraries for each distinct product once.
-class Library {
- public:
-  Library(Driver& driver, bool allows_tf32) : driver_(driver), allows_tf32_(allows_tf32) {}
-
-  bool has(const ir::Convolution& convolution, DType dtype) {
-    try {
-      find(convolution, dtype);
-      return true;
-    } catch (const Error& error) {
-      if (error.code() != Code::kUnimplemented) throw;
-      return false;
-    }
-  }
-
-  // Gives each call its routine, and scratch memory.
-  LaunchList::Products serve(ir::Schedule& schedule) && {
-    for (ir::Schedule::Step& step : schedule.steps) {
-      auto* call = std::get_if<ir::Call>(&step);
-      if (call == nullptr) continue;
-      const ir::Instruction& product = call->instruction;
-      const auto* dot = std::get_if<ir::Dot>(&product.detail);
-      call->routine =
-          dot != nullptr ? find(*dot, product.dtype) : find(std::get<ir::Convolution>(product.detail), product.dtype);
-      if (const auto bytes = static_cast<int64_t>(products_[call->routine]->scratch_bytes()); bytes > 0) {
-        call->operands.push_back(schedule.add({.dtype = DType::kUInt8, .size = bytes, .origin = product.origin}));
-      }
-    }
-    return std::move(products_);
-  }
-
- private:
-  using Key = std::pair<std::variant<ir::Dot, ir::Convolution>, DType>;
-
-  int find(const auto& geometry, DType dtype) {
-    const Key key(geometry, dtype);
-    const auto index = std::ranges::find(keys_, key) - keys_.begin();
-    if (index == std::ssize(keys_)) {
-      products_.push_back(driver_.prepare(geometry, {dtype, allows_tf32_}));
-      keys_.push_back(key);
-    }
-    return static_cast<int>(index);
-  }
-
-  Driver& driver_;
-  bool allows_tf32_;
-  std::vector<Key> keys_;
-  LaunchList::Products products_;
-};
-
 }  // namespace
 
-std::unique_ptr<const Executable> compile_for(Gpu& gpu, const ir::Program& program, bool allows_tf32) {
-  Library library(gpu.driver(), allows_tf32);
-  ir::Schedule schedule = ir::schedule(ir::order_scatters(ir::use_library_forms(
-      program, [&](const ir::Convolution& convolution, DType dtype) { return library.has(convolution, dtype); })));
+std::unique_ptr<const Executable> compile_for(Gpu& gpu, const ir::Program& program, const DeviceOptions& options) {
+  ProductLibrary library(gpu.driver(), options.allows_tf32);
+  const auto has_library = [&](const ir::Convolution& convolution, DType dtype) {
+    return library.has(convolution, dtype);
+  };
+  ir::Schedule schedule =
+      ir::schedule(ir::order_scatters(ir::use_library_forms(program, options.largest_looped_product, has_library)));
   ir::Report report = ir::add_reports(schedule, program.host_outputs);
-  LaunchList::Products products = std::move(library).serve(schedule);
+  Products products = std::move(library).serve(schedule);
   const ir::GridSchedule grid = ir::schedule_on_grid(std::move(schedule), gpu.driver().properties().multiprocessors);
   dump("schedule", grid);
   return std::make_unique<GpuProgram>(grid, std::move(report), program, std::move(products), gpu);

@@ -13,7 +13,19 @@ namespace {
 
 constexpr size_t kSmallestMailbox = 4096;
 
+// For each multiprocessor: about a millisecond.
+constexpr double kWorkBetweenMilestones = 1e8;
+
 }  // namespace
+
+void Gpu::keep_pace(double work) {
+  if ((work_since_milestone_ += work) < kWorkBetweenMilestones * driver_.properties().multiprocessors) return;
+  work_since_milestone_ = 0;
+  std::swap(milestones_[0], milestones_[1]);
+  if (!milestones_[0]) milestones_[0] = driver_.make_event();
+  driver_.record(*milestones_[0]);
+  if (milestones_[1]) milestones_[1]->wait();
+}
 
 void Gpu::upload(void* to, const void* from_host, size_t bytes) {
   const auto lock = lock_stream();

@@ -3,6 +3,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <array>
 #include <atomic>
 #include <list>
 #include <memory>
@@ -40,6 +41,10 @@ class Gpu final : public DeviceMemory {
   // Held while queueing work.
   std::unique_lock<std::mutex> lock_stream() { return std::unique_lock(stream_mutex_); }
 
+  // With that lock held, after queueing this much work. It waits if the host has got more than a few milliseconds and
+  // one run ahead, so that a step which is cancelled leaves little behind.
+  void keep_pace(double work);
+
   std::shared_ptr<void> allocate(size_t bytes) override { return allocator_.allocate(bytes, Allocator::Fit::kClose); }
   void upload(void* to, const void* from_host, size_t bytes) override;
   void download(void* to_host, const void* from, size_t bytes) override;
@@ -58,6 +63,8 @@ class Gpu final : public DeviceMemory {
   Driver& driver_;
   Allocator allocator_;
   std::mutex stream_mutex_;
+  std::array<std::unique_ptr<Event>, 2> milestones_;  // The later is first.
+  double work_since_milestone_ = 0;
   std::mutex mutex_;  // For the rest.
   absl::flat_hash_map<ir::GridKernel, Driver::Function> functions_;
   absl::flat_hash_map<std::pair<const void*, size_t>, std::weak_ptr<const Tensor>> constants_;

@@ -23,10 +23,14 @@ const Inventory& inventory();
 struct DeviceOptions {
   double memory_fraction = 1;  // The latest session's holds for the whole process.
   bool allows_tf32 = false;
+
+  // Up to this many multiplications, generated loops finish sooner than a library's kernel with its few large tiles,
+  // and they fuse with their neighbours.
+  int64_t largest_looped_product = 1 << 27;
 };
 
-// Its executables take tensors in its own memory or in the host's. An input that they update must be in its own. A run
-// waits only for the program's checks and for the outputs that are on the host.
+// Its executables take tensors in its own memory or in the host's. A run waits
+// only for the program's checks and for the outputs that are on the host.
 class GpuDevice final : public Device {
  public:
   // `ordinal` counts the inventory's GPUs.

@@ -11,6 +11,7 @@
 #include "compiler/grid/reports.h"
 #include "devices/device.h"
 #include "devices/gpu/gpu.h"
+#include "devices/gpu/product_library.h"
 
 namespace tensormill::gpu {
 
@@ -19,8 +20,6 @@ class LaunchList {
   // A run's addresses: these two, then the inputs, then the outputs.
   using Table = absl::InlinedVector<void*, 64>;
   enum Entry : uint8_t { kArena, kReport, kFirstInput };
-
-  using Products = std::vector<std::shared_ptr<const Product>>;  // By each call's routine.
 
   LaunchList(const ir::GridSchedule& schedule, const ir::Report& report, int input_count, Products products, Gpu& gpu);
 
