@@ -7,20 +7,26 @@
 
 namespace tensormill::ops {
 
-// For each of the values, how many elements of `sorted` are below it, or equal too, as int64. `sorted` is a vector, or
-// a matrix with a row for each row of the values. Every search runs at once, settling one bit of its answer in each
-// round.
-inline ir::Value count_passed(const ir::Value& sorted, const ir::Value& values, bool passes_equals) {
-  const int64_t length = sorted.dim(-1);
-  ir::Layout rows{values.dims(), Dims(values.rank(), 0)};
-  if (sorted.rank() == 2) rows.strides[0] = length;
-  ir::Value passed = full(values.builder(), DType::kInt64, values.dims(), 0);
+// For each element of `dims`, how many of the indices below `length` pass a test that only the first few do, as int64.
+// Every search runs at once, settling one bit of its answer in each round.
+inline ir::Value count_leading(ir::Builder& builder, const Dims& dims, int64_t length, const auto& passes) {
+  ir::Value passed = full(builder, DType::kInt64, dims, 0);
   for (auto step = static_cast<int64_t>(std::bit_floor<uint64_t>(length)); step > 0; step /= 2) {
     const ir::Value next = minimum(passed + step, length);
-    const ir::Value last = read(sorted, rows, next - 1);
-    passed = select(passes_equals ? ~(values < last) : last < values, next, passed);
+    passed = select(passes(next - 1), next, passed);
   }
   return passed;
+}
+
+// For each of the values, how many elements of `sorted` are below it, or equal too. `sorted` is a vector, or a matrix
+// with a row for each row of the values.
+inline ir::Value count_passed(const ir::Value& sorted, const ir::Value& values, bool passes_equals) {
+  ir::Layout rows{values.dims(), Dims(values.rank(), 0)};
+  if (sorted.rank() == 2) rows.strides[0] = sorted.dim(-1);
+  return count_leading(values.builder(), values.dims(), sorted.dim(-1), [&](const ir::Value& index) {
+    const ir::Value last = read(sorted, rows, index);
+    return passes_equals ? ~(values < last) : last < values;
+  });
 }
 
 }  // namespace tensormill::ops

@@ -1,6 +1,7 @@
 // Ops that put elements in order, or search among ordered ones.
 #include "ops/array/binary_search.h"
 #include "ops/array/extents.h"
+#include "ops/array/merge_sort.h"
 #include "ops/array/ranking.h"
 #include "ops/array/rows.h"
 #include "ops/family.h"
@@ -20,6 +21,21 @@ std::vector<Tensor> top_k(KernelContext& op) {
     for (const int64_t end = i + k; i < end; ++i) indices.data<int32_t>()[i] = static_cast<int32_t>(places[i] - first);
   }
   return {take_rows(x.reshaped({x.size()}), places).reshaped(indices.dims()), converted(indices, index_dtype)};
+}
+
+Value as_rows(const Value& x) { return reshape(x, {x.size() / x.dim(-1), x.dim(-1)}); }
+
+Value at_columns(const Value& rows, const Value& columns) {
+  return read(rows, {columns.dims(), {rows.dim(1), 0}}, cast(columns, DType::kInt64));
+}
+
+std::vector<Value> lower_top_k(Lowering& op) {
+  const Value& x = op.input(0);
+  const Dims& dims = op.output_dims();
+  const DType index_dtype = op.node().output_dtype(1);
+  if (element_count(dims) == 0) return {full(x.builder(), x.dtype(), dims, 0), full(x.builder(), index_dtype, dims, 0)};
+  const Value columns = columns_of_greatest(as_rows(x), dims.back());
+  return {reshape(at_columns(as_rows(x), columns), dims), reshape(cast(columns, index_dtype), dims)};
 }
 
 std::vector<Shape> top_k_shapes(const Inference& op) {
@@ -59,6 +75,16 @@ Tensor nth_element(KernelContext& op) {
   return take_rows(x.reshaped({x.size()}), places).reshaped(op.output_shape(0).dims());
 }
 
+Value lower_nth_element(Lowering& op) {
+  const Value& x = op.input(0);
+  if (x.size() == 0) return full(x.builder(), x.dtype(), op.output_dims(), 0);
+  const int64_t n = op.integers(1).front();
+  const int64_t rank = op.attr<bool>("reverse") ? n : x.dim(-1) - 1 - n;
+  const Value rows = as_rows(x);
+  return reshape(at_columns(rows, slice(columns_of_greatest(rows, rank + 1), {0, rank}, {rows.dim(0), 1})),
+                 op.output_dims());
+}
+
 Shape nth_element_shape(const Inference& op) {
   const Shape input = op.input(0).with_rank_at_least(1);
   const int64_t n = scalar_extent(op, 1);
@@ -85,6 +111,7 @@ void define_ops(OpRegistry& registry) {
         .attr("sorted: bool", true)
         .attr("T", kRealTypes)
         .shape(top_k_shapes)
+        .lower(lower_top_k)
         .kernel(top_k)
         .gradient(top_k_gradient);
   };
@@ -103,6 +130,7 @@ void define_ops(OpRegistry& registry) {
       .attr("reverse: bool", false)
       .attr("T", kRealTypes)
       .shape(nth_element_shape)
+      .lower(lower_nth_element)
       .kernel(nth_element)
       .gradient(nth_element_gradient);
 
