@@ -6,11 +6,17 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 
 namespace tensormill {
 
 class DeviceMemory {
  public:
+  struct Copy {
+    void* to;
+    const void* from;
+  };
+
   virtual ~DeviceMemory() = default;
 
   // Throws kResourceExhausted.
@@ -22,7 +28,8 @@ class DeviceMemory {
   // The only one that waits for the device.
   virtual void download(void* to_host, const void* from, size_t bytes) = 0;
 
-  virtual void copy(void* to, const void* from, size_t bytes) = 0;
+  // Each is of the same size, and none overlaps another.
+  virtual void copy(std::span<const Copy> copies, size_t bytes) = 0;
 };
 
 }  // namespace tensormill

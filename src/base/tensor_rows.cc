@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/device_memory.h"
 #include "base/error.h"
 #include "base/thread_pool.h"
 
@@ -11,6 +12,19 @@ namespace {
 
 // Less than this is copied sooner than another thread can start on it.
 constexpr size_t kLeastBytesForThread = 64 << 10;
+
+// Copies between a tensor and its parts with one request, if all are on one device and the parts are of one size.
+bool copy_on_device(const Tensor& whole, std::span<const Tensor> parts, bool fills_whole) {
+  if (whole.memory() == nullptr || whole.size() == 0) return false;
+  std::vector<DeviceMemory::Copy> copies;
+  for (std::byte* place = whole.data<std::byte>(); const Tensor& part : parts) {
+    if (part.memory() != whole.memory() || part.size() != parts.front().size()) return false;
+    copies.push_back(fills_whole ? DeviceMemory::Copy{place, part.data()} : DeviceMemory::Copy{part.data(), place});
+    place += part.bytes();
+  }
+  whole.memory()->copy(copies, parts.front().bytes());
+  return true;
+}
 
 }  // namespace
 
@@ -31,7 +45,10 @@ std::vector<Tensor> unstack(const Tensor& tensor) {
   const Dims row_dims(tensor.dims().begin() + 1, tensor.dims().end());
   std::vector<Tensor> rows;
   rows.reserve(tensor.dims().front());
-  for (int64_t i = 0; i < tensor.dims().front(); ++i) rows.push_back(copy_rows(tensor, i, 1).reshaped(row_dims));
+  for (int64_t i = 0; i < tensor.dims().front(); ++i) rows.emplace_back(tensor.dtype(), row_dims, tensor.memory());
+  if (copy_on_device(tensor, rows, false)) return rows;
+  for (int64_t first = 0; const Tensor& row : rows)
+    copy_elements(tensor, std::exchange(first, first + row.size()), row, 0, row.size());
   return rows;
 }
 
@@ -53,6 +70,7 @@ std::vector<Tensor> split_rows(const Tensor& tensor, const Dims& lengths) {
 
 Tensor join(DType dtype, Dims dims, std::span<const Tensor> parts) {
   Tensor whole(dtype, std::move(dims), first_device_memory(parts));
+  if (copy_on_device(whole, parts, true)) return whole;
   const int64_t shares = std::clamp<int64_t>(static_cast<int64_t>(whole.bytes() / kLeastBytesForThread), 1,
                                              whole.memory() == nullptr ? thread_count() : 1);
   parallel_for(shares, [&](int64_t share) {

@@ -7,11 +7,13 @@
 
 #include "base/counters.h"
 #include "base/thread_pool.h"
+#include "devices/gpu/row_copies.h"
 
 namespace tensormill::gpu {
 namespace {
 
 constexpr size_t kSmallestMailbox = 4096;
+constexpr size_t kLeastCopiesInKernel = 6;
 
 // For each multiprocessor: about a millisecond.
 constexpr double kWorkBetweenMilestones = 1e8;
@@ -37,17 +39,29 @@ void Gpu::download(void* to_host, const void* from, size_t bytes) {
   driver_.download(to_host, from, bytes);
 }
 
-void Gpu::copy(void* to, const void* from, size_t bytes) {
+void Gpu::copy(std::span<const Copy> copies, size_t bytes) {
+  const auto is_aligned = [&](const Copy& copy) {
+    return (std::bit_cast<uintptr_t>(copy.to) | std::bit_cast<uintptr_t>(copy.from) | bytes) % 4 == 0;
+  };
+  if (copies.size() >= kLeastCopiesInKernel && std::ranges::all_of(copies, is_aligned)) {
+    return queue_row_copies(*this, copies, static_cast<int64_t>(bytes / 4));
+  }
   const auto lock = lock_stream();
-  driver_.copy(to, from, bytes);
+  for (const auto& [to, from] : copies) driver_.copy(to, from, bytes);
 }
 
 std::vector<Driver::Function> Gpu::compile(std::span<const ir::GridKernel> kernels) {
+  const auto known = [&] {
+    std::vector<Driver::Function> functions;
+    for (const ir::GridKernel& kernel : kernels) functions.push_back(functions_.at(kernel));
+    return functions;
+  };
   std::unique_lock lock(mutex_);
   absl::flat_hash_set<ir::GridKernel> distinct;
   for (const ir::GridKernel& kernel : kernels) {
     if (!functions_.contains(kernel)) distinct.insert(kernel);
   }
+  if (distinct.empty()) return known();
   lock.unlock();
   std::vector<ir::GridKernel> missing(distinct.begin(), distinct.end());
   std::vector<Driver::Function> functions(missing.size());
@@ -56,9 +70,7 @@ std::vector<Driver::Function> Gpu::compile(std::span<const ir::GridKernel> kerne
 
   lock.lock();
   for (size_t i = 0; i < missing.size(); ++i) functions_.try_emplace(std::move(missing[i]), functions[i]);
-  functions.clear();
-  for (const ir::GridKernel& kernel : kernels) functions.push_back(functions_.at(kernel));
-  return functions;
+  return known();
 }
 
 std::shared_ptr<const Tensor> Gpu::resident(const Tensor& constant) {

@@ -48,7 +48,7 @@ class Gpu final : public DeviceMemory {
   std::shared_ptr<void> allocate(size_t bytes) override { return allocator_.allocate(bytes, Allocator::Fit::kClose); }
   void upload(void* to, const void* from_host, size_t bytes) override;
   void download(void* to_host, const void* from, size_t bytes) override;
-  void copy(void* to, const void* from, size_t bytes) override;
+  void copy(std::span<const Copy> copies, size_t bytes) override;
 
   // The code of each kernel. Those that are new are compiled in parallel.
   std::vector<Driver::Function> compile(std::span<const ir::GridKernel> kernels);
