@@ -64,6 +64,10 @@ absl::flat_hash_map<std::string, std::string> successors() {
                                  "MatrixSolve", "MatrixSolveLs", "MatrixTriangularSolve", "SelfAdjointEigV2", "Svd"}) {
     table.emplace("Batch" + name, name);
   }
+  for (const std::string name : {"AccumulatorApplyGradient", "AccumulatorNumAccumulated", "AccumulatorSetGlobalStep",
+                                 "AccumulatorTakeGradient", "ConditionalAccumulator"}) {
+    table.emplace(name, "Resource" + name);
+  }
   for (const std::string name :
        {"DirectedInterleave", "GroupByWindow", "IgnoreErrors", "Map", "Scan", "TakeWhile", "Unbatch"}) {
     table.emplace("Experimental" + name + "Dataset", name + "Dataset");

@@ -91,4 +91,6 @@ def test_an_accumulator_waits_for_enough_gradients_and_checks_them(session):
     assert session.run([dense.take_grad(2), dense.apply_grad([3.0])])[0] == [2]
     with pytest.raises(tf.errors.InvalidArgumentError, match="Index 2"):
         session.run(sparse.apply_grad([2], [1.0]))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="Index 1"):
+        session.run(tf.SparseConditionalAccumulator(tf.float32).apply_grad([1], [1.0], grad_shape=[1]))
     assert plain(session.run([sparse.take_indexed_slices_grad(1), sparse.apply_grad([1], [5.0])])[0]) == [[5], [1], [2]]

@@ -82,7 +82,7 @@ class SparseConditionalAccumulator(ConditionalAccumulatorBase):
         name: str = "sparse_conditional_accumulator",
         reduction_type: str = "MEAN",
     ) -> None:
-        handle = raw_ops._SparseConditionalAccumulator(
+        handle = raw_ops.SparseConditionalAccumulator(
             dtype, shape, shared_name=shared_name, reduction_type=reduction_type, name=name
         )
         super().__init__(dtype, shape, handle)
@@ -90,10 +90,16 @@ class SparseConditionalAccumulator(ConditionalAccumulatorBase):
     def apply_grad(
         self, grad_indices: Any, grad_values: Any, grad_shape: Any = None, local_step: Any = 0, name: str | None = None
     ) -> Operation:
-        """The accumulator's own shape, and not `grad_shape`, bounds the indices and is that of the result."""
+        """Both `grad_shape` and the accumulator's own shape bound the indices. The latter is that of the result."""
         values = convert_to_tensor(grad_values, self.dtype)
-        return raw_ops._SparseAccumulatorApplyGradient(
-            self.accumulator_ref, _int64(local_step), _int64(grad_indices), values, name=name or f"{self.name}_Apply"
+        return raw_ops.SparseAccumulatorApplyGradient(
+            self.accumulator_ref,
+            _int64(local_step),
+            _int64(grad_indices),
+            values,
+            _int64([] if grad_shape is None else grad_shape),
+            has_known_shape=grad_shape is not None,
+            name=name or f"{self.name}_Apply",
         )
 
     def apply_indexed_slices_grad(self, grad: IndexedSlices, local_step: Any = 0, name: str | None = None) -> Operation:
@@ -102,7 +108,7 @@ class SparseConditionalAccumulator(ConditionalAccumulatorBase):
     def take_grad(self, num_required: Any, name: str | None = None) -> SparseGradient:
         name = name or f"{self.name}_Take"
         return SparseGradient(
-            *raw_ops._SparseAccumulatorTakeGradient(self.accumulator_ref, num_required, self.dtype, name=name)
+            *raw_ops.SparseAccumulatorTakeGradient(self.accumulator_ref, num_required, self.dtype, name=name)
         )
 
     def take_indexed_slices_grad(self, num_required: Any, name: str | None = None) -> IndexedSlices:

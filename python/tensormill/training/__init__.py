@@ -18,6 +18,7 @@ _LAZY = {
     "session_manager": "SessionManager",
     "session_run_hook": "SecondOrStepTimer SessionRunArgs SessionRunContext SessionRunHook SessionRunValues",
     "supervisor": "Supervisor basic_train_loop",
+    "sync_replicas": "SyncReplicasOptimizer",
     "warm_start": "VocabInfo init_from_checkpoint warm_start",
 }
 

@@ -80,7 +80,7 @@ Tensor open_accumulator(KernelContext& op) {
 
 Results<Tensor> apply_gradient(KernelContext& op, bool is_sparse) {
   Accumulator& accumulator = accumulator_input(op);
-  const Tensor& values = op.inputs().back();
+  const Tensor& values = op.input(is_sparse ? 3 : 2);
   const Dims indices = is_sparse ? op.input(2).integers() : Dims{0};
   Dims dims = values.dims();
   if (is_sparse) dims.front() = kUnknown;
@@ -88,11 +88,13 @@ Results<Tensor> apply_gradient(KernelContext& op, bool is_sparse) {
     throw invalid_argument("Shape mismatch: expected {}, got {}", to_string(accumulator.shape),
                            to_string(values.dims()));
   if (is_sparse) {
+    Shape whole = merge(accumulator.shape, Shape(dims));
+    if (op.attr<bool>("has_known_shape")) whole = merge(whole, Shape(op.input(4).integers()));
     dims.erase(dims.begin());
-    const int64_t limit = accumulator.shape[0];
+    const int64_t limit = whole[0];
     for (const int64_t index : indices) {
       if (index < 0 || (limit != kUnknown && index >= limit))
-        throw invalid_argument("Index {} is outside the accumulator's shape {}", index, to_string(accumulator.shape));
+        throw invalid_argument("Index {} is outside the gradient's shape {}", index, to_string(whole));
     }
   }
   accumulator.change([&] { accumulator.add(op.input(1).integers().front(), indices, values, dims); });
@@ -112,8 +114,8 @@ void take_gradient(KernelContext& op, Completion complete, bool is_sparse) {
 
 void define_ops(OpRegistry& registry) {
   constexpr DTypeSet kTypes{DType::kFloat32, DType::kFloat64};
-  // TensorFlow's sparse accumulator exists only with the older kind of handle, a reference to a string.
-  for (const char* name : {"ResourceConditionalAccumulator", "_SparseConditionalAccumulator"}) {
+  // TensorFlow's sparse ops take the older kind of handle, a reference to a string. A GraphDef does not say which.
+  for (const char* name : {"ResourceConditionalAccumulator", "SparseConditionalAccumulator"}) {
     shared_object_op(registry, name)
         .output("handle: resource")
         .attr("dtype", kTypes)
@@ -131,7 +133,7 @@ void define_ops(OpRegistry& registry) {
         .no_gradient()
         .shape([outputs = std::move(outputs)](const Inference& op) {
           op.input(1).with_rank(0);
-          if (op.input_count() == 4) merge(op.input(2).with_rank(1)[0], op.input(3).with_rank_at_least(1)[0]);
+          if (op.input_count() > 3) merge(op.input(2).with_rank(1)[0], op.input(3).with_rank_at_least(1)[0]);
           return outputs;
         });
   };
@@ -139,16 +141,18 @@ void define_ops(OpRegistry& registry) {
       .input("gradient: dtype")
       .attr("dtype", kTypes)
       .kernel([](KernelContext& op) { return apply_gradient(op, false); });
-  define("_SparseAccumulatorApplyGradient", "local_step: int64")
+  define("SparseAccumulatorApplyGradient", "local_step: int64")
       .input("gradient_indices: int64")
       .input("gradient_values: dtype")
+      .input("gradient_shape: int64")
       .attr("dtype", kTypes)
+      .attr("has_known_shape: bool")
       .kernel([](KernelContext& op) { return apply_gradient(op, true); });
   define("ResourceAccumulatorTakeGradient", "num_required: int32", {Shape()})
       .output("average: dtype")
       .attr("dtype", kTypes)
       .blocking_kernel([](KernelContext& op, Completion complete) { take_gradient(op, std::move(complete), false); });
-  define("_SparseAccumulatorTakeGradient", "num_required: int32", {Shape::of_rank(1), Shape(), Shape::of_rank(1)})
+  define("SparseAccumulatorTakeGradient", "num_required: int32", {Shape::of_rank(1), Shape(), Shape::of_rank(1)})
       .output("indices: int64")
       .output("values: dtype")
       .output("shape: int64")

@@ -2,6 +2,7 @@
 
 import pytest
 
+import tensormill
 from tensormill import _core
 
 # Names that start with an underscore belong to the engine, and TensorFlow 2 has dropped a few ops.
@@ -14,6 +15,8 @@ def our_argument(arg):
 
 
 def their_argument(arg, added):
+    if arg.name == "handle" and arg.is_ref:  # The older kind of handle. All of ours are resources.
+        return arg.name, tensormill.resource.as_datatype_enum, "", "", False
     if arg.type_attr in added:
         return arg.name, added[arg.type_attr].default_value.type, "", arg.number_attr, arg.is_ref
     return arg.name, arg.type, arg.type_attr or arg.type_list_attr, arg.number_attr, arg.is_ref
