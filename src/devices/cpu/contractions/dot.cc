@@ -11,10 +11,12 @@ namespace tensormill::cpu {
 namespace {
 
 constexpr int64_t kBlockRows = 960;
-constexpr int64_t kStripRows = 48;             // Of a transposed a, which is turned round a strip at a time.
-constexpr int64_t kFewRows = 12;               // Too few to repay packing b.
-constexpr int64_t kStreams = 16;               // The rows of an unpacked b that the hardware prefetches at once.
-constexpr int64_t kInnerBlockElements = 8192;  // Of b, which inner products read again for every few rows of a.
+constexpr int64_t kStripRows = 48;              // Of a transposed a, which is turned round a strip at a time.
+constexpr int64_t kFewRows = 12;                // Too few to repay packing b.
+constexpr int64_t kStreams = 16;                // The rows of an unpacked b that the hardware prefetches at once.
+constexpr int64_t kFarStreams = 8;              // The same, where they lie far apart.
+constexpr int64_t kCachedElements = 256 << 10;  // More of b come from beyond the second-level caches.
+constexpr int64_t kInnerBlockElements = 8192;   // Of b, which inner products read again for every few rows of a.
 constexpr int64_t kInnerBlockColumns = 12;
 
 enum Axis : uint8_t { kBatch, kRows, kColumns, kDepth };
@@ -55,6 +57,7 @@ double estimate_cycles(const Plan& plan, int64_t lanes) {
   constexpr double kSumLanes = 4;
   constexpr double kMerge = 8;
   constexpr double kSharedRow = 400;  // For each row of the result that another thread writes to as well.
+  constexpr double kOverrun = 48;     // For each row of b in memory: the hardware prefetches on into the next part.
 
   const auto [batch, m, n, k] = plan.largest_part(lanes);
   const auto vectors = [&](int64_t count) { return static_cast<double>(ceil_div(count, lanes)); };
@@ -73,6 +76,8 @@ double estimate_cycles(const Plan& plan, int64_t lanes) {
     cycles += (is_read_straight ? kRead * vectors(n) * k : transposing(k, n)) * ceil_div(m, kBlockRows);
     if (plan.transposes_result()) cycles += transposing(m, n);
     if (plan.parts[kColumns] > 1 && !plan.swapped) cycles += kSharedRow * m;
+    const bool reads_in_place = plan.arranged_width == 0 && m <= kFewRows && plan.b_runs_along_columns();
+    if (plan.parts[kColumns] > 1 && reads_in_place && plan.dot.k * plan.dot.n > kCachedElements) cycles += kOverrun * k;
   }
   if (plan.parts[kDepth] > 1) cycles += kMerge * m * n / lanes + kForkCycles / 4 / batch;
   return cycles * batch + (plan.part_count() > 1 ? kForkCycles : 0);
@@ -134,6 +139,13 @@ class MatrixProduct final : public TypedContraction<T> {
     }
     b_in_place_ = !is_arranged() && m <= kFewRows && plan.b_runs_along_columns() && dot.n % kernels.lanes == 0 &&
                   n > kernels.panel_width;
+    if (b_in_place_ && m <= 2 && k >= kFarStreams && !plan.transposes_result() && dot.k * dot.n > kCachedElements) {
+      streams_b_ = true;
+      a_rows_ = multiples(m, a.row_stride);
+      c_rows_ = multiples(m, odd_lines<T>(n));
+      staged_c_ = this->reserve(m * odd_lines<T>(n), plan.part_count());
+      return;
+    }
     transposes_a_ = a.column_stride != 1 && n >= 128 && k >= 40;
     // Blocks are long in the direction that b is read in, and large where a is transposed again for each.
     const int64_t max_depth = b_in_place_                                    ? kStreams
@@ -199,6 +211,8 @@ class MatrixProduct final : public TypedContraction<T> {
           {rows.size(), columns.size(), depth.size()}};
       if (plan_.inner_products) {
         by_inner_products(operands, packed_b_.in(scratch, part));
+      } else if (streams_b_) {
+        by_streams(operands, staged_c_.in(scratch, part));
       } else {
         by_panels(operands, packed_a_.in(scratch, part), packed_b_.in(scratch, part), staged_c_.in(scratch, part));
       }
@@ -233,6 +247,25 @@ class MatrixProduct final : public TypedContraction<T> {
     }
   }
 
+  // Memory delivers a few long streams fastest. So each takes its own run of b's rows, and the rest come last.
+  void by_streams(const Operands& operands, T* staged_c) const {
+    const auto& [a, right, c, size] = operands;
+    const Matrix<const T>& b = right.matrix;
+    const auto add_rows = [&](int64_t first, int64_t count, int64_t gap) {
+      std::array<int64_t, kFarStreams> columns;
+      for (int64_t i = 0; i < count; ++i) columns[i] = (first + i * gap) * a.column_stride;
+      kernels_.multiply_panels({.a = {a.data, a_rows_.data(), columns.data()},
+                                .b = {b.from(first, 0).data, gap * b.row_stride, kernels_.panel_width},
+                                .c = {staged_c, c_rows_.data()},
+                                .size = {size.m, size.n, count},
+                                .accumulate = first > 0});
+    };
+    const int64_t run = size.k / kFarStreams;
+    for (int64_t first = 0; first < run; ++first) add_rows(first, kFarStreams, run);
+    if (size.k % kFarStreams != 0) add_rows(run * kFarStreams, size.k % kFarStreams, 1);
+    for (int64_t row = 0; row < size.m; ++row) std::copy_n(staged_c + c_rows_[row], size.n, c.from(row, 0).data);
+  }
+
   void multiply_strips(const PanelProduct<T>& product, Matrix<const T> a, T* packed_a) const {
     PanelProduct<T> strip = product;
     strip.a.data = packed_a;
@@ -240,8 +273,11 @@ class MatrixProduct final : public TypedContraction<T> {
       strip.c.rows = product.c.rows + row;
       strip.size.m = std::min(kStripRows, product.size.m - row);
       kernels_.transpose({a.from(row, 0).data, a.column_stride}, strip.size.k, strip.size.m, {packed_a, a_rows_[1]});
+      // The first strip prefetches the next block of b, and the others what is to be transposed next.
+      const Matrix<const T> next =
+          row + kStripRows < product.size.m ? a.from(row + kStripRows, 0) : a.from(0, strip.size.k);
+      if (row > 0) strip.upcoming = {next.data, a.column_stride, kernels_.panel_width};
       kernels_.multiply_panels(strip);
-      strip.upcoming = {};
     }
   }
 
@@ -273,6 +309,7 @@ class MatrixProduct final : public TypedContraction<T> {
   std::vector<int64_t> c_rows_;
   Buffers partial_sums_;
   bool b_in_place_ = false;
+  bool streams_b_ = false;
   bool transposes_a_ = false;
   // Whether c is summed in the scratch: to be transposed, or because threads that share its rows would keep
   // prefetching each other's cache lines.
