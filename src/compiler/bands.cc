@@ -124,6 +124,7 @@ class BandWriter {
       } else {
         auto& call = std::get<Call>(step);
         call.operands = {place(0, Fn::kCopy), place(1, Fn::kCopy)};
+        if (rows.needs_position) call.operands.push_back(linked({positions(rows.count), rows_in_unit}));
         if (rows.touches.back().reach == Reach::kAccumulated) {
           append_accumulating(std::move(call));
         } else {
@@ -162,6 +163,16 @@ class BandWriter {
     return linked(link);
   }
 
+  // A constant that holds 0, 1, ... count - 1.
+  int positions(int64_t count) {
+    const auto [buffer, is_new] = positions_.try_emplace(count);
+    if (!is_new) return buffer->second;
+    const Tensor numbers(DType::kInt64, {count});
+    std::iota(numbers.data<int64_t>(), numbers.data<int64_t>() + count, int64_t{0});
+    return buffer->second = schedule_.add(
+               {.kind = Buffer::Kind::kConstant, .dtype = DType::kInt64, .size = count, .constant = numbers});
+  }
+
   Band::Link partials_of(int target, Fn fn) {
     const auto [link, is_new] = partials_.try_emplace(target);
     if (is_new) {
@@ -189,6 +200,7 @@ class BandWriter {
   Band band_;
   absl::flat_hash_map<int, int> outside_touches_;
   absl::flat_hash_map<int, Band::Link> partials_;
+  absl::flat_hash_map<int64_t, int> positions_;
   absl::flat_hash_map<std::pair<int, int64_t>, int> links_;
   std::vector<LoopNest> combinations_;
 

@@ -15,6 +15,8 @@ constexpr int64_t kLeastPixels = 768;
 constexpr int64_t kElementsForEachSummed = 16;
 constexpr int64_t kElementsForEachChannelPair = 128;
 
+constexpr int64_t kRowsToShareUnevenly = 32;  // Of an image, for each thread.
+
 // Weights of this size stay in a second-level cache.
 constexpr size_t kCachedBytes = 544 << 10;
 constexpr int64_t kLeastRowsWhenCached = 8;
@@ -54,7 +56,7 @@ Rows rows_of_nest(const Schedule& schedule, const LoopNest& nest, int threads) {
 
 // The geometry's own count of rows, and how they relate the first operand, the second and the result.
 struct Product {
-  enum class Kind : uint8_t { kBatched, kWeighted, kGradientOfWeights };
+  enum class Kind : uint8_t { kBatched, kWeighted, kGradientOfWeights, kRowsOfImage };
 
   Kind kind;
   int64_t* rows;
@@ -70,6 +72,9 @@ Product product_of(Instruction& instruction) {
             std::max(kLeastRows, kElementsForEachSummed * m * n / (m + n))};
   }
   auto& [pass, batch, in, out, windows, is_depthwise] = std::get<Convolution>(instruction.detail);
+  if (is_depthwise && batch == 1 && pass == Convolution::Pass::kForward) {
+    return {Product::Kind::kRowsOfImage, &windows[0].output, 1};
+  }
   const int64_t pairs = is_depthwise ? 0 : in * out;
   const auto images_for = [&](int64_t pixels) { return 1 + (pixels - 1) / (windows[0].output * windows[1].output); };
   if (pass != Convolution::Pass::kFilterGradient) return {Product::Kind::kWeighted, &batch, images_for(kLeastPixels)};
@@ -77,7 +82,7 @@ Product product_of(Instruction& instruction) {
           images_for(std::max(kLeastPixels, kElementsForEachChannelPair * pairs / (in + out)))};
 }
 
-Rows rows_of_call(const Schedule& schedule, const Call& call) {
+Rows rows_of_call(const Schedule& schedule, const Call& call, int threads) {
   Rows rows;
   for (int operand : call.operands) rows.touches.push_back({operand, false});
   if (call.instruction.opcode == Opcode::kCheck) return rows;
@@ -87,6 +92,14 @@ Rows rows_of_call(const Schedule& schedule, const Call& call) {
   const auto [kind, count, least] = product_of(instruction);
   const auto size = [&](int touch) { return schedule.buffers[rows.touches[touch].buffer].size; };
   if (count == nullptr) return rows;
+  if (kind == Product::Kind::kRowsOfImage) {
+    // Its windows overlap, so it can only begin a band. Long rows must not leave the steps after it unevenly shared.
+    if (*count % threads != 0 && *count < kRowsToShareUnevenly * threads) return rows;
+    rows.count = *count;
+    rows.needs_position = true;
+    rows.touches[2] = {call.result, true, Reach::kOwnShare, size(2) / rows.count};
+    return rows;
+  }
   // Threads had better share out weights that are larger than the rest, unless each can keep them all in its cache.
   const Buffer& weights = schedule.buffers[call.operands[1]];
   const bool is_weighted = kind == Product::Kind::kWeighted;
@@ -107,7 +120,8 @@ Rows rows_of_call(const Schedule& schedule, const Call& call) {
 
 Rows rows_of(const Schedule& schedule, const Schedule::Step& step, int threads) {
   const auto* nest = std::get_if<LoopNest>(&step);
-  return nest != nullptr ? rows_of_nest(schedule, *nest, threads) : rows_of_call(schedule, std::get<Call>(step));
+  return nest != nullptr ? rows_of_nest(schedule, *nest, threads)
+                         : rows_of_call(schedule, std::get<Call>(step), threads);
 }
 
 Schedule::Step first_rows(Schedule::Step step, int64_t count) {

@@ -24,8 +24,9 @@ struct Rows {
     int64_t stride = 0;  // From one row to the next, in elements.
   };
 
-  int64_t count = 0;  // Zero if the step does not divide.
-  int64_t least = 1;  // Fewer than these at a time would be slow.
+  int64_t count = 0;            // Zero if the step does not divide.
+  int64_t least = 1;            // Fewer than these at a time would be slow.
+  bool needs_position = false;  // A slice of it must be told its first row, as a last operand.
 
   // For a nest, one for each access. For a call, one for each operand and then the result.
   absl::InlinedVector<Touch, 8> touches;

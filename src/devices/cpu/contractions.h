@@ -21,6 +21,10 @@ struct Usage {
 
   int64_t slices = 1;  // It is one of this many slices of a larger product.
 
+  // It is a depthwise forward pass that gives only some rows of one image. In place of scratch memory, run() takes the
+  // number of the first, as an int64.
+  bool starts_at_given_row = false;
+
   bool has_bfloat16_weights = false;  // The second operand is float32, but each element is a bfloat16 number.
 };
 

@@ -62,7 +62,11 @@ class Chooser {
         const bool is_whole = second.kind == ir::Buffer::Kind::kInput && band.links[second.index].unit_stride == 0;
         const int weights = is_whole ? band.links[second.index].buffer : ir::Access::kNoBuffer;
         const bool is_reused = is_whole && (band.slices > 1 || steady(weights));
-        if (const int arranged = choose(body, *call, weights, {1, is_reused, band.slices}); arranged != weights) {
+        const Usage usage{.threads = 1,
+                          .reuses_weights = is_reused,
+                          .slices = band.slices,
+                          .starts_at_given_row = call->operands.size() > 2};
+        if (const int arranged = choose(body, *call, weights, usage); arranged != weights) {
           call->operands[1] = add_link_buffer(body, schedule_.buffers[arranged], static_cast<int>(band.links.size()));
           band.links.push_back({arranged});
         }

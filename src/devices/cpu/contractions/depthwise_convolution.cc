@@ -56,25 +56,27 @@ class Depthwise final : public TypedContraction<T> {
   bool is_forward() const { return convolution_.pass == ir::Convolution::Pass::kForward; }
 
   void compute(const T* input, const T* second, T* result, T* scratch) const override {
+    const int64_t skipped = this->usage_.starts_at_given_row ? *reinterpret_cast<const int64_t*>(scratch) : 0;
     parallel_for(parts_, [&](int64_t part) {
       T* const own = is_forward() || part == 0 ? result : partial_sums_.in(scratch, part - 1);
       if (!is_forward()) std::fill_n(own, filter_size_, T{});
       const Range rows = share(rows_, part, parts_);
-      for (int64_t row = rows.begin; row < rows.end; ++row) compute_row(row, input, second, own);
+      for (int64_t row = rows.begin; row < rows.end; ++row) compute_row(row, skipped, input, second, own);
     });
     if (is_forward()) return;
     add_partial_sums<T>(kernels_, {partial_sums_.in(scratch), partial_sums_.stride}, parts_ - 1, filter_size_, result,
                         this->usage_.threads);
   }
 
-  void compute_row(int64_t row, const T* input, const T* second, T* result) const {
+  // The result lacks the first `skipped` rows.
+  void compute_row(int64_t row, int64_t skipped, const T* input, const T* second, T* result) const {
     const auto& [height, width] = convolution_.windows;
     const int64_t channels = convolution_.in_channels;
     const PixelStrides pixels = dense_strides(height.input, width.input, channels);
     const int64_t image = row / height.output;
     const int64_t y = row % height.output;
-    const Range tap_rows = taps_inside(height, y);
-    const int64_t top = y * height.stride + tap_rows.begin * height.dilation - height.padding;
+    const Range tap_rows = taps_inside(height, skipped + y);
+    const int64_t top = (skipped + y) * height.stride + tap_rows.begin * height.dilation - height.padding;
     for (const auto& [outputs, taps] : runs_) {
       const int64_t output = output_strides_.at(image, y, outputs.begin);
       const Axis windows = {outputs.size(), width.stride * channels, output_strides_.column};
