@@ -5,10 +5,13 @@
 #include <cstring>
 
 #include "base/memory.h"
+#include "base/parallel_ranges.h"
 #include "formats/tensor_proto.h"
 
 namespace tensormill::c_api {
 namespace {
+
+constexpr int64_t kLeastStringsOfTask = 1024;
 
 size_t element_size(TF_DataType type) { return type == TF_STRING ? sizeof(TF_TString) : TF_DataTypeSize(type); }
 
@@ -46,14 +49,16 @@ std::unique_ptr<TF_Tensor> allocate_tensor(TF_DataType type, Dims dims, size_t b
 
 Tensor strings_from_c(const TF_Tensor& tensor) {
   Tensor strings(DType::kString, tensor.dims);
-  const auto* element = static_cast<const TF_TString*>(tensor.data);
-  for (std::string& string : strings.elements<std::string>()) {
-    const size_t size = TF_StringGetSize(element);
-    if (TF_StringGetType(element) == TF_TSTR_SMALL && size > TF_StringGetCapacity(element)) {
-      throw invalid_argument("An element of a string tensor is no TF_TString. Start each with TF_StringInit");
+  parallel_ranges(strings.size(), kLeastStringsOfTask, [&](int64_t begin, int64_t end) {
+    const auto* element = static_cast<const TF_TString*>(tensor.data) + begin;
+    for (std::string& string : strings.elements<std::string>().subspan(begin, end - begin)) {
+      const size_t size = TF_StringGetSize(element);
+      if (TF_StringGetType(element) == TF_TSTR_SMALL && size > TF_StringGetCapacity(element)) {
+        throw invalid_argument("An element of a string tensor is no TF_TString. Start each with TF_StringInit");
+      }
+      string = std::string(bytes_of(TF_StringGetDataPointer(element++), size, "bytes of a string"));
     }
-    string = bytes_of(TF_StringGetDataPointer(element++), size, "bytes of a string");
-  }
+  });
   return strings;
 }
 
@@ -64,11 +69,13 @@ std::unique_ptr<TF_Tensor> strings_to_c(const Tensor& strings) {
     std::for_each_n(first, count, [](TF_TString& element) { TF_StringDealloc(&element); });
     delete[] first;
   });
-  TF_TString* element = elements.get();
-  for (const std::string& string : strings.elements<std::string>()) {
-    TF_StringCopy(element, string.data(), string.size());
-    if (TF_StringGetSize(element++) != string.size()) throw resource_exhausted("Out of memory when copying a string");
-  }
+  parallel_ranges(count, kLeastStringsOfTask, [&](int64_t begin, int64_t end) {
+    TF_TString* element = elements.get() + begin;
+    for (const std::string& string : strings.elements<std::string>().subspan(begin, end - begin)) {
+      TF_StringCopy(element, string.data(), string.size());
+      if (TF_StringGetSize(element++) != string.size()) throw resource_exhausted("Out of memory when copying a string");
+    }
+  });
   return std::make_unique<TF_Tensor>(
       TF_Tensor{TF_STRING, strings.dims(), elements.get(), count * sizeof(TF_TString), {}, elements});
 }

@@ -55,15 +55,13 @@ int64_t Layout::highest() const {
 
 std::vector<int64_t> Layout::positions() const {
   std::vector<int64_t> result(size());
-  Dims counters(rank(), 0);
-  int64_t position = base;
-  for (int64_t& slot : result) {
-    slot = position;
-    for (int axis = rank() - 1; axis >= 0; --axis) {
-      position += strides[axis];
-      if (++counters[axis] < extents[axis]) break;
-      position -= strides[axis] * std::exchange(counters[axis], 0);
-    }
+  if (result.empty()) return result;
+  // Each axis repeats the positions of those after it.
+  result.front() = base;
+  int64_t done = 1;
+  for (int axis = rank() - 1; axis >= 0; done *= extents[axis--]) {
+    const int64_t stride = strides[axis];
+    for (int64_t i = done, end = done * extents[axis]; i < end; ++i) result[i] = result[i - done] + stride;
   }
   return result;
 }

@@ -3,6 +3,7 @@
 #include "compiler/scalar_function.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -46,19 +47,27 @@ To convert(From x) {
 template <typename T>
 concept Plain = std::is_trivially_copyable_v<T>;
 
+// Dtypes are looked at once for a block of this many elements.
+constexpr int64_t kBlock = 64;
+
 template <typename Wide>
-Wide read(const Tensor& tensor, int64_t index) {
-  return dispatch(tensor.dtype(), [&]<typename T>(std::type_identity<T>) -> Wide {
-    if constexpr (Plain<T>) return convert<Wide>(tensor.data<T>()[index]);
-    throw undefined(Fn::kCast, tensor.dtype());
+[[gnu::noinline]] void read(const Tensor& tensor, int64_t first, std::span<Wide> block) {
+  dispatch(tensor.dtype(), [&]<typename T>(std::type_identity<T>) {
+    if constexpr (Plain<T>) {
+#pragma GCC unroll 1
+      for (const T* from = tensor.data<T>() + first; Wide & element : block) element = convert<Wide>(*from++);
+    } else {
+      throw undefined(Fn::kCast, tensor.dtype());
+    }
   });
 }
 
 template <typename Wide>
-void write(const Tensor& tensor, int64_t index, Wide value) {
+[[gnu::noinline]] void write(const Tensor& tensor, int64_t first, std::span<Wide> block) {
   dispatch(tensor.dtype(), [&]<typename T>(std::type_identity<T>) {
     if constexpr (Plain<T>) {
-      tensor.data<T>()[index] = convert<T>(value);
+#pragma GCC unroll 1
+      for (T* to = tensor.data<T>() + first; const Wide& element : block) *to++ = convert<T>(element);
     } else {
       throw undefined(Fn::kCast, tensor.dtype());
     }
@@ -181,21 +190,30 @@ bool compare(Fn fn, DType dtype, const T& x, const T& y) {
   throw undefined(fn, dtype);
 }
 
-// result[at] = fn(x[i], y[j]), which `apply` and `accumulate` both repeat.
-void apply_one(Fn fn, const Tensor& result, int64_t at, const Tensor& x, int64_t i, const Tensor& y, int64_t j) {
+void apply_to_numbers(Fn fn, const Tensor& x, const Tensor& y, const Tensor& result) {
   const DType dtype = x.dtype();
-  if (kPlainTypes.contains(dtype)) {
-    visit_wide(dtype, [&]<typename Wide>(Wide) {
-      const auto a = read<Wide>(x, i);
-      if (fn == Fn::kCast) {
-        write(result, at, a);
-      } else if (is_comparison(fn)) {
-        result.data<bool>()[at] = compare(fn, dtype, a, read<Wide>(y, j));
-      } else {
-        write(result, at, compute(fn, dtype, a, read<Wide>(y, j)));
+  visit_wide(dtype, [&]<typename Wide>(Wide) {
+    std::array<std::array<Wide, kBlock>, 2> blocks;
+    for (int64_t first = 0; first < result.size(); first += kBlock) {
+      const int64_t count = std::min(kBlock, result.size() - first);
+      const std::span<Wide> a(blocks[0].data(), count);
+      const std::span<Wide> b(blocks[1].data(), count);
+      read(x, first, a);
+      if (fn != Fn::kCast) read(y, first, b);
+      if (is_comparison(fn)) {
+        for (int64_t i = 0; i < count; ++i) result.data<bool>()[first + i] = compare(fn, dtype, a[i], b[i]);
+        continue;
       }
-    });
-  } else if (is_comparison(fn)) {
+      for (int64_t i = 0; i < count && fn != Fn::kCast; ++i) a[i] = compute(fn, dtype, a[i], b[i]);
+      write(result, first, a);
+    }
+  });
+}
+
+// result[at] = fn(x[i], y[j]) for strings and handles, which `apply` and `accumulate` both repeat.
+void apply_to_object(Fn fn, const Tensor& result, int64_t at, const Tensor& x, int64_t i, const Tensor& y, int64_t j) {
+  const DType dtype = x.dtype();
+  if (is_comparison(fn)) {
     result.data<bool>()[at] = dtype == DType::kString
                                   ? compare(fn, dtype, x.data<std::string>()[i], y.data<std::string>()[j])
                                   : compare(fn, dtype, x.data<Handle>()[i], y.data<Handle>()[j]);
@@ -204,6 +222,28 @@ void apply_one(Fn fn, const Tensor& result, int64_t at, const Tensor& x, int64_t
   } else {
     throw undefined(fn, dtype);
   }
+}
+
+// A run of values for one position is combined while it is wide, unless the total would then round differently.
+void accumulate_numbers(Fn fn, const Tensor& target, std::span<const int64_t> positions, const Tensor& values) {
+  const DType dtype = target.dtype();
+  const bool joins_runs = kIntegerTypes.contains(dtype) || dtype == DType::kFloat64 || fn == Fn::kMin || fn == Fn::kMax;
+  visit_wide(dtype, [&]<typename Wide>(Wide) {
+    std::array<Wide, kBlock> block;
+    for (int64_t first = 0; first < std::ssize(positions); first += kBlock) {
+      const auto own = positions.subspan(first, std::min(kBlock, std::ssize(positions) - first));
+      read(values, first, std::span(block.data(), own.size()));
+      for (size_t i = 0; i < own.size();) {
+        const int64_t position = own[i];
+        Wide total;
+        read(target, position, std::span(&total, 1));
+        do {
+          total = compute(fn, dtype, total, block[i++]);
+        } while (joins_runs && i < own.size() && own[i] == position);
+        write(target, position, std::span(&total, 1));
+      }
+    }
+  });
 }
 
 }  // namespace
@@ -282,22 +322,27 @@ Tensor apply(Fn fn, DType dtype, std::span<const Tensor> operands) {
   } else if (fn == Fn::kCast && x.dtype() == DType::kFloat64 && dtype == DType::kFloat32) {
     std::ranges::transform(x.elements<double>(), result.data<float>(), convert<float, double>);
   } else if (fn == Fn::kSelect) {
-    for (int64_t i = 0; i < size; ++i) copy_elements(operands[x.data<bool>()[i] ? 1 : 2], i, result, i, 1);
+    dispatch(dtype, [&]<typename T>(std::type_identity<T>) {
+      for (int64_t i = 0; i < size; ++i) result.data<T>()[i] = operands[x.data<bool>()[i] ? 1 : 2].data<T>()[i];
+    });
   } else if (x.dtype() == DType::kString && (fn == Fn::kEqual || fn == Fn::kNotEqual)) {
     std::ranges::transform(x.elements<std::string>(), operands[1].elements<std::string>(), result.data<bool>(),
                            [fn](const std::string& a, const std::string& b) { return (a == b) == (fn == Fn::kEqual); });
+  } else if (kPlainTypes.contains(x.dtype())) {
+    apply_to_numbers(fn, x, operands.back(), result);
   } else {
-    for (int64_t i = 0; i < size; ++i) apply_one(fn, result, i, x, i, operands.back(), i);
+    for (int64_t i = 0; i < size; ++i) apply_to_object(fn, result, i, x, i, operands.back(), i);
   }
   return result;
 }
 
 void accumulate(Fn fn, const Tensor& target, std::span<const int64_t> positions, const Tensor& values) {
+  if (fn != Fn::kCopy && kPlainTypes.contains(target.dtype())) return accumulate_numbers(fn, target, positions, values);
   for (int64_t i = 0; i < std::ssize(positions); ++i) {
     if (fn == Fn::kCopy) {
       copy_elements(values, i, target, positions[i], 1);
     } else {
-      apply_one(fn, target, positions[i], target, positions[i], values, i);
+      apply_to_object(fn, target, positions[i], target, positions[i], values, i);
     }
   }
 }

@@ -1,4 +1,5 @@
-// How a holding kernel computes with elements that are in a GPU's memory. Any thread may call it.
+// How a kernel has a formula compiled: for elements that are in a GPU's memory, or to run in vectors. Any thread may
+// call it.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -12,8 +13,9 @@ namespace tensormill {
 
 using Formula = absl::FunctionRef<ir::Value(std::span<const ir::Value> inputs)>;
 
-// Queues the formula on the GPU that has the first of the inputs that are not on the host; there must be one. A session
-// compiles it once for each `name` and shapes of the inputs, so the name must tell all else that it depends on.
+// Queues the formula on the GPU that has the first of the inputs that are not on the host, or else runs it on the CPU.
+// A session compiles it once for each `name` and shapes of the inputs, so the name must tell all else that it depends
+// on.
 Tensor compute_on_device(KernelContext& op, std::string_view name, std::span<const Tensor> inputs, const Dims& dims,
                          DType dtype, Formula formula);
 

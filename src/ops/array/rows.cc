@@ -54,6 +54,7 @@ void fill_rows(const Tensor& result, const auto source) {
     const int64_t end = count * (task + 1) / tasks;
     if (row_bytes == 4) return copy(begin, end, std::integral_constant<size_t, 4>());
     if (row_bytes == 8) return copy(begin, end, std::integral_constant<size_t, 8>());
+    if (row_bytes == 16) return copy(begin, end, std::integral_constant<size_t, 16>());
     copy(begin, end, row_bytes);
   });
 }

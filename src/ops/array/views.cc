@@ -1,6 +1,7 @@
 // Ops that read a whole array in another order, or several times over.
 #include <algorithm>
 
+#include "compiler/builder.h"
 #include "ops/array/distinct.h"
 #include "ops/array/extents.h"
 #include "ops/math/elementwise.h"
@@ -122,6 +123,18 @@ Value lower_reverse_sequences(Lowering& op) {
   return read(x, layout, select(steps < lengths, lengths - 1 - steps, steps) * stride);
 }
 
+// Begins at `first` along the axis, and wraps round.
+Value rotated(const Value& x, int axis, int64_t first) {
+  const auto part = [&](int64_t begin, int64_t end) {
+    Dims begins(x.rank());
+    Dims extents = x.dims();
+    begins[axis] = begin;
+    extents[axis] = end - begin;
+    return slice(x, begins, extents);
+  };
+  return first == 0 ? x : concat(std::array{part(first, x.dim(axis)), part(0, first)}, axis);
+}
+
 // The shifts are read as the step runs, since they are often random.
 Value lower_roll(Lowering& op) {
   Value x = op.input(0);
@@ -130,6 +143,10 @@ Value lower_roll(Lowering& op) {
     const int axis = normalize_axis(axes[i], x.rank());
     const int64_t extent = x.dim(axis);
     const Value shift = cast(read(op.input(1), {.base = i}), DType::kInt64) % extent;
+    if (op.builder().is_static(shift)) {
+      x = rotated(x, axis, (extent - *op.builder().evaluate(shift).data<int64_t>()) % extent);
+      continue;
+    }
     x = gather(x, (iota(op.builder(), {extent}, 0) + (extent - shift)) % extent, axis);
   }
   return x;

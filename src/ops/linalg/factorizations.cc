@@ -15,18 +15,19 @@ Matrix<T> column(const std::vector<double>& numbers) {
   return result;
 }
 
-// The factor's adjoint is made, from the lower triangle alone.
+// It reads the lower triangle alone.
 template <typename T>
 Matrices<T> cholesky(const KernelContext& /*op*/, Matrices<T>& inputs) {
-  Matrix<T> a = inputs[0].adjoint().upper();
+  Matrix<T>& a = inputs[0];
   const bool is_definite = a.rows <= tiny::kLargestOrder
                                ? tiny::cholesky(a)
-                               : TENSORMILL_LAPACK(T, dpotrf, zpotrf)('U', a.rows, a.data(), a.stride()) == 0;
+                               : TENSORMILL_LAPACK(T, dpotrf, zpotrf)('L', a.rows, a.data(), a.stride()) == 0;
   // Not every LAPACK takes a NaN for a failure. Any NaN spreads to the last element.
   if (!is_definite || (a.rows > 0 && std::isnan(std::real(a.elements.back())))) {
     throw invalid_argument("Cholesky decomposition was not successful: the matrix is not positive definite");
   }
-  return {a.adjoint()};
+  for (int j = 1; j < a.columns; ++j) std::fill_n(&a(0, j), j, T{});
+  return only(std::move(a));
 }
 
 template <typename T>
@@ -48,6 +49,15 @@ Matrices<T> svd(const KernelContext& op, Matrices<T>& inputs) {
   const int count = std::min(a.rows, a.columns);
   const char job = !op.attr<bool>("compute_uv") ? 'N' : op.attr<bool>("full_matrices") ? 'A' : 'S';
   const auto vectors = [&](int extent) { return job == 'N' ? 0 : job == 'A' ? extent : count; };
+  if constexpr (std::is_same_v<T, double>) {
+    if (a.rows == a.columns && count > 0 && count <= tiny::kLargestRotatedOrder) {
+      Matrices<T> factors{Matrix<T>(count, 1), a, Matrix<T>::identity(count, count)};
+      if (tiny::svd(factors[1], factors[0].elements, factors[2])) {
+        if (job == 'N') factors.erase(factors.begin() + 1, factors.end());
+        return factors;
+      }
+    }
+  }
   std::vector<double> values(count);
   Matrix<T> u = Matrix<T>::identity(a.rows, vectors(a.rows));
   Matrix<T> v = Matrix<T>::identity(vectors(a.columns), a.columns);

@@ -72,6 +72,14 @@ struct Matrix {
 template <typename T>
 using Matrices = absl::InlinedVector<Matrix<T>, 3>;
 
+// A list in braces would copy it.
+template <typename T>
+Matrices<T> only(Matrix<T> matrix) {
+  Matrices<T> matrices;
+  matrices.push_back(std::move(matrix));
+  return matrices;
+}
+
 // From one matrix of each of the op's first two inputs, which it may overwrite, to one for each output. Giving none
 // fills the outputs with NaN. Outputs past those given are unused.
 template <typename T>

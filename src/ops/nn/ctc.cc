@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/parallel_ranges.h"
 #include "base/thread_pool.h"
 #include "ops/math/elementwise.h"
 
@@ -162,7 +163,10 @@ std::vector<Tensor> decoded(const std::vector<std::vector<Labels>>& paths, const
     Dims values;
     Dims shape{0, 0};
     for (const Labels& labels : paths[path]) {
-      for (int64_t place = 0; place < std::ssize(labels); ++place) indices.insert(indices.end(), {shape[0], place});
+      for (int64_t place = 0; place < std::ssize(labels); ++place) {
+        indices.push_back(shape[0]);
+        indices.push_back(place);
+      }
       values.insert(values.end(), labels.begin(), labels.end());
       shape = {shape[0] + 1, std::max(shape[1], std::ssize(labels))};
     }
@@ -173,20 +177,39 @@ std::vector<Tensor> decoded(const std::vector<std::vector<Labels>>& paths, const
   return outputs;
 }
 
+// As std::max_element finds it, but with no branch to mispredict.
+int64_t place_of_largest(std::span<const float> logits) {
+  float largest = logits.front();
+  int64_t place = 0;
+  for (int64_t i = 1; i < std::ssize(logits); ++i) {
+    place += (i - place) & -static_cast<int64_t>(largest < logits[i]);
+    largest = std::max(largest, logits[i]);
+  }
+  return place;
+}
+
 std::vector<Tensor> decode_greedily(KernelContext& op) {
   const Frames frames(op);
   const bool merges = op.attr<bool>("merge_repeated");
   std::vector<Labels> path(frames.batch());
   const Tensor scores = Tensor::filled(DType::kFloat32, {frames.batch(), 1}, 0);
-  for (int64_t i = 0; i < frames.batch(); ++i) {
-    for (int64_t time = 0, previous = -1; time < frames.length(i); ++time) {
-      const std::span<const float> logits = frames.logits(i, time);
-      const int64_t best = std::ranges::max_element(logits) - logits.begin();
-      scores.data<float>()[i] -= logits[best];
-      if (best != frames.blank() && !(merges && best == previous)) path[i].push_back(best);
-      previous = best;
-    }
-  }
+  constexpr int64_t kLeastLogitsOfTask = 16384;
+  parallel_ranges(frames.batch(), kLeastLogitsOfTask * frames.batch() / (1 + op.input(0).size()),
+                  [&](int64_t begin, int64_t end) {
+                    for (int64_t i = begin; i < end; ++i) {
+                      Labels labels;
+                      float score = 0;
+                      for (int64_t time = 0, previous = -1; time < frames.length(i); ++time) {
+                        const std::span<const float> logits = frames.logits(i, time);
+                        const int64_t best = place_of_largest(logits);
+                        score -= logits[best];
+                        if (best != frames.blank() && !(merges && best == previous)) labels.push_back(best);
+                        previous = best;
+                      }
+                      path[i] = std::move(labels);
+                      scores.data<float>()[i] = score;
+                    }
+                  });
   return decoded({path}, scores);
 }
 

@@ -211,9 +211,7 @@ void define_average_pooling(OpRegistry& registry, const std::string& name, int r
       .lower([](Lowering& op) {
         const Taps taps = pool_over(op, op.output_dims());
         const Value gradient = taps.per_window(operand(op, 1));
-        const Value share = gradient / taps.counts(gradient.dtype());
-        return result(op,
-                      taps.sum_into_images(share.dtype(), [&](const Taps::Block& /*block*/) { return Value(share); }));
+        return result(op, taps.spread(gradient / taps.counts(gradient.dtype())));
       })
       .gradient([name](Backprop& op) { return std::vector{Output(), apply_alike(op, name, {op.grad()})}; });
 }

@@ -91,6 +91,20 @@ Value Taps::sum_into_images(DType dtype, Formula of) const {
   return slice(total, before_, images_);
 }
 
+// At a stride of one, each pixel can gather from the windows that cover it, in one pass.
+Value Taps::spread(const Value& x) const {
+  if (x.size() == 0 || std::ranges::any_of(windows_, [](const ir::Window& window) { return window.stride > 1; })) {
+    return sum_into_images(x.dtype(), [&](const Block& /*block*/) { return Value(x); });
+  }
+  Windows mirrored = windows_;
+  for (ir::Window& window : mirrored) {
+    std::swap(window.input, window.output);
+    window.padding = span_of(window) - 1 - window.padding;
+  }
+  const Taps back(builder_, images_.front(), std::move(mirrored), images_.back());
+  return back.pooled(back.fold(Fn::kAdd, back.padded(pooled(x), 0)));
+}
+
 Value Taps::sum_into_filter(DType dtype, Formula of) const {
   Value filter = undefined(builder_, dtype, dims_of(1, windows_, &ir::Window::taps, images_.back()));
   for (const Block& block : blocks_) {

@@ -39,6 +39,9 @@ class Taps {
   Value sum_into_images(DType dtype, Formula of) const;
   Value sum_into_filter(DType dtype, Formula of) const;
 
+  // sum_into_images of a value that all the taps of a window share.
+  Value spread(const Value& x) const;
+
   // How many taps of each window are not padding.
   ir::Operand counts(DType dtype) const;
 

@@ -1,12 +1,14 @@
 // Random ops in which each draw depends on those before it, which makes them kernels.
 #include <numeric>
 
+#include "base/parallel_ranges.h"
 #include "base/thread_pool.h"
 #include "ops/array/extents.h"
 #include "ops/array/rows.h"
 #include "ops/family.h"
 #include "ops/random/philox.h"
 #include "ops/random/sampling.h"
+#include "runtime/device_formula.h"
 
 namespace tensormill::ops {
 namespace {
@@ -59,26 +61,38 @@ Tensor shuffle(KernelContext& op) {
 }
 
 // Inverts each row's running sum. Classes whose logits are not finite are never drawn.
+// A logit that is not finite has none.
+Value weights_of_logits(std::span<const Value> inputs) {
+  const Value logits = cast(inputs[0], DType::kFloat64);
+  const Value counts = abs(logits) < HUGE_VAL;
+  return select(counts, exp(logits - reduce(Fn::kMax, select(counts, logits, -HUGE_VAL), {1}, true)), 0);
+}
+
 Tensor multinomial(KernelContext& op) {
-  const Tensor logits = converted(op.input(0), DType::kFloat64);
+  constexpr int64_t kLeastLogitsOfTask = 8192;
+  const Tensor& logits = op.input(0);
   const Tensor result(DType::kInt64, op.output_shape(0).dims());
   const int64_t classes = logits.dims()[1];
   const int64_t samples = result.dims()[1];
   if (classes == 0) throw invalid_argument("num_classes should be positive, got 0");
   const int64_t rows = samples == 0 ? 0 : logits.dims()[0];
-  const int64_t words_per_row = (samples + 3) / 4 * 4 * (op.input(0).dtype() == DType::kFloat64 ? 2 : 1);
+  const int64_t words_per_row = (samples + 3) / 4 * 4 * (logits.dtype() == DType::kFloat64 ? 2 : 1);
   WordStream words(stream_of(op, rows * words_per_row, 2));
-  std::vector<double> sums(rows == 0 ? 0 : classes);
-  for (int64_t row = 0; row < rows; ++row) {
-    const std::span<double> own = logits.elements<double>().subspan(row * classes, classes);
-    double largest = -HUGE_VAL;
-    for (const double logit : own) largest = std::isfinite(logit) ? std::max(largest, logit) : largest;
-    double total = 0;
-    for (int64_t i = 0; i < classes; ++i) sums[i] = total += std::isfinite(own[i]) ? std::exp(own[i] - largest) : 0;
-    for (int64_t& sample : result.elements<int64_t>().subspan(row * samples, samples)) {
-      sample = std::ranges::upper_bound(sums, next_fraction<double>(words) * total) - sums.begin();
+  if (rows == 0) return converted(result, op.attr<DType>("output_dtype"));
+  const Tensor fractions(DType::kFloat64, result.dims());
+  for (double& fraction : fractions.elements<double>()) fraction = next_fraction<double>(words);
+  const Tensor weights =
+      compute_on_device(op, "weights of logits", {&logits, 1}, logits.dims(), DType::kFloat64, weights_of_logits);
+  parallel_ranges(rows, kLeastLogitsOfTask / (classes + samples), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const std::span<double> sums = weights.elements<double>().subspan(row * classes, classes);
+      std::partial_sum(sums.begin(), sums.end(), sums.begin());
+      for (int64_t i = row * samples; i < (row + 1) * samples; ++i) {
+        result.data<int64_t>()[i] =
+            std::ranges::upper_bound(sums, fractions.data<double>()[i] * sums.back()) - sums.begin();
+      }
     }
-  }
+  });
   return converted(result, op.attr<DType>("output_dtype"));
 }
 

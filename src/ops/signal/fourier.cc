@@ -29,6 +29,11 @@ namespace {
 constexpr int64_t kMaxLength = int64_t{1} << 28;
 constexpr int kLargestRadix = 47;
 
+int64_t checked(int64_t length) {
+  if (length > kMaxLength) throw invalid_argument("A transform of {} points is past the limit, {}", length, kMaxLength);
+  return length;
+}
+
 bool has_large_factor(int64_t length) {
   for (int factor = 2; factor <= kLargestRadix; ++factor) {
     while (length % factor == 0) length /= factor;
@@ -196,8 +201,7 @@ void weigh(Signals<T>& signals, const std::vector<std::complex<T>>& factors, siz
 
 template <typename T>
 Fourier<T>::Fourier(int64_t length) {
-  if (length > kMaxLength) throw invalid_argument("A transform of {} points is past the limit, {}", length, kMaxLength);
-  if (!has_large_factor(length)) {
+  if (!has_large_factor(checked(length))) {
     roots_ = roots_of_unity<T>(length);
     return;
   }
@@ -260,6 +264,35 @@ void Fourier<T>::inverse(Signals<T>& signals) const {
   for (T& x : signals.imaginary) x *= scale;
 }
 
+template <typename T>
+RealFourier<T>::RealFourier(int64_t length) : half_(checked(length) / 2), roots_(roots_of_unity<T>(length)) {}
+
+template <typename T>
+void RealFourier<T>::forward(Signals<T>& signals) const {
+  half_.forward(signals);
+  const int64_t half = std::ssize(roots_) / 2;
+  const int64_t count = signals.count;
+  signals.spare_real.resize((half + 1) * count);
+  signals.spare_imaginary.resize((half + 1) * count);
+  const Points<T> from{signals.real.data(), signals.imaginary.data()};
+  const Points<T> to{signals.spare_real.data(), signals.spare_imaginary.data()};
+  for (int64_t k = 0; k <= half; ++k) {
+    const Points<T> own = from + (k == half ? 0 : k) * count;
+    const Points<T> mirror = from + (k == 0 ? 0 : half - k) * count;
+    const std::complex<T> root = roots_[k];
+    TENSORMILL_INDEPENDENT_ITERATIONS
+    for (int64_t i = 0; i < count; ++i) {
+      const Point<T> a = own[i] * T{0.5};
+      const Point<T> b = Point<T>{mirror[i].x, -mirror[i].y} * T{0.5};
+      to.set(k * count + i, a + b - (a - b).times_i() * root);
+    }
+  }
+  signals.real.swap(signals.spare_real);
+  signals.imaginary.swap(signals.spare_imaginary);
+}
+
+template class RealFourier<float>;
+template class RealFourier<double>;
 template class Fourier<float>;
 template class Fourier<double>;
 

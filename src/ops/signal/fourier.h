@@ -53,4 +53,18 @@ class Fourier {
   std::vector<std::complex<T>> chirp_spectrum_;
 };
 
+// Real signals of an even length, for half the work.
+template <typename T>
+class RealFourier {
+ public:
+  explicit RealFourier(int64_t length);
+
+  // From the even points as real parts and the odd ones as imaginary parts, to the first length / 2 + 1 frequencies.
+  void forward(Signals<T>& signals) const;
+
+ private:
+  Fourier<T> half_;
+  std::vector<std::complex<T>> roots_;
+};
+
 }  // namespace tensormill::ops

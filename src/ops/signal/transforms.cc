@@ -1,7 +1,7 @@
 // Fourier transforms over the last one, two or three axes.
 #include <array>
 
-#include "base/thread_pool.h"
+#include "base/parallel_ranges.h"
 #include "devices/cpu/transposition.h"
 #include "ops/array/extents.h"
 #include "ops/math/elementwise.h"
@@ -39,6 +39,12 @@ class Lines {
   }
 
   void load(int64_t points, Signals<T>& signals) const {
+    if (are_columns()) {
+      for (int64_t k = 0; k < points; ++k) {
+        deinterleave(starts_[0] + k * step_, &signals.real[k * count_], &signals.imaginary[k * count_]);
+      }
+      return;
+    }
     if (!are_rows()) {
       return each(points, [&](const T* point, int64_t place) {
         signals.real[place] = point[0];
@@ -57,6 +63,12 @@ class Lines {
   }
 
   void store(int64_t points, const Signals<T>& signals) const {
+    if (are_columns()) {
+      for (int64_t k = 0; k < points; ++k) {
+        interleave(&signals.real[k * count_], &signals.imaginary[k * count_], starts_[0] + k * step_);
+      }
+      return;
+    }
     if (!are_rows()) {
       return each(points, [&](T* point, int64_t place) {
         point[0] = signals.real[place];
@@ -81,6 +93,25 @@ class Lines {
   // A full set of lines along the last axis moves by transposing.
   bool are_rows() const { return count_ == kMostLinesAtOnce && step_ == (is_complex_ ? 2 : 1); }
   int64_t pitch() const { return starts_[1] - starts_[0]; }
+
+  // A full set of complex lines that lie side by side moves in vectors.
+  bool are_columns() const {
+    return count_ == kMostLinesAtOnce && is_complex_ && starts_.back() - starts_[0] == 2 * (count_ - 1);
+  }
+
+  static void deinterleave(const T* __restrict pairs, T* __restrict real, T* __restrict imaginary) {
+    for (int64_t i = 0; i < kMostLinesAtOnce; ++i) {
+      real[i] = pairs[2 * i];
+      imaginary[i] = pairs[2 * i + 1];
+    }
+  }
+
+  static void interleave(const T* __restrict real, const T* __restrict imaginary, T* __restrict pairs) {
+    for (int64_t i = 0; i < kMostLinesAtOnce; ++i) {
+      pairs[2 * i] = real[i];
+      pairs[2 * i + 1] = imaginary[i];
+    }
+  }
 
   static void by_blocks(int64_t points, auto visit) {
     Block block;
@@ -111,29 +142,44 @@ void mirror_from(int64_t given, int64_t length, Signals<T>& signals) {
   }
 }
 
+// Calls `compute` on a few neighbouring lines at a time, as signals of `length` with `given` points from x.
 template <typename T>
-Tensor transform(const Tensor& x, const Pass& pass) {
+Tensor by_lines(const Tensor& x, const Pass& pass, int64_t length, int64_t given, auto compute) {
   Dims dims = x.dims();
   const int64_t extent = std::exchange(dims[pass.axis], pass.kept);
-  if (x.size() == 0 || pass.length == 0) return Tensor::filled(pass.dtype, dims, 0);
-  const Fourier<T> fourier(pass.length);
   const Tensor result(pass.dtype, dims);
-  const int64_t lines = result.size() / pass.kept;
-  const int64_t tasks =
-      std::clamp<int64_t>(result.size() / kLeastPointsOfTask, 1, std::min<int64_t>(lines, thread_count()));
-  const int64_t at_once = std::clamp<int64_t>(kMostPointsAtOnce / pass.length, 1, kMostLinesAtOnce);
-  const int64_t given = pass.dtype == DType::kFloat32 ? pass.length / 2 + 1 : pass.length;
-  parallel_for(tasks, [&](int64_t task) {
+  const int64_t at_once = std::clamp<int64_t>(kMostPointsAtOnce / length, 1, kMostLinesAtOnce);
+  parallel_ranges(result.size() / pass.kept, kLeastPointsOfTask / pass.kept, [&](int64_t begin, int64_t end) {
     Signals<T> signals;
-    for (int64_t first = lines * task / tasks, end = lines * (task + 1) / tasks; first < end; first += at_once) {
-      signals.clear(std::min(at_once, end - first), pass.length);
+    for (int64_t first = begin; first < end; first += at_once) {
+      signals.clear(std::min(at_once, end - first), length);
       Lines<T>(x, pass.axis, first, signals.count).load(std::min(extent, given), signals);
-      mirror_from(given, pass.length, signals);
-      pass.is_inverse ? fourier.inverse(signals) : fourier.forward(signals);
+      compute(signals);
       Lines<T>(result, pass.axis, first, signals.count).store(pass.kept, signals);
     }
   });
   return result;
+}
+
+template <typename T>
+Tensor transform(const Tensor& x, const Pass& pass) {
+  Dims dims = x.dims();
+  if (x.size() == 0 || pass.length == 0) {
+    dims[pass.axis] = pass.kept;
+    return Tensor::filled(pass.dtype, dims, 0);
+  }
+  if (kFloatTypes.contains(x.dtype()) && pass.length % 2 == 0 && dims.back() % 2 == 0) {
+    dims.back() /= 2;
+    const RealFourier<T> fourier(pass.length);
+    return by_lines<T>(Tensor::borrow(pass.dtype, dims, x.data()), pass, pass.length / 2, pass.length / 2,
+                       [&](Signals<T>& signals) { fourier.forward(signals); });
+  }
+  const Fourier<T> fourier(pass.length);
+  const int64_t given = pass.dtype == DType::kFloat32 ? pass.length / 2 + 1 : pass.length;
+  return by_lines<T>(x, pass, pass.length, given, [&](Signals<T>& signals) {
+    mirror_from(given, pass.length, signals);
+    pass.is_inverse ? fourier.inverse(signals) : fourier.forward(signals);
+  });
 }
 
 // A real transform's halved axis is the last, so it goes first on the way there and last on the way back.

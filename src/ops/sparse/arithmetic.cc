@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/parallel_ranges.h"
 #include "ops/sparse/entries.h"
 
 namespace tensormill::ops {
@@ -27,15 +28,27 @@ struct Combination {
     if (a.shape != b.shape) {
       throw invalid_argument("The operands' shapes, {} and {}, must be equal", to_string(a.shape), to_string(b.shape));
     }
-    Dims rows;
-    for (int64_t i = 0, j = 0; i < a.count() || j < b.count();) {
-      const bool takes_a = j == b.count() || (i < a.count() && !precedes(b[j], a[i]));
-      const bool takes_b = i == a.count() || (j < b.count() && !precedes(a[i], b[j]));
-      rows.push_back(takes_a ? i : a.count() + j);
-      rows_of_a.push_back(takes_a ? i++ : kNoRow);
-      rows_of_b.push_back(takes_b ? j++ : kNoRow);
+    const Points of_a(a.indices);
+    const Points of_b(b.indices);
+    const int64_t a_count = a.count();
+    const int64_t b_count = b.count();
+    Dims rows(a_count + b_count);
+    rows_of_a = rows_of_b = rows;
+    const std::array<int64_t*, 3> to{rows.data(), rows_of_a.data(), rows_of_b.data()};
+    size_t count = 0;
+    for (int64_t i = 0, j = 0; i < a_count || j < b_count; ++count) {
+      const auto order = i < a_count && j < b_count ? compare(of_a[i], of_b[j]) : b_count - j <=> a_count - i;
+      const bool takes_a = std::is_lteq(order);
+      const bool takes_b = std::is_gteq(order);
+      to[0][count] = takes_a ? i : a_count + j;
+      to[1][count] = takes_a ? i : kNoRow;
+      to[2][count] = takes_b ? j : kNoRow;
+      i += static_cast<int>(takes_a);
+      j += static_cast<int>(takes_b);
     }
-    result = all_entries(std::array{a, b}, a.values.dtype(), a.shape).take(rows);
+    for (Dims* list : {&rows, &rows_of_a, &rows_of_b}) list->resize(count);
+    result.shape = a.shape;
+    result.indices = take_rows(all_entries(std::array{a, b}, a.values.dtype(), a.shape).indices, rows);
     result.values = elementwise(fn, take_rows(a.values, rows_of_a), take_rows(b.values, rows_of_b));
   }
 };
@@ -117,16 +130,18 @@ struct Groups {
     for (const int64_t axis : sources) shape.push_back(axis == kNoRow ? 1 : x.shape[axis]);
 
     const Tensor projected(DType::kInt64, {x.count(), std::ssize(shape)});
+    const Points given(x.indices);
     auto* coordinate = projected.data<int64_t>();
-    for (int64_t entry = 0; entry < x.count(); ++entry) {
-      for (const int64_t axis : sources) *coordinate++ = axis == kNoRow ? 0 : x[entry][axis];
+    for (int64_t entry = 0, count = x.count(); entry < count; ++entry) {
+      for (const int64_t axis : sources) *coordinate++ = axis == kNoRow ? 0 : given[entry][axis];
     }
     entries = sorted_order(projected);
-    Dims firsts;
-    for (const int64_t entry : entries) {
-      if (firsts.empty() || precedes(point_at(projected, firsts.back()), point_at(projected, entry)))
-        firsts.push_back(entry);
-      numbers.push_back(std::ssize(firsts) - 1);
+    numbers.resize(entries.size());
+    const Points places(projected);
+    std::vector<int64_t> firsts;
+    for (int64_t* number = numbers.data(); const int64_t entry : entries) {
+      if (firsts.empty() || precedes(places[firsts.back()], places[entry])) firsts.push_back(entry);
+      *number++ = std::ssize(firsts) - 1;
     }
     points = take_rows(projected, firsts);
   }
@@ -164,17 +179,30 @@ std::vector<Output> sum_gradient(Backprop& op) {
 }
 
 Tensor softmax(KernelContext& op) {
+  constexpr int64_t kLeastEntriesOfTask = 2048;
   const Sparse x = Sparse::of(op);
   const Groups rows(x, {-1}, false);
-  Dims row_of(x.count());
-  for (int64_t i = 0; i < x.count(); ++i) row_of[rows.entries[i]] = rows.numbers[i];
-  const auto spread = [&](Reduction reduction, const Tensor& values) {
-    return take_rows(rows.reduce(reduction, values), row_of);
-  };
   const Tensor logits = converted(x.values, DType::kFloat64);
-  const Tensor shifted = elementwise(Fn::kSub, logits, spread(Reduction::kMax, logits));
-  const Tensor weights = ir::apply(Fn::kExp, DType::kFloat64, {&shifted, 1});
-  return converted(elementwise(Fn::kDiv, weights, spread(Reduction::kSum, weights)), x.values.dtype());
+  const Tensor result(DType::kFloat64, logits.dims());
+  const auto normalize = [from = logits.data<const double>(),
+                          to = result.data<double>()](std::span<const int64_t> row) {
+    double largest = -HUGE_VAL;
+    double total = 0;
+    for (const int64_t entry : row) largest = std::max(largest, from[entry]);
+    for (const int64_t entry : row) total += to[entry] = std::exp(from[entry] - largest);
+    for (const int64_t entry : row) to[entry] /= total;
+  };
+  const int64_t count = rows.points.dims()[0];
+  parallel_ranges(count, kLeastEntriesOfTask * count / (1 + x.count()), [&](int64_t begin, int64_t end) {
+    const std::span numbers(rows.numbers);
+    size_t last = std::ranges::lower_bound(numbers, begin) - numbers.begin();
+    for (int64_t row = begin; row < end; ++row) {
+      const size_t first = last;
+      while (last < numbers.size() && numbers[last] == row) ++last;
+      normalize(std::span(rows.entries).subspan(first, last - first));
+    }
+  });
+  return converted(result, x.values.dtype());
 }
 
 std::vector<Output> softmax_gradient(Backprop& op) {

@@ -1,4 +1,5 @@
 // Ops between a sparse tensor and a dense one.
+#include "base/dtype_dispatch.h"
 #include "ops/array/coordinates.h"
 #include "ops/math/elementwise.h"
 #include "ops/sparse/entries.h"
@@ -25,13 +26,13 @@ Tensor densify(KernelContext& op) {
   const Tensor points = indices.rank() == 2 ? indices : indices.reshaped({indices.size(), 1});
   const Dims positions = positions_in(shape, points, op.attr<bool>("validate_indices"));
   Tensor dense(values.dtype(), shape);
-  if (dense.size() > 0) copy_elements(op.input(3), 0, dense, 0, 1);
-  for (int64_t filled = 1; filled < dense.size(); filled *= 2) {
-    copy_elements(dense, 0, dense, filled, std::min(filled, dense.size() - filled));
-  }
-  for (int64_t i = 0; i < std::ssize(positions); ++i) {
-    copy_elements(values, values.rank() == 0 ? 0 : i, dense, positions[i], 1);
-  }
+  dispatch(values.dtype(), [&]<typename T>(std::type_identity<T>) {
+    const std::span<T> to = dense.elements<T>();
+    std::ranges::fill(to, T(*op.input(3).data<T>()));
+    const T* from = values.data<T>();
+    const int step = values.rank();
+    for (const int64_t position : positions) to[position] = *std::exchange(from, from + step);
+  });
   return dense;
 }
 

@@ -19,28 +19,39 @@ OpDef& sparse_output(OpDef& op, const std::string& prefix) {
   return op.output(prefix + "indices: int64").output(prefix + "values: T").output(prefix + "shape: int64");
 }
 
+bool are_in_order(const Tensor& points) {
+  const Points rows(points);
+  for (int64_t row = 1, count = points.dims()[0]; row < count; ++row) {
+    if (precedes(rows[row], rows[row - 1])) return false;
+  }
+  return true;
+}
+
 Dims sorted_order(const Tensor& points) {
   Dims order = first_rows(points.dims()[0]);
-  const auto less = [&](int64_t a, int64_t b) {
-    const auto [left, right] = std::ranges::mismatch(point_at(points, a), point_at(points, b));
-    return left == point_at(points, a).end() ? a < b : *left < *right;
-  };
-  if (!std::is_sorted(order.begin(), order.end(), less)) std::sort(order.begin(), order.end(), less);
+  if (are_in_order(points)) return order;
+  std::ranges::sort(order, [rows = Points(points)](int64_t a, int64_t b) {
+    const std::strong_ordering ordering = compare(rows[a], rows[b]);
+    return std::is_eq(ordering) ? a < b : std::is_lt(ordering);
+  });
   return order;
 }
 
 void check_points(const Dims& shape, const Tensor& points, bool is_ordered) {
-  for (int64_t row = 0; row < points.dims()[0]; ++row) {
-    const Point point = point_at(points, row);
-    const auto complain = [&](std::string_view fault) {
-      return invalid_argument("indices[{}] = {} is {}", row, to_string(Dims(point.begin(), point.end())), fault);
-    };
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      if (point[axis] < 0 || point[axis] >= shape[axis]) throw complain("out of bounds for shape " + to_string(shape));
+  const Points rows(points);
+  const std::span extents(shape);
+  const auto complain = [&](int64_t row, std::string_view fault) {
+    return invalid_argument("indices[{}] = {} is {}", row, to_string(Dims(rows[row].begin(), rows[row].end())), fault);
+  };
+  for (int64_t row = 0, count = points.dims()[0]; row < count; ++row) {
+    const Point point = rows[row];
+    for (size_t axis = 0; axis < extents.size(); ++axis) {
+      if (point[axis] < 0 || point[axis] >= extents[axis]) {
+        throw complain(row, "out of bounds for shape " + to_string(shape));
+      }
     }
-    if (is_ordered && row > 0 && !precedes(point_at(points, row - 1), point)) {
-      throw complain(precedes(point, point_at(points, row - 1)) ? "out of order; tf.sparse.reorder sorts them"
-                                                                : "repeated");
+    if (is_ordered && row > 0 && !precedes(rows[row - 1], point)) {
+      throw complain(row, precedes(point, rows[row - 1]) ? "out of order; tf.sparse.reorder sorts them" : "repeated");
     }
   }
 }
@@ -48,10 +59,11 @@ void check_points(const Dims& shape, const Tensor& points, bool is_ordered) {
 Dims positions_in(const Dims& shape, const Tensor& points, bool is_ordered) {
   element_count(shape);  // Throws if a position could overflow.
   check_points(shape, points, is_ordered);
+  const Points rows(points);
   Dims positions(points.dims()[0]);
-  for (int64_t row = 0; row < std::ssize(positions); ++row) {
-    const Point point = point_at(points, row);
-    for (size_t axis = 0; axis < shape.size(); ++axis) positions[row] = positions[row] * shape[axis] + point[axis];
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const int64_t extent = shape[axis];
+    for (int64_t row = 0; int64_t& position : positions) position = position * extent + rows[row++][axis];
   }
   return positions;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <compare>
 #include <span>
 #include <string>
 #include <vector>
@@ -28,13 +29,31 @@ OpDef& sparse_output(OpDef& op, const std::string& prefix);
 
 using Point = std::span<const int64_t>;
 
-// A row of an int64 matrix.
-inline Point point_at(const Tensor& points, int64_t row) {
-  const int64_t rank = points.dims()[1];
-  return {points.data<const int64_t>() + row * rank, static_cast<size_t>(rank)};
+// In row-major order, for points of one rank.
+inline std::strong_ordering compare(Point a, Point b) {
+  for (size_t axis = 0; axis < a.size(); ++axis) {
+    if (a[axis] != b[axis]) return a[axis] <=> b[axis];
+  }
+  return std::strong_ordering::equal;
 }
 
-inline bool precedes(Point a, Point b) { return std::ranges::lexicographical_compare(a, b); }
+inline bool precedes(Point a, Point b) { return std::is_lt(compare(a, b)); }
+
+// The rows of an int64 matrix, which must outlive this.
+class Points {
+ public:
+  explicit Points(const Tensor& matrix) : first_(matrix.data<const int64_t>()), rank_(matrix.dims()[1]) {}
+  Point operator[](int64_t row) const { return {first_ + row * rank_, static_cast<size_t>(rank_)}; }
+
+ private:
+  const int64_t* first_;
+  int64_t rank_;
+};
+
+inline Point point_at(const Tensor& points, int64_t row) { return Points(points)[row]; }
+
+// Equal neighbours are in order.
+bool are_in_order(const Tensor& points);
 
 // The rows of such a matrix in row-major order of the points, and otherwise in their own.
 Dims sorted_order(const Tensor& points);
@@ -58,7 +77,7 @@ struct Sparse {
 
   // Copies of those entries.
   Sparse take(const Dims& entries) const { return {take_rows(indices, entries), take_rows(values, entries), shape}; }
-  Sparse sorted() const { return take(sorted_order(indices)); }
+  Sparse sorted() const { return are_in_order(indices) ? *this : take(sorted_order(indices)); }
 
   // One coordinate, to be changed by the maker of the indices.
   int64_t& coordinate(int64_t entry, int axis) const { return indices.data<int64_t>()[entry * rank() + axis]; }

@@ -1,4 +1,5 @@
 // Ops that move the entries of sparse tensors without changing their values.
+#include <numeric>
 #include "ops/array/extents.h"
 #include "ops/sparse/entries.h"
 
@@ -142,11 +143,23 @@ std::vector<Tensor> fill_empty_rows(KernelContext& op) {
   const int64_t rows = x.shape[0];
   const Tensor is_empty = Tensor::filled(DType::kBool, {rows}, 1);
   const Tensor ends = Tensor::filled(DType::kInt64, {rows}, 0);
-  for (int64_t entry = 0; entry < x.count(); ++entry) {
-    const int64_t row = x[entry][0];
+  const Points points(x.indices);
+  bool is_complete = true;  // The rows come in order, and none is left out.
+  int64_t previous = -1;
+  for (int64_t entry = 0, count = x.count(); entry < count; ++entry) {
+    const int64_t row = points[entry][0];
     if (row < 0 || row >= rows) throw invalid_argument("indices[{}, 0] = {} is not in [0, {})", entry, row, rows);
-    is_empty.data<bool>()[row] = false;
-    ++ends.data<int64_t>()[row];
+    is_complete &= row == previous || row == previous + 1;
+    previous = row;
+  }
+  if (is_complete && previous == rows - 1) {
+    const Tensor places(DType::kInt64, {x.count()});
+    std::iota(places.data<int64_t>(), places.data<int64_t>() + x.count(), int64_t{0});
+    return {x.indices, x.values, Tensor::filled(DType::kBool, {rows}, 0), places};
+  }
+  for (int64_t entry = 0; entry < x.count(); ++entry) {
+    is_empty.data<bool>()[points[entry][0]] = false;
+    ++ends.data<int64_t>()[points[entry][0]];
   }
   int64_t total = 0;
   for (int64_t& end : ends.elements<int64_t>()) total += std::max<int64_t>(std::exchange(end, total), 1);
@@ -154,7 +167,7 @@ std::vector<Tensor> fill_empty_rows(KernelContext& op) {
   Dims sources(total, kNoRow);
   Dims places(x.count());
   for (int64_t entry = 0; entry < x.count(); ++entry) {
-    places[entry] = ends.data<int64_t>()[x[entry][0]]++;
+    places[entry] = ends.data<int64_t>()[points[entry][0]]++;
     sources[places[entry]] = entry;
   }
   const Sparse filled = x.take(sources);

@@ -190,31 +190,34 @@ Tensor decode_raw(KernelContext& op) {
   Dims dims = op.input(0).dims();
   dims.push_back(static_cast<int64_t>(length / size_of(dtype)));
   const Tensor result(dtype, dims);
-  char* next = result.data<char>();
-  for (const std::string& bytes : strings) {
-    if (bytes.size() != length) {
-      throw invalid_argument("DecodeRaw needs strings of one size, but element {} has {} bytes and the first has {}",
-                             &bytes - strings.data(), bytes.size(), length);
+  parallel_ranges(std::ssize(strings), kLeastStringsOfTask, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      if (strings[i].size() != length) {
+        throw invalid_argument("DecodeRaw needs strings of one size, but element {} has {} bytes and the first has {}",
+                               i, strings[i].size(), length);
+      }
+      strings[i].copy(result.data<char>() + i * length, length);
     }
-    next = std::ranges::copy(bytes, next).out;
-  }
+  });
   if (dtype == DType::kBool) {
     for (uint8_t& byte : result.elements<uint8_t>()) byte = byte != 0 ? 1 : 0;
   } else if (!op.attr<bool>("little_endian")) {
     const size_t width = size_of(dtype) / (kComplexTypes.contains(dtype) ? 2 : 1);
-    for (char* number = result.data<char>(); number != next; number += width) std::reverse(number, number + width);
+    for (size_t i = 0; i < result.bytes(); i += width) std::ranges::reverse(std::span(result.data<char>() + i, width));
   }
   return result;
 }
 
 Tensor string_to_number(KernelContext& op) {
   const Tensor result(op.attr<DType>("out_type"), op.input(0).dims());
-  for (int64_t i = 0; i < result.size(); ++i) {
-    const std::string& text = strings_of(op.input(0))[i];
-    if (!parse_number(text, result, i)) {
-      throw invalid_argument("Could not correctly convert string {} to {}", excerpt(text), to_string(result.dtype()));
+  parallel_ranges(result.size(), kLeastStringsOfTask, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const std::string& text = strings_of(op.input(0))[i];
+      if (!parse_number(text, result, i)) {
+        throw invalid_argument("Could not correctly convert string {} to {}", excerpt(text), to_string(result.dtype()));
+      }
     }
-  }
+  });
   return result;
 }
 

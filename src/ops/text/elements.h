@@ -8,6 +8,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include "base/parallel_ranges.h"
 #include "ops/family.h"  // IWYU pragma: export
 
 namespace tensormill::ops {
@@ -15,14 +16,28 @@ namespace tensormill::ops {
 inline std::span<const std::string> strings_of(const Tensor& tensor) { return tensor.elements<const std::string>(); }
 inline const std::string& only_string(const Tensor& scalar) { return strings_of(scalar).front(); }
 
+// Light work on this many strings repays handing it to another thread.
+inline constexpr int64_t kLeastStringsOfTask = 1024;
+
+// For a function that only one thread at a time may call.
+inline constexpr int64_t kOnOneThread = INT64_MAX;
+
+// A tensor whose element i is function(i).
+template <typename Function>
+Tensor tabulate(const Dims& dims, Function function, int64_t least_of_task = kLeastStringsOfTask) {
+  using Result = std::invoke_result_t<Function, int64_t>;
+  const Tensor result(dtype_of<Result>, dims);
+  parallel_ranges(result.size(), least_of_task, [&, to = result.data<Result>()](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) to[i] = function(i);
+  });
+  return result;
+}
+
 // `function` of each string.
 template <typename Function>
-Tensor map_strings(const Tensor& input, Function function) {
-  using Result = std::invoke_result_t<Function, const std::string&>;
-  const Tensor result(dtype_of<Result>, input.dims());
-  auto* next = result.data<Result>();
-  for (const std::string& text : strings_of(input)) *next++ = function(text);
-  return result;
+Tensor map_strings(const Tensor& input, Function function, int64_t least_of_task = kLeastStringsOfTask) {
+  return tabulate(
+      input.dims(), [&, texts = strings_of(input)](int64_t i) { return function(texts[i]); }, least_of_task);
 }
 
 // The start of a text, fit to stand in an error message.

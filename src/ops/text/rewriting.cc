@@ -4,6 +4,8 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <complex>
 #include <cstdio>
 
@@ -17,6 +19,13 @@ constexpr int64_t kWidestNumber = 1 << 16;
 
 template <typename Number>
 std::string print(const std::string& format, Number number) {
+  // The default for floats gets the same text from to_chars, several times as fast.
+  if (std::is_floating_point_v<Number> && format == "%f") {
+    std::array<char, 64> digits;
+    const auto [end, error] = std::to_chars(digits.data(), digits.data() + digits.size(), static_cast<double>(number),
+                                            std::chars_format::fixed, 6);
+    if (error == std::errc()) return {digits.data(), end};
+  }
   std::string text(32, '\0');
   for (bool fits = false; !fits;) {
     const size_t length = std::snprintf(text.data(), text.size() + 1, format.c_str(), number);
@@ -71,9 +80,7 @@ Tensor as_string(KernelContext& op) {
                                                    : print(format, static_cast<long long>(input.number(i)));
     }
   };
-  const Tensor result(DType::kString, input.dims());
-  for (int64_t i = 0; i < input.size(); ++i) result.data<std::string>()[i] = spell(i);
-  return result;
+  return tabulate(input.dims(), spell);
 }
 
 // In nested brackets, with `ends` entries at each end of a longer axis; or with all, if that is negative.
@@ -140,19 +147,22 @@ const RE2& compiled(const std::string& pattern) {
 Tensor replace(const KernelContext& op, const std::string& pattern, const std::string& rewrite) {
   const RE2& regex = compiled(pattern);
   if (std::string problem; !regex.CheckRewriteString(rewrite, &problem)) throw invalid_argument("{}", problem);
-  return map_strings(op.input(0), [&, is_global = op.attr<bool>("replace_global")](std::string text) {
-    if (is_global) {
-      RE2::GlobalReplace(&text, regex, rewrite);
-    } else {
-      RE2::Replace(&text, regex, rewrite);
-    }
-    return text;
-  });
+  return map_strings(
+      op.input(0),
+      [&, is_global = op.attr<bool>("replace_global")](std::string text) {
+        if (is_global) {
+          RE2::GlobalReplace(&text, regex, rewrite);
+        } else {
+          RE2::Replace(&text, regex, rewrite);
+        }
+        return text;
+      },
+      kOnOneThread);  // Threads would only queue for the expression's lock.
 }
 
 Tensor full_match(const KernelContext& op, const std::string& pattern) {
   const RE2& regex = compiled(pattern);
-  return map_strings(op.input(0), [&](const std::string& text) { return RE2::FullMatch(text, regex); });
+  return map_strings(op.input(0), [&](const std::string& text) { return RE2::FullMatch(text, regex); }, kOnOneThread);
 }
 
 void define_ops(OpRegistry& registry) {

@@ -2,6 +2,7 @@
 #include <absl/functional/function_ref.h>
 
 #include <algorithm>
+#include <array>
 
 #include "ops/array/extents.h"
 #include "ops/text/elements.h"
@@ -51,15 +52,20 @@ Shape joined_shape(const Inference& op) {
 
 Tensor string_join(KernelContext& op) {
   const auto& separator = op.attr<std::string>("separator");
-  const Tensor result(DType::kString, op.output_shape(0).dims());
-  for (int64_t i = 0; i < result.size(); ++i) {
-    std::string& joined = result.data<std::string>()[i];
-    for (const Tensor& part : op.inputs()) {
-      if (&part != op.inputs().data()) joined += separator;
-      joined += strings_of(part)[part.rank() == 0 ? 0 : i];
+  return tabulate(op.output_shape(0).dims(), [&, parts = op.inputs()](int64_t i) {
+    const auto text_of = [i](const Tensor& part) -> const std::string& {
+      return strings_of(part)[part.rank() == 0 ? 0 : i];
+    };
+    size_t size = separator.size() * (parts.size() - 1);
+    for (const Tensor& part : parts) size += text_of(part).size();
+    std::string joined(size, '\0');
+    char* next = joined.data();
+    for (const Tensor& part : parts) {
+      if (&part != parts.data()) next += separator.copy(next, separator.size());
+      next += text_of(part).copy(next, std::string::npos);
     }
-  }
-  return result;
+    return joined;
+  });
 }
 
 Shape reduced_shape(const Inference& op) {
@@ -132,18 +138,22 @@ using Pieces = std::vector<std::string_view>;
 // A sparse matrix with a row for each string, of the pieces that `split` appends.
 Results<Tensor> split_all(const Tensor& input, absl::FunctionRef<void(std::string_view, Pieces&)> split) {
   Pieces pieces;
-  Dims coordinates;
+  std::vector<int64_t> starts{0};
   int64_t widest = 0;
-  for (int64_t row = 0; row < input.size(); ++row) {
-    const int64_t before = std::ssize(pieces);
-    split(strings_of(input)[row], pieces);
-    const int64_t width = std::ssize(pieces) - before;
-    for (int64_t column = 0; column < width; ++column) coordinates.insert(coordinates.end(), {row, column});
-    widest = std::max(widest, width);
+  for (const std::string& text : strings_of(input)) {
+    split(text, pieces);
+    widest = std::max(widest, std::ssize(pieces) - starts.back());
+    starts.push_back(std::ssize(pieces));
   }
-  const Tensor values(DType::kString, {std::ssize(pieces)});
-  std::ranges::copy(pieces, values.data<std::string>());
-  return std::vector{Tensor::of_integers(DType::kInt64, coordinates).reshaped({values.size(), 2}), values,
+  const Tensor coordinates(DType::kInt64, {std::ssize(pieces), 2});
+  auto* next = coordinates.data<int64_t>();
+  for (int64_t row = 0; row < input.size(); ++row) {
+    for (int64_t column = 0; column < starts[row + 1] - starts[row]; ++column) {
+      *next++ = row;
+      *next++ = column;
+    }
+  }
+  return std::vector{coordinates, tabulate({std::ssize(pieces)}, [&](int64_t i) { return std::string(pieces[i]); }),
                      Tensor::of_integers(DType::kInt64, {input.size(), widest})};
 }
 
@@ -151,13 +161,16 @@ Results<Tensor> split_all(const Tensor& input, absl::FunctionRef<void(std::strin
 Results<Tensor> split_at_characters(KernelContext& op) {
   const std::string& delimiters = only_string(op.input(1));
   const bool skips_empty = op.attr<bool>("skip_empty");
+  std::array<bool, 256> is_delimiter{};
+  for (const uint8_t byte : delimiters) is_delimiter[byte] = true;
   return split_all(op.input(0), [&](std::string_view text, Pieces& pieces) {
     if (delimiters.empty() || text.empty()) {
       for (const char& byte : text) pieces.emplace_back(&byte, 1);
       return;
     }
     for (size_t start = 0, end = 0; start <= text.size(); start = end + 1) {
-      end = std::min(text.find_first_of(delimiters, start), text.size());
+      end = std::ranges::find_if(text.begin() + start, text.end(), [&](uint8_t byte) { return is_delimiter[byte]; }) -
+            text.begin();
       if (end > start || !skips_empty) pieces.push_back(text.substr(start, end - start));
     }
   });
@@ -201,14 +214,14 @@ struct Units {
 bool counts_bytes(const OpContext& op) { return op.attr<std::string>("unit") == "BYTE"; }
 
 Tensor substr(KernelContext& op) {
-  const Tensor result(DType::kString, op.output_shape(0).dims());
-  const Dims sources = broadcast_positions(op.input(0).dims(), result.dims());
-  const Dims ranges = broadcast_positions(op.input(1).dims(), result.dims());
+  const Dims& dims = op.output_shape(0).dims();
+  const Dims sources = broadcast_positions(op.input(0).dims(), dims);
+  const Dims ranges = broadcast_positions(op.input(1).dims(), dims);
   const Dims starts = op.input(1).integers();
   const Dims lengths = op.input(2).integers();
   const bool are_bytes = counts_bytes(op);
-  for (int64_t i = 0; i < result.size(); ++i) {
-    const Units units{strings_of(op.input(0))[sources[i]], are_bytes};
+  return tabulate(dims, [&, texts = strings_of(op.input(0))](int64_t i) {
+    const Units units{texts[sources[i]], are_bytes};
     const int64_t count = units.count();
     const int64_t position = starts[ranges[i]];
     const int64_t length = lengths[ranges[i]];
@@ -218,9 +231,8 @@ Tensor substr(KernelContext& op) {
     const int64_t start = position < 0 ? position + count : position;
     const size_t first = units.offset(start);
     const size_t end = units.offset(length < 0 ? count : start + std::min(length, count - start));
-    result.data<std::string>()[i] = units.text.substr(first, end - first);
-  }
-  return result;
+    return std::string(units.text.substr(first, end - first));
+  });
 }
 
 OpDef& split_op(OpRegistry& registry, const std::string& name, std::string_view second_input) {

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "base/error.h"
+#include "base/parallel_ranges.h"
 #include "base/tensor_rows.h"
 #include "ops/text/hashing.h"
 
@@ -106,9 +107,12 @@ Tensor Table::find(const Tensor& keys, const Tensor& fallback) const {
   }
   const std::shared_lock lock(mutex_);
   const Entries& entries = initialized();
-  for (int64_t i = 0; i < keys.size(); ++i) {
-    if (!entries.get(keys, values, i)) copy_elements(fallback, is_shared ? 0 : i * width, values, i * width, width);
-  }
+  constexpr int64_t kLeastKeysOfTask = 1024;
+  parallel_ranges(keys.size(), kLeastKeysOfTask, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      if (!entries.get(keys, values, i)) copy_elements(fallback, is_shared ? 0 : i * width, values, i * width, width);
+    }
+  });
   return values;
 }
 

@@ -115,11 +115,14 @@ Tensor encode(KernelContext& op) {
 Tensor transcode(KernelContext& op) {
   Decoder decoder(op);
   const auto& encoding = op.attr<std::string>("output_encoding");
-  return map_strings(op.input(0), [&](const std::string& text) {
-    std::string result;
-    decoder.decode(text, [&](UChar32 point, int64_t /*start*/) { append(point, encoding, result); });
-    return result;
-  });
+  return map_strings(
+      op.input(0),
+      [&](const std::string& text) {
+        std::string result;
+        decoder.decode(text, [&](UChar32 point, int64_t /*start*/) { append(point, encoding, result); });
+        return result;
+      },
+      kOnOneThread);
 }
 
 Tensor scripts(KernelContext& op) {
@@ -142,14 +145,17 @@ Tensor change_case(KernelContext& op, bool to_upper) {
   if (encoding != "utf-8") throw invalid_argument("The encoding must be empty or 'utf-8', not {}", excerpt(encoding));
   UErrorCode status = U_ZERO_ERROR;
   const std::unique_ptr<UCaseMap, decltype(&ucasemap_close)> map(ucasemap_open("", 0, &status), ucasemap_close);
-  return map_strings(op.input(0), [&](const std::string& text) {
-    const int32_t room = 3 * length_of(text) + 1;
-    std::string result(room, '\0');
-    const int32_t length = (to_upper ? ucasemap_utf8ToUpper : ucasemap_utf8ToLower)(
-        map.get(), result.data(), room, text.data(), length_of(text), &status);
-    if (status > U_ZERO_ERROR) throw internal_error("Cannot change the case of text: {}", u_errorName(status));
-    return result.substr(0, length);
-  });
+  return map_strings(
+      op.input(0),
+      [&](const std::string& text) {
+        const int32_t room = 3 * length_of(text) + 1;
+        std::string result(room, '\0');
+        const int32_t length = (to_upper ? ucasemap_utf8ToUpper : ucasemap_utf8ToLower)(
+            map.get(), result.data(), room, text.data(), length_of(text), &status);
+        if (status > U_ZERO_ERROR) throw internal_error("Cannot change the case of text: {}", u_errorName(status));
+        return result.substr(0, length);
+      },
+      kOnOneThread);
 }
 
 void check_replacement(const Inference& op) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/parallel_ranges.h"
 
 namespace tensormill {
 namespace {
@@ -17,6 +18,24 @@ int64_t parallel_sum(int64_t count) {
   std::atomic<int64_t> sum = 0;
   parallel_for(count, [&](int64_t i) { sum += i + 1; });
   return sum;
+}
+
+TEST(ParallelRanges, CoverEachElementOnceAndGiveTheEarliestError) {
+  for (const int64_t count : {0, 1, 19, 20, 101}) {
+    std::vector<int> visits(count);
+    parallel_ranges(count, 10, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) ++visits[i];
+    });
+    EXPECT_EQ(visits, std::vector(count, 1));
+  }
+  for (int attempt = 0; attempt < 100; ++attempt) {
+    EXPECT_THROW(parallel_ranges(100, 1,
+                                 [](int64_t begin, int64_t /*end*/) {
+                                   if (begin == 0) throw invalid_argument("The first");
+                                   throw std::bad_alloc();
+                                 }),
+                 Error);
+  }
 }
 
 TEST(ThreadPool, RunsEachTaskOnceForConcurrentCallers) {

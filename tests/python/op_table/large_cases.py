@@ -22,6 +22,27 @@ def convolutional_layer(tf, x, filter, bias):
     return tf.nn.max_pool(tf.nn.relu(tf.nn.conv2d(x, filter, 1, "SAME") + bias), 2, 2, "SAME")
 
 
+def separable_layers(tf, x, depthwise, pointwise):
+    for stride, rate in (1, 1), (2, 1), (1, 2):
+        x = tf.nn.depthwise_conv2d(x, depthwise, [1, stride, stride, 1], "SAME", [rate, rate])
+        x = tf.nn.conv2d(tf.tanh(x), pointwise, 1, "SAME")
+    return x
+
+
+def texts(tf, x):
+    words = tf.as_string(x)
+    lines = tf.strings.join([words, words[::-1], "And A Long Tail"], " ")
+    pieces = tf.string_split(tf.strings.lower(lines))
+    tails = tf.io.decode_raw(tf.strings.substr(lines, -5, 4), tf.int16, little_endian=False)
+    return pieces.indices, pieces.values, tails, tf.strings.to_number(words), tf.strings.to_hash_bucket_fast(lines, 99)
+
+
+def sparse_rows(tf, x):
+    entries = tf.sparse.from_dense(tf.nn.relu(x))
+    filled, is_empty = tf.sparse.fill_empty_rows(entries, 1.0)
+    return tf.sparse.softmax(entries).values, filled.indices, filled.values, is_empty
+
+
 def classifier(tf, x, weights, labels):
     return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(logits=x @ weights, labels=labels))
 
@@ -43,6 +64,16 @@ CASES += [
     large("overlapping max_pool", call("nn.max_pool", 3, 2, "SAME"), doubles(5, 55, 57, 19)),
     large("overlapping avg_pool", call("nn.avg_pool", 5, 1, "SAME"), doubles(5, 55, 57, 19)),
     large("convolutional layer", convolutional_layer, doubles(9, 28, 28, 3), doubles(5, 5, 3, 33), doubles(33)),
+    large(
+        "separable layers of one image",
+        separable_layers,
+        doubles(1, 68, 45, 19),
+        doubles(3, 3, 19, 1),
+        doubles(1, 1, 19, 19) / 4,
+        order=0,
+    ),
+    large("texts", texts, doubles(2501), order=0),
+    large("sparse rows", sparse_rows, doubles(101, 99), order=0),
     large("classifier", classifier, doubles(3001, 131), doubles(131, 10), integers(3001, low=0)),
     Case("float32 functions", lambda tf, x: (tf.exp(x), tf.log(x), tf.tanh(x), tf.sin(x)), uniform(300_007), order=0),
     Case(

@@ -43,6 +43,12 @@ CASES = [
         order=0,
         static=True,
     ),
+    Case(
+        "rfft cropped and padded",
+        lambda tf, x: [part(tf.signal.rfft(x, [n])) for n in (2, 6, 106) for part in (tf.real, tf.imag)],
+        normal(17, 10),
+        order=0,
+    ),
     Case("fft of a scalar", call("fft"), np.complex64(1), fails="InvalidArgumentError"),
     case(
         "rfft of an odd length",

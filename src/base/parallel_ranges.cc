@@ -1,0 +1,27 @@
+#include "base/parallel_ranges.h"
+
+#include <algorithm>
+#include <exception>
+#include <vector>
+
+#include "base/thread_pool.h"
+
+namespace tensormill {
+
+void parallel_ranges(int64_t count, int64_t least, absl::FunctionRef<void(int64_t begin, int64_t end)> body) {
+  const int64_t ranges = std::min<int64_t>(count / std::max<int64_t>(least, 1), thread_count());
+  if (ranges <= 1) return body(0, count);
+  std::vector<std::exception_ptr> errors(ranges);
+  parallel_for(ranges, [&](int64_t range) {
+    try {
+      body(count * range / ranges, count * (range + 1) / ranges);
+    } catch (...) {
+      errors[range] = std::current_exception();
+    }
+  });
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+}
+
+}  // namespace tensormill
