@@ -5,9 +5,9 @@ import numpy as np
 from op_table.case import Case, call, integers, normal, uniform
 
 
-def large(name, function, *inputs, order=1):
+def large(name, function, *inputs, order=1, static=False):
     """In float64 TensorFlow's long sums are accurate enough to compare with."""
-    return Case(name, function, *inputs, order=order, rtol=1e-9)
+    return Case(name, function, *inputs, order=order, static=static, rtol=1e-9)
 
 
 def doubles(*shape, seed=0):
@@ -71,6 +71,7 @@ CASES += [
         doubles(3, 3, 19, 1),
         doubles(1, 1, 19, 19) / 4,
         order=0,
+        static=True,
     ),
     large("texts", texts, doubles(2501), order=0),
     large("sparse rows", sparse_rows, doubles(101, 99), order=0),
