@@ -34,17 +34,13 @@ demo: setup .venv/installed-examples
 	@tools/install_packages.sh dataset-fashion-mnist
 	$(PYTHON) examples/fashion_mnist.py
 
-# Unlike a GPU, the simulator keeps the denormal quotients of one case, and takes most of a minute for another.
-SIMULATED_CASES := not (floor_div and extremes) and not (large/overlapping and avg_pool)
 test: setup .venv/installed-test
 	@tools/install_packages.sh default-jdk-headless g++ golang-go libjna-java pkg-config
 	ninja -C build -j$(JOBS) tensormill_installed tensormill_tests gpu_simulator_tests tensormill_gpu_tests
 	build/tensormill_tests --gtest_brief=1
 	build/gpu_simulator_tests --gtest_brief=1
-	tests/gpu_simulator/run_tests.sh build
+	tests/gpu_simulator/run_tests.sh build $(PYTHON)
 	$(PYTHON) -m pytest -q --numprocesses 2 --dist loadfile
-	TENSORMILL_GPU_LIBRARY=$(abspath build/libgpu_simulator.so) TENSORMILL_TEST_DEVICE=/gpu:0 $(PYTHON) -m pytest -q \
-	  --numprocesses 2 --dist worksteal -k '$(SIMULATED_CASES)' tests/python/op_table/test_op_table.py::test_case
 	if [ -d ../shared/corpus ]; then $(PYTHON) ../shared/corpus/check.py tensormill; fi
 
 # Each parser in turn, or those in FUZZ_TARGETS. FUZZER=tensormill_fuzz_formats builds only those of src/formats.

@@ -13,6 +13,7 @@
 #include <optional>
 #include <random>
 
+#include "base/denormals.h"
 #include "base/error.h"
 
 namespace tensormill::simulator {
@@ -134,6 +135,8 @@ void run_grid(const HostKernel& kernel, int64_t blocks, int threads, const std::
   static std::mutex mutex;
   static std::minstd_rand random;
   const std::lock_guard lock(mutex);
+  std::optional<FlushDenormals> flush;
+  if (kernel.flushes_denormals) flush.emplace();
   launch = {.kernel = &kernel, .arguments = arguments, .memory = &memory};
   for (const size_t bytes : kernel.shared_array_bytes) launch.shared_arrays.emplace_back(bytes);
   const Order order(blocks, random);

@@ -16,6 +16,7 @@ struct HostKernel {
   void (*thread)(const std::byte* arguments) = nullptr;
   size_t argument_bytes = 0;
   bool has_barrier = false;
+  bool flushes_denormals = false;
   std::vector<size_t> shared_array_bytes;  // Of each array in a block's shared memory.
 };
 

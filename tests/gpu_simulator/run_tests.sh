@@ -1,10 +1,11 @@
 #!/bin/bash
-# Runs the GPU tests on the simulator. Where the CUDA toolkit is present, ptxas then assembles a sample of their kernels.
-# Usage: run_tests.sh BUILD_FOLDER [GoogleTest's options]
+# Runs the GPU tests and the op table on the simulator. Where the CUDA toolkit is present, ptxas then assembles a sample
+# of their kernels.
+# Usage: run_tests.sh BUILD_FOLDER PYTHON
 # TENSORMILL_SIMULATOR_PTX_ONE_IN=1 assembles them all.
 set -euo pipefail
 build=$(realpath "$1")
-shift
+python=$2
 
 if ptxas=$(PATH=$PATH:/usr/local/cuda/bin command -v ptxas); then
   libdevice=$(dirname "$(realpath "$ptxas")")/../nvvm/libdevice/libdevice.10.bc
@@ -17,7 +18,9 @@ if [[ -n $ptxas && -f $TENSORMILL_SIMULATOR_LIBDEVICE ]]; then
   export TENSORMILL_SIMULATOR_PTX=$folder TENSORMILL_SIMULATOR_PTX_ONE_IN=${TENSORMILL_SIMULATOR_PTX_ONE_IN:-12}
 fi
 
-TENSORMILL_GPU_LIBRARY=$build/libgpu_simulator.so "$build/tensormill_gpu_tests" --gtest_brief=1 "$@"
+export TENSORMILL_GPU_LIBRARY=$build/libgpu_simulator.so TENSORMILL_TEST_DEVICE=/gpu:0
+"$build/tensormill_gpu_tests" --gtest_brief=1
+"$python" -m pytest -q --numprocesses 2 --dist worksteal tests/python/op_table/test_op_table.py::test_case
 
 if [[ ! -v folder ]]; then
   echo "No kernels were assembled, since ptxas or libdevice is missing."

@@ -234,7 +234,12 @@ class Simulator final : public gpu::Driver {
 
 }  // namespace
 
-gpu::Driver::Function load_module(const std::string& text) { return new HostKernel(retarget(text)); }
+gpu::Driver::Function load_module(const std::string& text) {
+  auto* const kernel = new HostKernel(retarget(text));
+  // A GPU flushes only those of float32, and the host cannot do that beside float64.
+  kernel->flushes_denormals = text.find("double") == std::string::npos;
+  return kernel;
+}
 
 }  // namespace tensormill::simulator
 

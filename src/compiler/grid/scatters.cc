@@ -9,6 +9,9 @@
 namespace tensormill::ir {
 namespace {
 
+constexpr int64_t kLeastSizeOfTap = 16384;
+constexpr int64_t kMostTaps = 4096;
+
 bool is_uniform(const Instruction& instruction) {
   return instruction.size == 1 || (instruction.is_view() && instruction.layout().is_uniform());
 }
@@ -24,6 +27,42 @@ bool depends_on_order(const Program& program, const Instruction& write) {
     if (places.strides[axis] == 0) places.extents[axis] = 1;
   }
   return !places.is_injective();
+}
+
+bool overlaps_another(const Layout& layout, int axis) {
+  for (int other = 0; other < layout.rank(); ++other) {
+    const Layout pair{{layout.extents[axis], other == axis ? 1 : layout.extents[other]},
+                      {layout.strides[axis], layout.strides[other]}};
+    if (!pair.is_injective()) return true;
+  }
+  return false;
+}
+
+// Windows that overlap are added one tap at a time, if each tap is worth a launch. It needs no memory of its own.
+Value add_tap_by_tap(const Value& base, const Value& x, const Layout& layout) {
+  Layout one_tap = layout;
+  Dims taps(layout.rank(), 1);
+  while (!one_tap.is_injective()) {
+    int shortest = -1;
+    for (int axis = 0; axis < layout.rank(); ++axis) {
+      if (one_tap.extents[axis] > 1 && overlaps_another(one_tap, axis) &&
+          (shortest < 0 || layout.extents[axis] < layout.extents[shortest])) {
+        shortest = axis;
+      }
+    }
+    if (shortest < 0) return {};
+    std::swap(taps[shortest], one_tap.extents[shortest]);
+  }
+  if (one_tap.size() < kLeastSizeOfTap || element_count(taps) > kMostTaps) return {};
+  const std::vector<int64_t> sources = Layout{taps, row_major_strides(layout.extents)}.positions();
+  const std::vector<int64_t> targets = Layout{taps, layout.strides, layout.base}.positions();
+  Value total = base;
+  for (size_t tap = 0; tap < sources.size(); ++tap) {
+    one_tap.base = targets[tap];
+    total =
+        write(Fn::kAdd, total, read(x, {one_tap.extents, row_major_strides(layout.extents), sources[tap]}), one_tap);
+  }
+  return total;
 }
 
 // The elements of one write. Those that go to one position are a crowd.
@@ -99,7 +138,9 @@ Program order_scatters(const Program& program) {
     const Crowds crowds(now[write.operands[0]], write.layout(),
                         write.offsets() != kNoId ? now[write.offsets()] : Value());
     const Value x = reshape(now[write.operands[1]], write.layout().extents);
-    return write.fn == Fn::kCopy ? crowds.copy(x) : crowds.add(x);
+    if (write.fn == Fn::kCopy) return crowds.copy(x);
+    const Value total = write.offsets() == kNoId ? add_tap_by_tap(now[write.operands[0]], x, write.layout()) : Value();
+    return total ? total : crowds.add(x);
   });
 }
 
