@@ -7,8 +7,8 @@ JOBS ?= $(shell nproc)
 PYTHON := .venv/bin/python
 CXX_FILES = $(shell find src include tests examples tools $(wildcard benchmarks) -name '*.cc' -o -name '*.[ch]')
 
-BUILD_PACKAGES := ccache clang-19 cmake libabsl-dev libeigen3-dev libfarmhash-dev libfmt-dev libgif-dev \
-  libgmock-dev libgtest-dev libicu-dev libjpeg-dev liblapacke-dev libleveldb-dev libopenblas0-pthread libpng-dev \
+BUILD_PACKAGES := ccache clang-19 cmake libabsl-dev libeigen3-dev libfarmhash-dev libfmt-dev libgif-dev libgmock-dev \
+  libgtest-dev libicu-dev libjpeg-dev liblapacke-dev libleveldb-dev libmicrohttpd-dev libopenblas0-pthread libpng-dev \
   libprotobuf-dev libre2-dev libsimdjson-dev libsleef-dev libsnappy-dev libzstd-dev lld-19 llvm-19-dev ninja-build \
   protobuf-compiler python3-dev python3-venv zlib1g-dev
 

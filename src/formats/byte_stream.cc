@@ -13,7 +13,6 @@ namespace {
 
 constexpr size_t kFirstChunkBytes = size_t{16} << 10;
 constexpr size_t kChunkBytes = size_t{256} << 10;
-constexpr size_t kLongestInflatedString = size_t{4} << 30;
 
 struct MemoryFile {
   std::string_view bytes;
@@ -86,13 +85,13 @@ class Inflater {
   std::string damage_;
 };
 
-std::string decompress(std::string_view bytes, Compression compression) {
+std::string decompress(std::string_view bytes, Compression compression, size_t most_bytes) {
   if (compression == Compression::kNone) return std::string(bytes);
   Inflater inflater(compression);
   std::string result;
   std::string chunk(kFirstChunkBytes, '\0');
   while (const size_t count = inflater.read(MemoryFile{bytes}, chunk)) {
-    if (result.size() + count > kLongestInflatedString) throw resource_exhausted("A string inflates to over 4 GB");
+    if (result.size() + count > most_bytes) throw resource_exhausted("A string inflates to over {} bytes", most_bytes);
     result.append(chunk, 0, count);
   }
   return result;

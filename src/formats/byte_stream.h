@@ -16,8 +16,8 @@ enum class Compression : uint8_t { kNone, kZlib, kGzip };
 // From "", "ZLIB" or "GZIP".
 Compression parse_compression(std::string_view name);
 
-// Throws kDataLoss for damage, and kResourceExhausted if the result would pass 4 GB.
-std::string decompress(std::string_view bytes, Compression compression);
+// Throws kDataLoss for damage, and kResourceExhausted if the result would pass `most_bytes`.
+std::string decompress(std::string_view bytes, Compression compression, size_t most_bytes = size_t{4} << 30);
 
 class Inflater;
 

@@ -7,6 +7,7 @@
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/text_format.h>
+#include <google/protobuf/util/json_util.h>
 
 #include <algorithm>
 #include <memory>
@@ -32,9 +33,9 @@ class Schema : public pb::TextFormat::Finder {
     return *schema;
   }
 
-  std::unique_ptr<pb::Message> new_twin(const Message& message) {
-    const pb::Descriptor* type = pool_.FindMessageTypeByName(message.GetTypeName());
-    if (type == nullptr) throw internal_error("{} is not defined in proto/", message.GetTypeName());
+  std::unique_ptr<pb::Message> new_twin(const std::string& type_name) {
+    const pb::Descriptor* type = pool_.FindMessageTypeByName(type_name);
+    if (type == nullptr) throw internal_error("{} is not defined in proto/", type_name);
     return std::unique_ptr<pb::Message>(factory_.GetPrototype(type)->New());
   }
 
@@ -111,7 +112,7 @@ void parse_text(std::string_view text, std::string_view source, Message& message
   parser.SetFinder(&Schema::get());
   parser.RecordErrorsTo(&error);
   pb::io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
-  const std::unique_ptr<pb::Message> twin = Schema::get().new_twin(message);
+  const std::unique_ptr<pb::Message> twin = Schema::get().new_twin(message.GetTypeName());
   const pb::LogSilencer quiet;
   if (!parser.Parse(&stream, twin.get()) || !error.text.empty()) {
     throw data_loss("{} is not a {} in text form: {}", source, short_type_name(message), error.text);
@@ -122,7 +123,7 @@ void parse_text(std::string_view text, std::string_view source, Message& message
 }
 
 std::string serialize_text(const Message& message) {
-  const std::unique_ptr<pb::Message> twin = Schema::get().new_twin(message);
+  const std::unique_ptr<pb::Message> twin = Schema::get().new_twin(message.GetTypeName());
   if (!parse_binary(serialize_binary(message), *twin)) {
     throw invalid_argument("The {} nests more than {} deep, or a string in it is not UTF-8", short_type_name(message),
                            kMaxMessageDepth);
@@ -161,6 +162,18 @@ void read_message(const std::string& path, Message& message) {
 
 std::string serialize_message(const Message& message, MessageForm form) {
   return form == MessageForm::kText ? serialize_text(message) : serialize_binary(message);
+}
+
+std::string message_json(const std::string& type_name, std::string_view bytes) {
+  const std::unique_ptr<pb::Message> twin = Schema::get().new_twin(type_name);
+  parse_message(bytes, MessageForm::kBinary, "The message", *twin);
+  pb::util::JsonPrintOptions options;
+  options.always_print_primitive_fields = true;
+  options.preserve_proto_field_names = true;
+  std::string text;
+  const auto status = pb::util::MessageToJsonString(*twin, &text, options);
+  if (!status.ok()) throw invalid_argument("The {} has no JSON form: {}", type_name, status.ToString());
+  return text;
 }
 
 void write_message(const std::string& path, const Message& message, MessageForm form) {

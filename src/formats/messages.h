@@ -33,6 +33,9 @@ void read_message(const std::string& path, Message& message);  // In either form
 std::string serialize_message(const Message& message, MessageForm form);
 void write_message(const std::string& path, const Message& message, MessageForm form);  // Atomic and durable.
 
+// A serialized message of the type with this full name, as JSON with the fields' own names and with their defaults.
+std::string message_json(const std::string& type_name, std::string_view bytes);
+
 // `const auto graph = read_message<tensorflow::GraphDef>(path)`
 template <typename T>
 T read_message(const std::string& path) {

@@ -58,4 +58,22 @@ Tensor parse_json_tensor(std::string_view text, const std::string& name, DType d
 // tensor's name ends in "_bytes". No control character is written unescaped.
 std::string json_reply(const std::map<std::string, Tensor>& tensors, JsonForm form);
 
+// A classify or regress request: {"context": {"a": 1}, "examples": [{"b": [2.0, 3.0], "c": "text"}, ...]}. The tokens
+// decide a feature's type: integers and booleans make int64, other numbers float32, and strings bytes.
+struct JsonExamples {
+  std::string signature_name;
+  Tensor serialized;  // A vector of Examples, each with the context's features before its own.
+};
+
+inline constexpr uint64_t kMaxContextBytes = uint64_t{256} << 20;  // In all its copies.
+
+JsonExamples parse_json_examples(std::string_view text);
+
+// {"results": [[["label", score], ...], ...]} from two matrices, one of which may be absent; and {"results": [...]}.
+std::string json_classifications(const Tensor& labels, const Tensor& scores);
+std::string json_regressions(const Tensor& values);
+
+// A string in quotes, for people to read. If it is not UTF-8, its odd bytes are spelled out.
+std::string json_text(std::string_view text);
+
 }  // namespace tensormill

@@ -1,173 +1,17 @@
-// simdjson finds the tokens. The numbers are converted here, each straight to its tensor's type, since simdjson knows
-// no NaN and would round a float32 twice.
-#include <absl/strings/ascii.h>
-#include <absl/strings/charconv.h>
 #include <absl/strings/escaping.h>
-#include <simdjson.h>
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
 #include <cstring>
-#include <limits>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "base/dtype_dispatch.h"
 #include "formats/json/codec.h"
+#include "formats/json/document.h"
 
 namespace tensormill {
 namespace {
-
-using Value = simdjson::ondemand::value;
-
-// Text from the document, as an error may show it.
-std::string excerpt(std::string_view text) {
-  constexpr size_t kLongest = 100;
-  return text.size() <= kLongest ? absl::Utf8SafeCHexEscape({text.data(), text.size()})
-                                 : absl::CHexEscape({text.data(), kLongest}) + "...";
-}
-
-// A whole scalar, or the bracket that opens a list or an object.
-std::string_view token_of(Value& value) {
-  std::string_view token = value.raw_json_token();
-  while (!token.empty() && absl::ascii_isspace(token.back())) token.remove_suffix(1);
-  return token;
-}
-
-}  // namespace
-
-// The text is kept inside a list of its own, since simdjson treats a scalar at the top as a case apart.
-class JsonDocument {
- public:
-  explicit JsonDocument(std::string_view text) {
-    if (text.size() > kMaxJsonBytes) throw invalid_argument("The JSON is larger than {} bytes", kMaxJsonBytes);
-    if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-    if (std::ranges::all_of(text, absl::ascii_isspace)) throw invalid_argument("The JSON is empty");
-    buffer_.reserve(text.size() + 2 + simdjson::SIMDJSON_PADDING);
-    buffer_.append("[").append(text).append("]").append(simdjson::SIMDJSON_PADDING, '\0');
-    text_ = std::string_view(buffer_).substr(1, text.size());
-
-    const simdjson::error_code error = parser_.iterate(buffer_.data(), text.size() + 2, buffer_.size()).get(document_);
-    if (error == simdjson::MEMALLOC) throw std::bad_alloc();
-    if (error == simdjson::UTF8_ERROR || (error != simdjson::SUCCESS && text.find('\0') != text.npos)) {
-      throw invalid_argument("The JSON is not UTF-8 text");
-    }
-    if (error != simdjson::SUCCESS) throw invalid_argument("Invalid JSON: {}", simdjson::error_message(error));
-  }
-
-  template <typename Visit>
-  void visit_root(Visit visit) {
-    document_.rewind();
-    bool has_root = false;
-    for (auto element : must(document_.get_array())) {
-      Value value = must(element);
-      if (std::exchange(has_root, true)) throw invalid_at(value.raw_json_token().data());
-      visit(value);
-    }
-    if (!is_at_end()) throw invalid_here();
-  }
-
-  template <typename Visit>
-  void visit_list(Value& list, Visit visit) {
-    for (auto element : must(list.get_array())) {
-      Value value = must(element);
-      visit(value);
-    }
-    if (is_at_end()) throw invalid_here();  // The list took the outermost bracket for its own.
-  }
-
-  // What `visit` leaves unread is skipped, however deep it is.
-  template <typename Visit>
-  void visit_object(Value& object, Visit visit) {
-    for (auto member : must(object.get_object())) {
-      simdjson::ondemand::field field = must(member);
-      visit(must(field.unescaped_key()), field.value());
-    }
-  }
-
-  std::string_view string(Value& value) { return must(value.get_string()); }
-
-  // What an error calls a value. Throws if the token starts none.
-  std::string describe(std::string_view token) const {
-    if (token.data() >= text_.data() + text_.size() || token.find_first_of("]},:") == 0) throw invalid_at(token.data());
-    if (token.starts_with('"')) return "a string";
-    if (token.starts_with('[')) return "a list";
-    return token.starts_with('{') ? "an object" : excerpt(token);
-  }
-
- private:
-  template <typename T>
-  T must(simdjson::simdjson_result<T> result) {
-    if (result.error() != simdjson::SUCCESS) throw invalid_here();
-    return std::move(result).value_unsafe();
-  }
-
-  bool is_at_end() { return document_.current_location().error() != simdjson::SUCCESS; }
-
-  Error invalid_here() {
-    const char* place = nullptr;
-    return invalid_at(document_.current_location().get(place) == simdjson::SUCCESS ? place : &buffer_.back());
-  }
-
-  Error invalid_at(const char* place) const {
-    const std::string_view before = text_.substr(0, std::max(place, text_.data()) - text_.data());
-    if (before.size() == text_.size()) return invalid_argument("Invalid JSON at its end: is it cut short?");
-    const size_t column = before.size() - before.rfind('\n');  // npos counts as -1.
-    return invalid_argument("Invalid JSON near line {}, column {}", std::ranges::count(before, '\n') + 1, column);
-  }
-
-  std::string buffer_;
-  std::string_view text_;
-  simdjson::ondemand::parser parser_;
-  simdjson::ondemand::document document_;
-};
-
-namespace {
-
-enum class Conversion : uint8_t { kDone, kWrongKind, kOutOfRange };
-
-// std::from_chars also takes what JSON forbids, such as "01", ".5", "1." and "inf".
-bool may_be_number(std::string_view token) {
-  if (token.starts_with('-')) token.remove_prefix(1);
-  if (token.empty() || !absl::ascii_isdigit(token.front()) || !absl::ascii_isdigit(token.back())) return false;
-  if (token.size() > 1 && token[0] == '0' && absl::ascii_isdigit(token[1])) return false;
-  const auto point = std::ranges::find(token, '.');
-  return point == token.end() || absl::ascii_isdigit(point[1]);
-}
-
-Conversion convert(std::string_view token, bool& value) {
-  value = token == "true";
-  return value || token == "false" ? Conversion::kDone : Conversion::kWrongKind;
-}
-
-template <typename T>
-  requires std::is_arithmetic_v<T>
-Conversion convert(std::string_view token, T& value) {
-  if (!may_be_number(token)) {
-    const bool is_word = token == "NaN" || token == "Infinity" || token == "-Infinity";
-    if (!is_word || std::is_integral_v<T>) return Conversion::kWrongKind;
-  }
-  const bool must_be_zero = std::is_unsigned_v<T> && token.starts_with('-');
-  const char* end = token.data() + token.size();
-  const auto [stop, error] = std::from_chars(token.data() + must_be_zero, end, value);
-  if (stop != end) return Conversion::kWrongKind;
-  if (error == std::errc()) return must_be_zero && value != 0 ? Conversion::kOutOfRange : Conversion::kDone;
-  if constexpr (std::is_floating_point_v<T>) {
-    absl::from_chars(token.data(), end, value);  // Unlike the standard's, it tells too small from too large.
-    if (value == 0) return Conversion::kDone;
-  }
-  return Conversion::kOutOfRange;
-}
-
-template <HalfPrecision T>
-Conversion convert(std::string_view token, T& value) {
-  float wide = 0;
-  const Conversion outcome = convert(token, wide);
-  value = T(wide);
-  return std::isfinite(wide) && std::isinf(static_cast<float>(value)) ? Conversion::kOutOfRange : outcome;
-}
 
 // Appends an element's bytes.
 using Converter = Conversion (*)(std::string_view token, std::string& elements);
@@ -217,7 +61,7 @@ class TensorReader {
   }
 
  private:
-  void read_at(Value& value, int depth) {
+  void read_at(JsonValue& value, int depth) {
     const std::string_view token = token_of(value);
     if (token.starts_with('[')) return read_list(value, depth);
     if (dtype_ == DType::kString && token.starts_with('{')) return read_at(encoded_bytes(value, depth), depth);
@@ -239,13 +83,13 @@ class TensorReader {
     note_element(depth);
   }
 
-  void read_list(Value& list, int depth) {
+  void read_list(JsonValue& list, int depth) {
     if (depth == rank_)
       throw invalid_argument("Ragged lists: expected {}, not a list, at {}", expected(), place(depth));
     if (depth == kMaxJsonRank) throw invalid_argument("Lists nest more than {} deep in input '{}'", depth, name_);
     if (dims_.size() == depth) dims_.push_back(kUnknown);
     int64_t& count = index_[depth] = 0;
-    document_.visit_list(list, [&](Value& item) {
+    document_.visit_list(list, [&](JsonValue& item) {
       read_at(item, depth + 1);
       ++count;
     });
@@ -256,12 +100,8 @@ class TensorReader {
     }
   }
 
-  std::string_view encoded_bytes(Value& object, int depth) {
-    std::optional<std::string_view> base64;
-    document_.visit_object(object, [&](std::string_view key, Value& value) {
-      if (key != "b64" || base64 || !token_of(value).starts_with('"')) throw wrong_kind(token_of(object), depth);
-      base64 = document_.string(value);
-    });
+  std::string_view encoded_bytes(JsonValue& object, int depth) {
+    const std::optional<std::string_view> base64 = document_.base64_in(object);
     if (!base64) throw wrong_kind(token_of(object), depth);
     return *base64;
   }
@@ -307,11 +147,11 @@ class InputsReader {
     for (const auto& [name, dtype] : dtypes) readers_.try_emplace(name, document, name, dtype);
   }
 
-  std::map<std::string, Tensor> read(Value& body) && {
+  std::map<std::string, Tensor> read(JsonValue& body) && {
     if (form_ == JsonForm::kColumns) {
       read_group(body);
     } else {
-      if (token_of(body).starts_with('[')) document_.visit_list(body, [&](Value& row) { read_group(row); });
+      if (token_of(body).starts_with('[')) document_.visit_list(body, [&](JsonValue& row) { read_group(row); });
       if (groups_ == 0) throw invalid_argument(R"("instances" must be a list that is not empty)");
     }
     std::map<std::string, Tensor> tensors;
@@ -321,9 +161,9 @@ class InputsReader {
 
  private:
   // One row of every tensor, or every column.
-  void read_group(Value& group) {
+  void read_group(JsonValue& group) {
     if (const std::string_view token = token_of(group); token.starts_with('{')) {
-      document_.visit_object(group, [&](std::string_view key, Value& value) { read_member(key, value); });
+      document_.visit_object(group, [&](std::string_view key, JsonValue& value) { read_member(key, value); });
     } else if (readers_.size() == 1) {
       readers_.begin()->second.read(group, form_);
     } else {
@@ -337,7 +177,7 @@ class InputsReader {
     ++groups_;
   }
 
-  void read_member(std::string_view key, Value& value) {
+  void read_member(std::string_view key, JsonValue& value) {
     if (const auto found = readers_.find(key); found != readers_.end()) {
       found->second.read(value, form_);
     } else if (key == "b64" && readers_.size() == 1 && token_of(value).starts_with('"')) {
@@ -364,11 +204,11 @@ class InputsReader {
 
 bool is_body(std::string_view key) { return key == "instances" || key == "inputs"; }
 
-std::vector<std::string> names_in(JsonDocument& document, Value& body, JsonForm form) {
+std::vector<std::string> names_in(JsonDocument& document, JsonValue& body, JsonForm form) {
   std::vector<std::string> names;
-  const auto read_group = [&](Value& group) {
+  const auto read_group = [&](JsonValue& group) {
     if (!token_of(group).starts_with('{')) return;
-    document.visit_object(group, [&](std::string_view key, Value& value) {
+    document.visit_object(group, [&](std::string_view key, JsonValue& value) {
       if (key != "b64" || !token_of(value).starts_with('"')) names.emplace_back(key);
     });
   };
@@ -376,7 +216,7 @@ std::vector<std::string> names_in(JsonDocument& document, Value& body, JsonForm 
     read_group(body);
   } else if (token_of(body).starts_with('[')) {
     int64_t rows = 0;
-    document.visit_list(body, [&](Value& row) {
+    document.visit_list(body, [&](JsonValue& row) {
       if (rows++ == 0) read_group(row);
     });
   }
@@ -387,17 +227,16 @@ std::vector<std::string> names_in(JsonDocument& document, Value& body, JsonForm 
 
 JsonRequest::JsonRequest(std::string_view text) : document_(std::make_unique<JsonDocument>(text)) {
   int bodies = 0;
-  const auto read_member = [&](std::string_view key, Value& value) {
+  const auto read_member = [&](std::string_view key, JsonValue& value) {
     if (is_body(key)) {
       form_ = key == "inputs" ? JsonForm::kColumns : JsonForm::kRows;
       names_ = names_in(*document_, value, form_);
       ++bodies;
     } else if (key == "signature_name") {
-      if (!token_of(value).starts_with('"')) throw invalid_argument(R"("signature_name" must be a string)");
-      signature_name_ = document_->string(value);
+      signature_name_ = document_->signature_name(value);
     }
   };
-  document_->visit_root([&](Value& root) {
+  document_->visit_root([&](JsonValue& root) {
     if (token_of(root).starts_with('{')) document_->visit_object(root, read_member);
   });
   if (bodies != 1) throw invalid_argument(R"(The JSON must be an object with either "instances" or "inputs")");
@@ -410,8 +249,8 @@ std::map<std::string, Tensor> JsonRequest::tensors(const std::map<std::string, D
   const std::unique_ptr<JsonDocument> document = std::move(document_);  // simdjson cannot rewind after an error.
   if (!document) throw failed_precondition("The tensors of this JSON request have already been read");
   std::map<std::string, Tensor> tensors;
-  document->visit_root([&](Value& root) {
-    document->visit_object(root, [&](std::string_view key, Value& value) {
+  document->visit_root([&](JsonValue& root) {
+    document->visit_object(root, [&](std::string_view key, JsonValue& value) {
       if (is_body(key)) tensors = InputsReader(*document, dtypes, form_).read(value);
     });
   });
@@ -421,7 +260,7 @@ std::map<std::string, Tensor> JsonRequest::tensors(const std::map<std::string, D
 Tensor parse_json_tensor(std::string_view text, const std::string& name, DType dtype) {
   JsonDocument document(text);
   TensorReader reader(document, name, dtype);
-  document.visit_root([&](Value& root) { reader.read(root, JsonForm::kColumns); });
+  document.visit_root([&](JsonValue& root) { reader.read(root, JsonForm::kColumns); });
   return std::move(reader).finish();
 }
 

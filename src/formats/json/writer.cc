@@ -169,4 +169,40 @@ std::string json_reply(const std::map<std::string, Tensor>& tensors, JsonForm fo
   return out;
 }
 
+std::string json_classifications(const Tensor& labels, const Tensor& scores) {
+  const Dims& dims = (labels ? labels : scores).dims();
+  std::string out = R"({"results":[)";
+  for (int64_t row = 0, next = 0; row < dims[0]; ++row) {
+    out += row > 0 ? ",[" : "[";
+    for (int64_t column = 0; column < dims[1]; ++column, ++next) {
+      out += column > 0 ? ",[" : "[";
+      labels ? write_element(labels.data<std::string>()[next], out) : write_text("", out);
+      out += ',';
+      write_element(scores ? scores.data<float>()[next] : 0.0F, out);
+      out += ']';
+    }
+    out += ']';
+  }
+  out += "]}";
+  return out;
+}
+
+std::string json_regressions(const Tensor& values) {
+  const std::string name = "outputs";
+  std::string out = R"({"results":)";
+  TensorWriter(name, values).write_next(0, out);
+  out += '}';
+  return out;
+}
+
+std::string json_text(std::string_view text) {
+  std::string out;
+  if (simdjson::validate_utf8(text)) {
+    write_text(text, out);
+  } else {
+    write_text(absl::CHexEscape({text.data(), text.size()}), out);
+  }
+  return out;
+}
+
 }  // namespace tensormill
