@@ -8,6 +8,7 @@
 #include "compiler/loop_order.h"
 #include "compiler/mixed_precision.h"
 #include "compiler/narrow_rows.h"
+#include "compiler/recomputation.h"
 #include "compiler/threading.h"
 #include "devices/cpu/call_list.h"
 
@@ -54,7 +55,7 @@ class BoundProgram final : public Executable {
 std::unique_ptr<const Executable> CpuDevice::compile(const ir::Program& program) {
   const int threads = thread_count();
   const std::optional<ir::Program> shorter = ir::leave_rounding_to_products(program);
-  ir::Schedule schedule = ir::widen_narrow_rows(ir::schedule(shorter ? *shorter : program));
+  ir::Schedule schedule = ir::widen_narrow_rows(ir::schedule(ir::recompute_cheap_values(shorter ? *shorter : program)));
   schedule = ir::split_among_threads(ir::order_loops(ir::form_bands(std::move(schedule), threads)), threads);
   const double work = work_of(schedule);
   const std::vector<Routine> routines = choose_routines(schedule, program.revisions, weights_);

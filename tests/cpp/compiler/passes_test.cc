@@ -6,6 +6,7 @@
 #include "compiler/loop_order.h"
 #include "compiler/memory_planner.h"
 #include "compiler/narrow_rows.h"
+#include "compiler/recomputation.h"
 #include "compiler/schedule.h"
 #include "compiler/threading.h"
 
@@ -55,6 +56,28 @@ TEST_F(Passes, ALayerAndItsSoftmaxShareABandAndStoreOnlySlices) {
   ASSERT_EQ(bands_in(banded).size(), 1);
   EXPECT_GT(bands_in(banded).front().slices, 8);
   EXPECT_LT(plan_memory(banded).bytes, 4096 * 256);
+}
+
+TEST_F(Passes, CheapValuesAreComputedAgainAfterAProduct) {
+  const Value t = tanh(input({64, 64}));
+  const Value half = t * 0.5;
+  const Value more = t + 1;
+  const Value y = reshape(dot(half * more, input({64, 64}), {1, 64, 64, 64}), {64, 64});
+  const std::array outputs{y * half + more * t};
+  const Program program = std::move(builder()).finish(outputs);
+  constexpr size_t kArray = sizeof(float) * 64 * 64;
+  EXPECT_EQ(plan_memory(schedule(program)).bytes, 5 * kArray);
+  EXPECT_EQ(plan_memory(schedule(recompute_cheap_values(program))).bytes, 3 * kArray);
+}
+
+TEST_F(Passes, TheDepthwiseConvolutionOfOneImageBeginsABand) {
+  const Window window{.input = 64, .output = 64, .taps = 3, .padding = 1};
+  const Value y =
+      convolve(input({64, 64, 64}), input({3, 3, 64}),
+               {.batch = 1, .in_channels = 64, .out_channels = 64, .windows = {window, window}, .is_depthwise = true});
+  const Schedule banded = form_bands(scheduled({dot(tanh(y), input({64, 64}), {1, 4096, 64, 64})}), 2);
+  ASSERT_EQ(banded.steps.size(), 1);
+  EXPECT_EQ(bands_in(banded).front().bodies.front().steps.size(), 3);
 }
 
 TEST_F(Passes, AFewRowsFormABandOnlyWithWeightsThatStay) {
