@@ -102,6 +102,7 @@ if(TENSORMILL_TESTS)
 endif()
 
 include(cmake/cuda.cmake)
+include(cmake/distributed.cmake)
 
 if(TENSORMILL_PYTHON)
   include(cmake/gpu_bundle.cmake)

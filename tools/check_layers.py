@@ -16,6 +16,7 @@ LAYERS = [
     "runtime",
     "ops",
     "models",
+    "distributed",
     "client",
     "c_api",
     "python",

@@ -19,6 +19,7 @@ namespace tensormill::python {
 
 namespace nb = nanobind;
 
+void bind_cluster(nb::module_& module);
 void bind_control_flow(nb::module_& module);
 void bind_errors();
 void bind_files(nb::module_& module);

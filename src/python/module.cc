@@ -33,6 +33,7 @@ NB_MODULE(_core, module) {
   bind_functions(module);
   bind_py_func(module);
   bind_session(module);
+  bind_cluster(module);
   bind_files(module);
   bind_formats(module);
   bind_models(module);

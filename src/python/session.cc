@@ -12,6 +12,7 @@
 
 #include "base/counters.h"
 #include "python/bindings.h"
+#include "python/interruptible.h"
 #include "runtime/device_list.h"
 
 namespace tensormill::python {
@@ -105,7 +106,7 @@ class Call {
       ReleasedGil gil;
       const RunOptions options{
           .timeout = timeout, .is_interrupted = [this, &gil] { return poll(gil); }, .trace = trace};
-      results_ = bound_.session.run(*bound_.session.prepare(signature_), feeds_, options);
+      results_ = bound_.session.run(*bound_.session.prepare(signature_, options), feeds_, options);
     } catch (...) {
       if (PyErr_Occurred() == nullptr) throw current_error();
     }
@@ -258,7 +259,11 @@ void bind_session(nb::module_& module) {
           "timeout_ms", [](const SessionOptions& options) { return options.timeout.count(); },
           [](SessionOptions& options, int64_t count) { options.timeout = std::chrono::milliseconds(count); })
       .def_rw("mixes_precision", &SessionOptions::mixes_precision)
-      .def_rw("gpus", &SessionOptions::gpus);
+      .def_rw("gpus", &SessionOptions::gpus)
+      .def_rw("logs_placement", &SessionOptions::logs_placement)
+      .def_rw("target", &SessionOptions::target)
+      .def_rw("device_filters", &SessionOptions::device_filters)
+      .def_rw("isolates_state", &SessionOptions::isolates_state);
   nb::class_<DeviceInfo>(module, "DeviceInfo")
       .def_prop_ro("name", [](const DeviceInfo& device) { return to_string(device.name); })
       .def_ro("memory_bytes", &DeviceInfo::memory_bytes)
@@ -272,6 +277,10 @@ void bind_session(nb::module_& module) {
       .def("run", run, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg().none(),
            nb::sig("def run(self, client: object, fetches: object, feeds: object, timeout_ms: int, trace: object, /) "
                    "-> typing.Any"))
+      .def("devices",
+           [](BoundSession& bound) {
+             return interruptibly([&](const RunOptions& options) { return bound.session.describe_devices(options); });
+           })
       .def("close", [](BoundSession& bound) { bound.session.close(); }, nb::call_guard<ReleasedGil>());
 }
 

@@ -17,7 +17,7 @@ struct Recipe {
     int reg;
     Variable* variable = nullptr;
     bool is_known = false;   // Its elements decide a shape, so it is bound as a constant.
-    bool is_spare = false;   // A kernel made it for this region alone, so a variable may take it over.
+    bool is_spare = false;   // A kernel or a transfer made it for this region alone, so a variable may take it over.
     bool is_steady = false;  // It is a variable that the plan does not write, or weights that a loop leaves alone.
   };
 

@@ -1,7 +1,5 @@
 #include "runtime/environment.h"
 
-#include <absl/strings/str_join.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <string_view>
@@ -11,7 +9,8 @@
 #include "devices/gpu/gpu_device.h"
 #include "devices/interpreter.h"
 #include "devices/staging.h"
-#include "runtime/device_list.h"
+#include "runtime/cluster.h"
+#include "runtime/step_graph.h"
 
 namespace tensormill {
 namespace {
@@ -30,37 +29,31 @@ std::unique_ptr<Device> open_device(const DeviceInfo& info, const GpuOptions& op
 
 }  // namespace
 
-Environment::Environment(SessionOptions session_options) : options(std::move(session_options)) {
-  options.mixes_precision |= is_switched_on("TENSORMILL_BFLOAT16");
-  for (const DeviceInfo& info : list_devices(options)) {
+Site::Site(const DeviceName& task, const SessionOptions& options) : descriptions(list_devices(options)) {
+  devices.cpu_count = options.cpu_devices;
+  for (DeviceInfo& info : descriptions) {
+    info.name = info.name.overridden_by(task);
     devices.push_back(open_device(info, options.gpus));
-    largest_memory = std::max(largest_memory, info.memory_bytes);
   }
 }
 
-Device& Environment::place(const Node& node, Device& preferred) const {
-  if (node.device().empty()) return preferred;
-  DeviceName wanted = DeviceName::parse(node.device());
-  // Towers that were written for more GPUs are dealt out among those that there are.
-  const int gpus = static_cast<int>(devices.size()) - options.cpu_devices;
-  if (const int index = wanted.index.value_or(0); wanted.type == "GPU" && index >= gpus) {
-    wanted = wanted.overridden_by({.type = gpus > 0 ? "GPU" : "CPU", .index = gpus > 0 ? index % gpus : 0});
-    report_missing_gpu(options.gpus, wanted);
-  }
-  const auto find = [&](const DeviceName& name) -> Device* {
-    if (name.matches(preferred.name())) return &preferred;
-    const auto found = std::ranges::find_if(devices, [&](const auto& device) { return name.matches(device->name()); });
-    return found != devices.end() ? found->get() : nullptr;
-  };
-  if (Device* const device = find(wanted)) return *device;
-  if (options.allow_soft_placement) {
-    Device* const alike = find({.type = wanted.type, .index = wanted.type == "GPU" ? wanted.index : std::nullopt});
-    return alike != nullptr ? *alike : preferred;
-  }
-  std::vector<std::string> names;
-  for (const std::unique_ptr<Device>& device : devices) names.push_back(to_string(device->name()));
-  throw invalid_argument("Cannot assign a device for operation {}: it was assigned to {}, but the devices are [{}]",
-                         node.name(), node.device(), absl::StrJoin(names, ", "));
+Environment::Environment(SessionOptions session_options, const std::shared_ptr<Site>& server,
+                         std::shared_ptr<Cluster> cluster)
+    : options(std::move(session_options)),
+      site(server ? server : std::make_shared<Site>(DeviceName(), options)),
+      devices(site->devices),
+      largest_memory(std::ranges::max(site->descriptions, {}, &DeviceInfo::memory_bytes).memory_bytes),
+      cluster(std::move(cluster)),
+      resources(server && !options.isolates_state ? &server->resources : nullptr) {}
+
+const Devices& Environment::devices_beside(const Device& device) const {
+  return cluster ? *cluster->devices_of(task_of(device)) : devices;
+}
+
+Variable& Environment::variable(const Node& node, Device& device) {
+  const VariableSpec spec = VariableSpec::of(node);
+  return are_in_one_task(device, host()) ? resources.variable(spec, device)
+                                         : resources.own_variable(spec, device, to_string(device.name()));
 }
 
 std::unique_ptr<const Executable> Environment::compile(ir::Program program, Device& device) const {

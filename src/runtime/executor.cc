@@ -4,6 +4,7 @@
 //    ready tasks run, in turn. So an enqueue in one loop can release a dequeue in another.
 //  - Only the step's own thread touches its frames. Other threads leave completions in the mailbox.
 //  - After an error no task starts, and the step ends when every blocking kernel has answered the cancellation.
+//  - In a cluster, what other parties wait for leaves before the next computation starts, and before any wait.
 #include "runtime/executor.h"
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 #include <list>
 
 #include "base/denormals.h"
+#include "runtime/cluster.h"
 #include "runtime/kernel_call.h"
 
 namespace tensormill {
@@ -42,6 +44,7 @@ struct Frame {
   std::vector<TaskMemory> memories;
   Lanes::Lease in_place_lease;
   uint64_t hoisted_revision = 0;  // That of the variables, when the hoisted tasks began to read them.
+  std::shared_ptr<Rendezvous> rendezvous;
 };
 
 // It grows whenever a variable changes that hoisted tasks read. Only another step can do that.
@@ -93,6 +96,7 @@ struct Mailbox {
   std::mutex mutex;
   std::condition_variable arrived;
   std::vector<std::list<BlockedCall>::iterator> completed;
+  bool has_transfers = false;
 };
 
 void bring_to_host(Tensor& tensor) {
@@ -109,26 +113,34 @@ class Executor {
  public:
   Executor(Environment& environment, StepWatch& watch) : environment_(environment), watch_(watch) {}
 
-  std::vector<Tensor> run(const Plan& plan, std::span<const Tensor> feeds) {
+  std::vector<Tensor> run(const Plan& plan, std::span<const Tensor> feeds, std::shared_ptr<Rendezvous> rendezvous = {}) {
     Frame root(plan);
     try {
       for (size_t i = 0; i < feeds.size(); ++i) {
         if (plan.use_counts[i] > 0) root.slots[i] = feeds[i];
       }
       start(root);
+      if (rendezvous) open(root, std::move(rendezvous));
       while (root.unfinished > 0) {
         run_ready_tasks();
-        if (!blocked_.empty()) resume_blocked_calls();
+        if (!exchanging_.empty() && root.unfinished > 0) {
+          exchange();
+        } else if (!blocked_.empty()) {
+          resume_blocked_calls();
+        }
         if (root.unfinished > 0) watch_.poll();
       }
     } catch (...) {
       std::list<BlockedCall> answered = cancel_blocked_calls(current_error());
-      if (cancellation_.reason().code() != Code::kDeadlineExceeded) throw;
+      const bool is_late = cancellation_.reason().code() == Code::kDeadlineExceeded;
+      const std::string awaited = abort_exchanges(root, is_late);
+      if (!is_late) throw;
       // A dequeue may have been served just as time ran out. If that ends the step, its element must not be lost.
       for (BlockedCall& blocked : answered) {
         if (!blocked.error) resume(blocked);
       }
-      if (root.unfinished > 0) throw;
+      if (root.unfinished > 0 && awaited.empty()) throw;
+      if (root.unfinished > 0) throw deadline_exceeded("{}: it was waiting for {}", current_error().what(), awaited);
     }
 
     std::vector<Tensor> results;
@@ -153,12 +165,14 @@ class Executor {
       if (frame.waiting[task] == 0) ready_.push_back({&frame, task});
     }
     if (plan.tasks.empty()) ready_.push_back({&frame, kNoTask});
+    if (!plan.shares.empty()) open(frame, environment_.cluster->start(plan, watch_));
   }
 
   void run_ready_tasks() {
     running_.swap(ready_);
     ready_.clear();
     for (const Work& work : running_) {
+      if (!exchanging_.empty()) send_before(work);
       if (work.task == kNoTask) {
         if (work.frame->loop != nullptr) advance(*work.frame->loop, *work.frame);
       } else if (work.task == kNextIterations) {
@@ -266,6 +280,7 @@ class Executor {
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (frame.uses_left[task.outputs[i]] > 0) frame.slots[task.outputs[i]] = std::move(outputs[i]);
     }
+    if (!task.sends.empty()) send_results(work);
     for (const Operand& input : task.inputs) {
       if (input.slot >= 0 && --frame.uses_left[input.slot] == 0) frame.slots[input.slot] = {};
     }
@@ -391,6 +406,85 @@ class Executor {
     finish(loop.owner, std::exchange(loop.values, {}));
   }
 
+  // Other parties.
+
+  void open(Frame& frame, std::shared_ptr<Rendezvous> rendezvous) {
+    if (!mailbox_) mailbox_ = std::make_shared<Mailbox>();
+    if (!first_rendezvous_) first_rendezvous_ = rendezvous;
+    frame.rendezvous = std::move(rendezvous);
+    exchanging_.push_back(&frame);
+    frame.rendezvous->listen([mailbox = mailbox_] {
+      {
+        const std::lock_guard lock(mailbox->mutex);
+        mailbox->has_transfers = true;
+      }
+      mailbox->arrived.notify_one();
+    });
+    accept(frame, frame.rendezvous->receive());
+  }
+
+  void send_results(Work work) {
+    Frame& frame = *work.frame;
+    for (const auto& [party, task, slots] : (*work).sends) {
+      Transfer transfer{task, frame.is_dead[work.task]};
+      for (const int slot : slots) {
+        const Tensor& value = frame.slots[slot];
+        // A feed may be gone before it has travelled.
+        if (!transfer.is_dead) transfer.tensors.push_back((*work).is_loan() ? value : value.owned());
+        if (--frame.uses_left[slot] == 0) frame.slots[slot] = {};
+      }
+      frame.rendezvous->send(party, transfer, (*work).is_loan());
+    }
+  }
+
+  void send_before(Work work) {
+    if (work.task == kNoTask && work.frame->rendezvous) {
+      std::erase(exchanging_, work.frame);
+      work.frame->rendezvous.reset();
+    }
+    if (work.task == kNextIterations) flush();
+    if (work.task < 0) return;
+    const bool is_quick = (*work).kind == Kind::kSend || ((*work).kind == Kind::kLowered && !(*work).region);
+    if (!is_quick || (*work).follows_loan) flush();
+    if ((*work).follows_loan) work.frame->rendezvous->await_loans(watch_);
+  }
+
+  void flush() {
+    for (const Frame* frame : exchanging_) frame->rendezvous->flush(watch_);
+  }
+
+  void exchange() {
+    if (ready_.empty()) flush();
+    resume_blocked_calls();
+    for (Frame* frame : exchanging_) accept(*frame, frame->rendezvous->receive());
+  }
+
+  void accept(Frame& frame, std::vector<Transfer> transfers) {
+    for (auto& [task, is_dead, tensors] : transfers) {
+      const bool is_awaited = task >= 0 && task < std::ssize(frame.plan.tasks) && frame.waiting[task] == 1 &&
+                              frame.plan.tasks[task].kind == Kind::kRecv && frame.plan.tasks[task].inputs.empty();
+      if (!is_awaited || tensors.size() != (is_dead ? 0 : frame.plan.tasks[task].outputs.size())) {
+        throw internal_error("Another task has sent what this step does not expect");
+      }
+      frame.waiting[task] = 0;
+      frame.is_dead[task] = is_dead;
+      Results<Tensor> outputs;
+      for (Tensor& tensor : tensors) outputs.push_back(std::move(tensor));
+      hand_on({&frame, task}, std::move(outputs));
+    }
+  }
+
+  // Gives the names of the parties that had not finished. What they had sent the step may still complete it.
+  std::string abort_exchanges(Frame& root, bool keeps_last) {
+    std::string awaited;
+    for (Frame* frame : exchanging_) {
+      if (awaited.empty()) awaited = frame->rendezvous->unfinished();
+      std::vector<Transfer> last = frame->rendezvous->abort(cancellation_.reason());
+      if (keeps_last && frame == &root) accept(root, std::move(last));
+    }
+    return awaited;
+  }
+
   // Blocking kernels.
 
   void start_blocking_call(Work work) {
@@ -420,7 +514,8 @@ class Executor {
   std::vector<std::list<BlockedCall>::iterator> take_completions(StepWatch::Clock::time_point until) {
     std::unique_lock lock(mailbox_->mutex);
     if (until != StepWatch::Clock::time_point())
-      mailbox_->arrived.wait_until(lock, until, [&] { return !mailbox_->completed.empty(); });
+      mailbox_->arrived.wait_until(lock, until, [&] { return !mailbox_->completed.empty() || mailbox_->has_transfers; });
+    mailbox_->has_transfers = false;
     return std::exchange(mailbox_->completed, {});
   }
 
@@ -457,6 +552,8 @@ class Executor {
   absl::flat_hash_map<std::pair<Frame*, int>, std::unique_ptr<RunningLoop>> loops_;
   std::list<BlockedCall> blocked_;
   std::shared_ptr<Mailbox> mailbox_;
+  std::vector<Frame*> exchanging_;                // Those that are running, and have a rendezvous.
+  std::shared_ptr<Rendezvous> first_rendezvous_;  // It keeps handles valid from one iteration to the next.
 };
 
 // Whether a step is one region on the host, whose outputs are its fetches.
@@ -487,6 +584,11 @@ std::vector<Tensor> execute(const Plan& plan, std::span<const Tensor> feeds, Ste
   const FlushDenormals flush;
   if (is_lone_region(plan)) return run_lone_region(plan.tasks.front(), feeds, watch);
   return Executor(*plan.environment, watch).run(plan, feeds);
+}
+
+void execute_share(const Plan& plan, std::shared_ptr<Rendezvous> rendezvous, StepWatch& watch) {
+  const FlushDenormals flush;
+  Executor(*plan.environment, watch).run(plan, {}, std::move(rendezvous));
 }
 
 }  // namespace tensormill

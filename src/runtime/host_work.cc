@@ -36,10 +36,10 @@ bool is_counter(const Output& output) {
 
 class HostWork {
  public:
-  HostWork(StepGraph& graph, const PlanRequest& request, Device& host)
+  HostWork(StepGraph& graph, const PlanRequest& request, const Environment& environment)
       : graph_(graph),
         request_(request),
-        host_(host),
+        environment_(environment),
         order_(graph.topological_order()),
         decided_(graph.size()),
         origins_(graph.size(), Origin::kHost),
@@ -61,7 +61,7 @@ class HostWork {
 
  private:
   void move(Vertex& vertex) const {
-    if (vertex.device->memory() != nullptr) vertex.device = &host_;
+    if (vertex.device->memory() != nullptr) vertex.device = &environment_.devices_beside(*vertex.device).host();
   }
 
   Origin origin_of(const Source& source) const {
@@ -178,7 +178,7 @@ class HostWork {
 
   StepGraph& graph_;
   const PlanRequest& request_;
-  Device& host_;
+  const Environment& environment_;
   std::vector<int> order_;
 
   // For each vertex.
@@ -189,8 +189,13 @@ class HostWork {
 
 }  // namespace
 
-void move_work_to_host(StepGraph& graph, const PlanRequest& request, Device& host) {
-  HostWork(graph, request, host).run();
+void move_work_to_host(StepGraph& graph, const PlanRequest& request, const Environment& environment) {
+  HostWork(graph, request, environment).run();
+}
+
+bool involves_gpus(const StepGraph& graph, const Environment& environment) {
+  const auto is_on_gpu = [](const Vertex& vertex) { return !vertex.is_given() && vertex.device->memory() != nullptr; };
+  return environment.has_gpus() || (environment.cluster && std::ranges::any_of(graph.vertices, is_on_gpu));
 }
 
 }  // namespace tensormill

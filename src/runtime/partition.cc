@@ -47,6 +47,7 @@ class Partitioner {
       : graph_(graph),
         request_(request),
         environment_(environment),
+        has_gpus_(involves_gpus(graph, environment)),
         conditions_(graph),
         order_(graph.topological_order()),
         task_of_(graph.size(), kNoTask) {}
@@ -61,7 +62,7 @@ class Partitioner {
     for (int id = 0; id < graph_.size() && graph_[id].kind == Kind::kFeed; ++id) slot_of({id});
     const std::vector<std::vector<int>> members = group();
     find_exports();
-    if (environment_.has_gpus()) find_readers();
+    if (has_gpus_) find_readers();
     for (const std::vector<int>& ids : members) {
       plan_.tasks.push_back(graph_[ids.front()].is_compiled() ? region_task(ids) : lone_task(ids.front()));
       if (graph_[ids.front()].is_hoisted) mark_hoisted(plan_.tasks.back());
@@ -70,7 +71,7 @@ class Partitioner {
     for (const auto& [source, gate, output] : graph_.fetches) {
       plan_.fetches.push_back({operand_for(source), gate == kNoVertex ? kNoTask : task_of_[gate], output});
     }
-    if (environment_.has_gpus()) {
+    if (has_gpus_) {
       plan_.readers.resize(slots_.size());
       for (const auto& [source, slot] : slots_) plan_.readers[slot] = readers_[source];
     }
@@ -100,7 +101,7 @@ class Partitioner {
   // The vertices of each task, in order.
   std::vector<std::vector<int>> group() {
     // Joining costs planning time, and pays where regions are started often or dearly.
-    const bool joins = request_.then != nullptr || environment_.has_gpus();
+    const bool joins = request_.then != nullptr || has_gpus_ || environment_.cluster;
     std::vector<Key> keys(graph_.size());
     std::vector<int> stages(graph_.size());
     std::vector<bool> decided(graph_.size());
@@ -231,9 +232,11 @@ class Partitioner {
     return {.slot = slot};
   }
 
-  bool is_spare(const Source& source) const {
-    return source.variable == nullptr && graph_[source.vertex].kind == Kind::kKernel &&
-           !graph_[source.vertex].is_hoisted && only_consumers_.at(source) != kNoTask;
+  bool is_spare(const Source& source, const Device& reader) const {
+    if (source.variable != nullptr || graph_[source.vertex].is_given()) return false;
+    const Vertex& producer = graph_[source.vertex];
+    return (producer.kind == Kind::kKernel || !are_in_one_task(*producer.device, reader)) && !producer.is_hoisted &&
+           only_consumers_.at(source) != kNoTask;
   }
 
   // A copy from another device may be older than the revision that the region goes on to read.
@@ -283,7 +286,7 @@ class Partitioner {
       } else {
         recipe.inputs.push_back({.reg = recipe.register_count,
                                  .variable = source.variable,
-                                 .is_spare = is_spare(source),
+                                 .is_spare = is_spare(source, *task.device),
                                  .is_steady = is_steady(source.variable, *task.device)});
         task.inputs.push_back(std::move(operand));
       }
@@ -330,6 +333,7 @@ class Partitioner {
   const StepGraph& graph_;
   const PlanRequest& request_;
   Environment& environment_;
+  bool has_gpus_;
   Conditions conditions_;
   std::vector<int> order_;
   Plan plan_;

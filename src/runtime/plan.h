@@ -29,6 +29,13 @@ struct Task {
     bool dies_too;
   };
 
+  // When the task has finished, another party hears of it, and gets these slots.
+  struct Send {
+    int party;
+    int task;
+    std::vector<int> slots;
+  };
+
   Vertex::Kind kind = Vertex::Kind::kLowered;  // kLowered for any region.
   const Node* node = nullptr;
   Device* device = nullptr;
@@ -42,7 +49,15 @@ struct Task {
   std::vector<int> merge_gates;  // For each input of a merge, the task that tells whether it is live.
   bool taken_if = false;
   bool is_hoisted = false;  // A loop keeps its results for later iterations, while `hoisted_reads` stay unchanged.
+
+  std::vector<Send> sends;
+  bool follows_loan = false;
+
+  // Whether it sends a variable's own buffer, which its successors may go on to change.
+  bool is_loan() const { return kind == Vertex::Kind::kSend && inputs.front().variable != nullptr; }
 };
+
+struct Share;
 
 struct Plan {
   struct Feed {
@@ -68,7 +83,18 @@ struct Plan {
   std::vector<Variable*> hoisted_reads;
   bool may_block = false;
 
+  std::vector<Share> shares;
+  Handle enrolment;  // The cluster's, if it has shares.
+
   const Task& first_repeated_task() const { return *std::ranges::find(tasks, false, &Task::is_hoisted); }
+};
+
+// What another process of the cluster does in each run of a plan. In either's plan, a kRecv without inputs stands for a
+// task elsewhere, and is finished by a Transfer.
+struct Share {
+  DeviceName task;
+  Plan plan;
+  int end;  // The kRecv, in the session's own plan, that stands for all of it.
 };
 
 // A While. Both plans are fed all its inputs, except that a captured variable is planned into them, and its feed stays
@@ -77,6 +103,7 @@ struct LoopPlan {
   std::shared_ptr<const Plan> cond;  // The first test.
   std::shared_ptr<const Plan> body;  // It fetches the inputs that change, and then the next test.
   std::vector<int> changing;
+  Device* host = nullptr;  // Of the process that runs it: the one that has all its work, or else the session's own.
 
   // Where the body is one region, apart from hoisted tasks: the same, made to iterate in place.
   std::unique_ptr<const Region> in_place;

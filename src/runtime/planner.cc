@@ -7,6 +7,7 @@
 #include "graph/holding_kernels.h"
 #include "graph/moving_slices.h"
 #include "graph/unsupported.h"
+#include "runtime/placer.h"
 
 namespace tensormill {
 namespace {
@@ -40,9 +41,7 @@ void refuse_unsupported_nodes(const Signature& signature) {
   if (has_unsupported_nodes(any.graph())) require_supported(needed_nodes(signature));
 }
 
-}  // namespace
-
-std::shared_ptr<const Plan> make_plan(PlanRequest request, Environment& environment) {
+Plan make_whole_plan(PlanRequest request, Environment& environment) {
   if (request.needed == nullptr) refuse_unsupported_nodes(request.signature);
   StepGraph graph = prune(request, environment);
   // A loop that reads through a handle takes no copy, so it may be named again.
@@ -54,20 +53,39 @@ std::shared_ptr<const Plan> make_plan(PlanRequest request, Environment& environm
   lower_shape_arithmetic(graph);
   add_transfers(graph);
   free_moving_slices(graph);
-  if (environment.has_gpus()) move_work_to_host(graph, request, environment.host());
-  if (request.then != nullptr) hoist_invariants(graph, request.changing);
+  if (involves_gpus(graph, environment)) move_work_to_host(graph, request, environment);
+  if (environment.cluster) shorten_crossings(graph, request, environment.host());
+  if (request.then != nullptr && !(environment.cluster && spans_tasks(graph))) hoist_invariants(graph, request.changing);
   dump("step", graph);
-  auto plan = std::make_shared<Plan>(partition(graph, request, environment));
-  for (const Output& feed : request.signature.feeds) plan->feeds.push_back({feed, feed.dtype(), feed.shape()});
+  if (environment.options.logs_placement && !request.is_function()) {
+    log_placement(graph, needed_nodes(request.signature), environment);
+  }
+  Plan plan = partition(graph, request, environment);
+  for (const Output& feed : request.signature.feeds) plan.feeds.push_back({feed, feed.dtype(), feed.shape()});
   ++counters().plans;
   return plan;
+}
+
+}  // namespace
+
+std::shared_ptr<const Plan> make_plan(PlanRequest request, Environment& environment) {
+  return std::make_shared<Plan>(split_into_shares(make_whole_plan(std::move(request), environment), environment));
 }
 
 std::shared_ptr<const LoopPlan> make_loop_plan(const PlanRequest& test, PlanRequest body, Environment& environment) {
   auto loop = std::make_shared<LoopPlan>();
   body.then = &test.signature;
-  loop->cond = make_plan(test, environment);
-  loop->body = make_plan(body, environment);
+  Plan first = make_whole_plan(test, environment);
+  Plan next = make_whole_plan(body, environment);
+  loop->host = &environment.devices_beside(next.tasks.empty() ? *body.default_device : *next.tasks.front().device).host();
+  if (!runs_within(first, *loop->host) || !runs_within(next, *loop->host)) {
+    // Each iteration is then a run of its own, which the session starts.
+    loop->host = &environment.host();
+    first = split_into_shares(std::move(first), environment);
+    next = split_into_shares(std::move(next), environment);
+  }
+  loop->cond = std::make_shared<Plan>(std::move(first));
+  loop->body = std::make_shared<Plan>(std::move(next));
   loop->changing = body.changing;
   loop->in_place = in_place_region(*loop, environment);
   return loop;
@@ -99,7 +117,8 @@ void add_transfers(StepGraph& graph) {
       const Source source = graph[id].inputs[i].source;
       Device* const device = graph[id].device;
       if (source.variable != nullptr || graph[source.vertex].is_given()) continue;
-      if (reads_directly(*device, *graph[source.vertex].device)) continue;
+      const Device& origin = *graph[source.vertex].device;
+      if (reads_directly(*device, origin) || !are_in_one_task(*device, origin)) continue;
 
       const auto [recv, is_new] = received.try_emplace({source, device}, kNoVertex);
       if (is_new) {

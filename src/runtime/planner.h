@@ -28,6 +28,8 @@ struct PlanRequest {
   std::vector<Variable*> captured;
   std::vector<Tensor> constants;  // If not empty: the value, if any, that each feed always has.
 
+  std::vector<Device*> homes;     // If not empty: where the object is, if any, that each feed is a handle of.
+
   // For a loop's body: the test, to run once the fetches are done and to fetch after them. It takes them in place of
   // the `changing` feeds.
   const Signature* then = nullptr;
@@ -59,19 +61,30 @@ std::set<LoopRead> order_variables(StepGraph& graph);
 // gradients. There it takes the lowering after all, which folds away.
 void lower_shape_arithmetic(StepGraph& graph);
 
-// Passes each value that crosses between devices through one Send and Recv, unless its consumer reads_directly().
+// Passes each value that crosses between the devices of a process through one Send and Recv, unless its consumer
+// reads_directly().
 void add_transfers(StepGraph& graph);
 
 // Has each slice whose place depends on data take that place when it runs, as graph/moving_slices.h describes.
 void free_moving_slices(StepGraph& graph);
 
 // Takes kernels off the GPUs, and with them the arithmetic that the host would otherwise have to wait for.
-void move_work_to_host(StepGraph& graph, const PlanRequest& request, Device& host);
+void move_work_to_host(StepGraph& graph, const PlanRequest& request, const Environment& environment);
+bool involves_gpus(const StepGraph& graph, const Environment& environment);
+
+// In a cluster: moves gates to what they wait for, reads the fetched variables where they are, and sends variables
+// without a copy. `host` is the session's own.
+void shorten_crossings(StepGraph& graph, const PlanRequest& request, const Device& host);
+bool spans_tasks(const StepGraph& graph);
 
 // In a loop's body, marks the work that is worth doing only once. `changing` are the feeds that change.
 void hoist_invariants(StepGraph& graph, std::span<const int> changing);
 
 // Gathers compiled vertices into regions, and writes the tasks.
 Plan partition(const StepGraph& graph, const PlanRequest& request, Environment& environment);
+
+// Leaves the session its own tasks, and gives those of each other process to a Share.
+Plan split_into_shares(Plan whole, Environment& environment);
+bool runs_within(const Plan& plan, const Device& device);  // That is, in its process.
 
 }  // namespace tensormill

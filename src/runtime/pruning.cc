@@ -4,6 +4,7 @@
 #include "graph/holding_kernels.h"
 #include "graph/scope.h"
 #include "graph/variables.h"
+#include "runtime/placer.h"
 #include "runtime/planner.h"
 #include "runtime/sharing.h"
 
@@ -154,6 +155,7 @@ class Pruner {
   void add_feed(const Output& feed) {
     if (!request_.is_function()) require_outside_loops(*feed.node, "feed");
     const int id = graph_.add({Kind::kFeed, feed.node});
+    if (!request_.homes.empty() && request_.homes[id] != nullptr) homes_[feed] = request_.homes[id];
     Variable* const captured = request_.is_function() ? request_.captured[id] : nullptr;
     if (!outputs_.try_emplace(feed, captured != nullptr ? standing_for(feed, *captured) : Source{id}).second) {
       throw invalid_argument("Tensor {} is fed more than once", feed.name());
@@ -177,6 +179,7 @@ class Pruner {
         try {
           const int finish = add(node);
           finishes_.emplace(&node, finish);
+          if (environment_.cluster) note_homes(node, finish);
         } catch (const Error& error) {
           throw node.blame(error);
         }
@@ -195,13 +198,46 @@ class Pruner {
     return *needed_;
   }
 
-  Device* place(const Node& node) const { return &environment_.place(node, *request_.default_device); }
+  Device* place(const Node& node) const { return &tensormill::place(node, *request_.default_device, environment_); }
+
+  Device& host_beside(const Device& device) const { return environment_.devices_beside(device).host(); }
+
+  // In a cluster, a queue or a list stays in the process that made it, and only its handle travels.
+  Device* home_of(const Output& handle) const {
+    const auto found = homes_.find(handle);
+    return found != homes_.end() ? found->second : nullptr;
+  }
+
+  void note_homes(Node& node, int finish) {
+    const Role role = node.op().role();
+    for (const Output& output : node.outputs()) {
+      if (output.dtype() != DType::kResource && output.dtype() != DType::kVariant) continue;
+      if (role == Role::kCompute && finish != kNoVertex && !graph_[finish].is_given()) {
+        homes_[output] = graph_[finish].device;
+      } else if (!node.inputs().empty()) {
+        const bool is_parallel = role == Role::kLoop || role == Role::kAlias;
+        if (Device* const home = home_of(node.input(is_parallel ? output.index : 0))) homes_[output] = home;
+      }
+    }
+  }
+
+  // The device in another process where a computation must run, whatever it asks for, or null.
+  Device* required_device(const Node& node) const {
+    if (node.type().find("PyFunc") != std::string::npos) return &environment_.host();
+    for (const Output& input : node.inputs()) {
+      if (Device* const home = home_of(input)) return home;
+    }
+    // Otherwise all of a variable would travel, only to be measured.
+    const bool measures = node.type() == "Shape" || node.type() == "Size" || node.type() == "Rank";
+    const Variable* const variable = measures ? input_of(node, 0).source.variable : nullptr;
+    return variable != nullptr ? &variable->device() : nullptr;
+  }
 
   // Its device does not depend on which plan meets it first.
   Variable& variable_of(const Node& node) const {
-    Device& device = environment_.place(node, environment_.default_device());
+    Device& device = tensormill::place(node, environment_.default_device(), environment_);
     const bool fits = device.memory() == nullptr || kPlainTypes.contains(node.attr<DType>("dtype"));
-    return environment_.resources.variable(node, fits ? device : environment_.host());
+    return environment_.variable(node, fits ? device : host_beside(device));
   }
 
   // Defines the node's outputs, and gives the vertex that a control dependency on it waits for.
@@ -261,7 +297,10 @@ class Pruner {
   int add_computation(Vertex vertex) {
     Node& node = *vertex.node;
     const OpDef& op = node.op();
-    if (vertex.device->memory() != nullptr && has_objects(node)) vertex.device = &environment_.host();
+    if (Device* const required = environment_.cluster ? required_device(node) : nullptr) {
+      if (!are_in_one_task(*required, *vertex.device)) vertex.device = required;
+    }
+    if (vertex.device->memory() != nullptr && has_objects(node)) vertex.device = &host_beside(*vertex.device);
     const auto arguments = flatten(op.inputs(), node.attrs());
     for (size_t i = 0; i < arguments.size(); ++i) {
       const ArgDef& def = *arguments[i].def;
@@ -351,8 +390,11 @@ class Pruner {
     Node& node = *vertex.node;
     const Function& cond = *node.attr<const Function*>("cond");
     const Function& body = *node.attr<const Function*>("body");
-    PlanRequest test{{{}, cond.results, cond.targets}, request_.default_device, PlanRequest::Caller::kLoopTest};
-    PlanRequest step{{{}, {}, body.targets}, request_.default_device, PlanRequest::Caller::kLoopBody};
+    Device* const inside = are_in_one_task(*vertex.device, *request_.default_device)
+                               ? request_.default_device
+                               : &environment_.devices_beside(*vertex.device).default_device();
+    PlanRequest test{{{}, cond.results, cond.targets}, inside, PlanRequest::Caller::kLoopTest};
+    PlanRequest step{{{}, {}, body.targets}, inside, PlanRequest::Caller::kLoopBody};
     test.needed = step.needed = &needed();
     std::vector<Output> kept = node.outputs();
     std::erase_if(kept, [&](const Output& output) { return !needed().contains(output); });
@@ -370,12 +412,13 @@ class Pruner {
         step.changing.push_back(static_cast<int>(vertex.inputs.size()));
         step.signature.fetches.push_back(body.results[i]);
         input = by_value(node, input, vertex.controls);
-      } else if (request_.copied.contains({&node, input.source.variable})) {
+      } else if (request_.copied.contains({&node, input.source.variable}) || is_fetched_once(vertex, i)) {
         input = by_value(node, input, before);
       }
       test.signature.feeds.push_back(cond.arguments[i]);
       step.signature.feeds.push_back(body.arguments[i]);
       step.captured.push_back(input.source.variable);
+      step.homes.push_back(home_of(node.input(i)));
       const bool is_fixed = body.results[i] == body.arguments[i] && input.source.variable == nullptr;
       step.constants.push_back(is_fixed ? graph_[input.source.vertex].constant : Tensor());
       vertex.inputs.push_back({.source = input.source, .is_reference = input.source.variable != nullptr});
@@ -383,9 +426,11 @@ class Pruner {
     }
     test.captured = step.captured;
     test.constants = step.constants;
+    test.homes = step.homes;
     vertex.kind = Kind::kLoop;
     vertex.loop = make_loop_plan(test, step, environment_);
     vertex.writes = vertex.loop->body->writes;
+    if (!are_in_one_task(*vertex.device, *vertex.loop->host)) vertex.device = vertex.loop->host;
 
     const int id = append(std::move(vertex));
     for (int i = 0; i < std::ssize(kept); ++i) {
@@ -395,6 +440,23 @@ class Pruner {
                                : Source{id, i});
     }
     return id;
+  }
+
+  // Whether a loop takes the value of a variable from another process, where it has no work, before it starts.
+  bool is_fetched_once(const Vertex& loop, int index) {
+    const Node& node = *loop.node;
+    const Resolved input = input_of(node, index);
+    const Variable* const variable = input.source.variable;
+    if (variable == nullptr || input.is_handle || are_in_one_task(variable->device(), *loop.device)) return false;
+    const auto is_reference = [&](const Output& other) {
+      return other.is_ref() && outputs_.contains(other) && outputs_.at(other).source.variable == variable;
+    };
+    if (std::ranges::any_of(node.inputs(), is_reference)) return false;
+    const Function& body = *node.attr<const Function*>("body");
+    return std::ranges::none_of(needed_nodes({body.arguments, body.results, body.targets}), [&](const Node* inner) {
+      return inner->op().role() != Role::kAlias && !inner->device().empty() &&
+             are_in_one_task(*place(*inner), variable->device());
+    });
   }
 
   static bool keeps_handle(const Function& body, int index) {
@@ -467,6 +529,7 @@ class Pruner {
   std::optional<LoopVariables> needed_;
   absl::flat_hash_map<Output, Resolved> outputs_;
   absl::flat_hash_map<const Node*, int> finishes_;
+  absl::flat_hash_map<Output, Device*> homes_;
   absl::flat_hash_map<std::tuple<Source, int, bool>, int> branches_;
   absl::flat_hash_map<std::pair<Source, int>, Source> predicates_;
   absl::flat_hash_map<std::pair<Device*, std::vector<int>>, int> gates_;

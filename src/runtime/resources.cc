@@ -1,6 +1,9 @@
 #include "runtime/resources.h"
 
 #include <random>
+#include <string_view>
+
+#include "devices/device.h"
 
 namespace tensormill {
 namespace {
@@ -12,7 +15,23 @@ Shape declared_shape(const Node& variable) {
   return variable.output_is_ref(0) ? Inference(variable, {}, {}).infer().front() : variable.attr<Shape>("shape");
 }
 
+// What follows "kind:shared:", or nothing. An iterator holds plans of its session, and so is never shared beyond it.
+std::string_view shared_part(std::string_view name) {
+  constexpr std::string_view kShared = ":shared:";
+  const size_t colon = name.find(':');
+  if (colon == std::string_view::npos || name.starts_with("iterator:") || !name.substr(colon).starts_with(kShared)) {
+    return {};
+  }
+  return name.substr(colon + kShared.size());
+}
+
 }  // namespace
+
+VariableSpec VariableSpec::of(const Node& node) {
+  const auto& shared_name = node.attr<std::string>("shared_name");
+  const std::string& name = shared_name.empty() || shared_name == kAnonymous ? node.name() : shared_name;
+  return {node.attr<std::string>("container"), name, node.attr<DType>("dtype"), declared_shape(node)};
+}
 
 // An object may have threads, which use the resources until its destructor has joined them.
 Resources::~Resources() {
@@ -24,28 +43,28 @@ Resources::~Resources() {
   }
 }
 
-Variable& Resources::variable(const Node& node, Device& device) {
-  const auto& shared_name = node.attr<std::string>("shared_name");
-  const std::string& name = shared_name.empty() || shared_name == kAnonymous ? node.name() : shared_name;
-  const auto dtype = node.attr<DType>("dtype");
+Variable& Resources::variable(const VariableSpec& spec, Device& device) {
+  return server_ != nullptr ? server_->own_variable(spec, device, to_string(device.name()))
+                            : own_variable(spec, device, "");
+}
+
+Variable& Resources::own_variable(const VariableSpec& spec, Device& device, const std::string& scope) {
   const std::lock_guard lock(mutex_);
-  Variable& variable =
-      variables_.try_emplace({node.attr<std::string>("container"), name}, name, dtype, declared_shape(node), device)
-          .first->second;
-  if (variable.dtype() != dtype) {
-    throw invalid_argument("The shared variable {} holds {}, not {}", name, to_string(variable.dtype()),
-                           to_string(dtype));
+  Variable& variable = variables_.try_emplace({spec.container, spec.name, scope}, spec, device).first->second;
+  if (variable.dtype() != spec.dtype) {
+    throw invalid_argument("The shared variable {} holds {}, not {}", spec.name, to_string(variable.dtype()),
+                           to_string(spec.dtype));
   }
   return variable;
 }
 
 RandomStream& Resources::random_stream(const Node& node) {
+  const auto key = std::tie(node.name(), node.attr<int64_t>("seed"), node.attr<int64_t>("seed2"));
   const std::lock_guard lock(mutex_);
-  const auto [entry, is_new] = streams_.try_emplace(&node);
-  RandomStream& stream = entry->second;
-  if (!is_new) return stream;
-  stream.seed = node.attr<int64_t>("seed");
-  stream.seed2 = node.attr<int64_t>("seed2");
+  if (const auto found = streams_.find(key); found != streams_.end()) return found->second;
+  RandomStream& stream = streams_[key];
+  stream.seed = std::get<1>(key);
+  stream.seed2 = std::get<2>(key);
   if (stream.seed == 0 && stream.seed2 == 0) {
     std::random_device entropy;
     std::uniform_int_distribution<uint64_t> any;
@@ -56,6 +75,7 @@ RandomStream& Resources::random_stream(const Node& node) {
 }
 
 Handle Resources::object(const std::string& name, const std::function<Handle()>& create) {
+  if (server_ != nullptr && !shared_part(name).empty()) return server_->object(name, create);
   const std::lock_guard lock(mutex_);
   Handle& handle = objects_[name];
   if (!handle) handle = create();
@@ -63,8 +83,18 @@ Handle Resources::object(const std::string& name, const std::function<Handle()>&
 }
 
 bool Resources::forget(const Handle& object) {
+  if (server_ != nullptr && server_->forget(object)) return true;
   const std::lock_guard lock(mutex_);
   return std::erase_if(objects_, [&](const auto& entry) { return entry.second == object; }) > 0;
+}
+
+void Resources::clear(const std::string& container) {
+  const std::lock_guard lock(mutex_);
+  for (auto entry = variables_.begin(); entry != variables_.end();) {
+    const auto current = entry++;
+    if (std::get<0>(current->first) == container) cleared_.emplace_back(variables_.extract(current)).mapped().clear();
+  }
+  std::erase_if(objects_, [&](const auto& entry) { return shared_part(entry.first).starts_with(container + ":"); });
 }
 
 }  // namespace tensormill

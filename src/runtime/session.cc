@@ -2,10 +2,14 @@
 
 #include <pthread.h>
 
+#include <algorithm>
+#include <mutex>
 #include <thread>
 
 #include "base/lru_cache.h"
+#include "runtime/cluster.h"
 #include "runtime/executor.h"
+#include "runtime/placer.h"
 #include "runtime/planner.h"
 
 namespace tensormill {
@@ -26,6 +30,20 @@ int fork_generation() {
 }
 
 thread_local int calls_on_this_thread = 0;
+
+// All that a client keeps of a step that a server plans.
+struct RemoteStep final : Object {
+  explicit RemoteStep(Signature signature) : signature(std::move(signature)) {}
+
+  Signature signature;
+};
+
+std::shared_ptr<const Plan> plan_for_server(const Signature& signature) {
+  auto plan = std::make_shared<Plan>();
+  for (const Output& feed : signature.feeds) plan->feeds.push_back({feed, feed.dtype(), feed.shape()});
+  plan->enrolment = std::make_shared<RemoteStep>(signature);
+  return plan;
+}
 
 void check_feed(const Plan::Feed& expected, const Tensor& tensor) {
   if (tensor.dtype() == expected.dtype && expected.shape.admits(tensor.dims())) return;
@@ -66,11 +84,51 @@ struct Session::State {
     if (--users > 0) return;
     plans.clear();
     environment.reset();
+    remote.reset();
     is_freed = true;
   }
 
-  std::shared_ptr<Graph> graph;
-  std::unique_ptr<Environment> environment;
+  // A server that ends the session cancels its steps as close() does, but for a reason of its own.
+  template <typename Work>
+  auto in_cluster(const RunOptions& options, Work work) {
+    Cluster& cluster = *environment->cluster;
+    cluster.check();
+    StepWatch watch(options, environment->options, cluster.is_over);
+    try {
+      return work(watch);
+    } catch (...) {
+      cluster.check();
+      throw;
+    }
+  }
+
+  Graph& graph_of(const Signature& signature) {
+    std::vector<Node*> nodes = signature.targets;
+    for (const Output& feed : signature.feeds) nodes.push_back(feed.node);
+    for (const Output& fetch : signature.fetches) nodes.push_back(fetch.node);
+    const std::lock_guard lock(graphs_mutex);
+    for (const Node* node : nodes) {
+      if (std::ranges::count(graphs, &node->graph(), &std::shared_ptr<Graph>::get) == 0) {
+        throw invalid_argument("'{}' is not in this session's graph", node->name());
+      }
+    }
+    return nodes.empty() ? *graphs.back() : nodes.front()->graph();
+  }
+
+  // The graph stays unlocked while it waits.
+  void meet_tasks(const Graph& graph, const Signature& signature, const RunOptions& options) {
+    auto lock = graph.lock();
+    const std::vector<DeviceName> tasks = tasks_named_by(needed_nodes(signature), *environment);
+    lock.unlock();
+    in_cluster(options, [&](StepWatch& watch) {
+      for (const DeviceName& task : tasks) environment->cluster->meet(task, watch);
+    });
+  }
+
+  std::mutex graphs_mutex;
+  std::vector<std::shared_ptr<Graph>> graphs;  // Plans and iterators refer to the nodes of each version.
+  std::unique_ptr<Environment> environment;    // Null if a server in another process runs the session.
+  std::unique_ptr<RemoteSession> remote;
   LruCache<Signature, Plan> plans{kMostPlans};
   int generation = fork_generation();
   std::atomic<int> users = 1;  // The calls in progress, and one more until close().
@@ -79,8 +137,14 @@ struct Session::State {
 };
 
 Session::Session(std::shared_ptr<Graph> graph, SessionOptions options) : state_(std::make_unique<State>()) {
-  state_->graph = std::move(graph);
-  state_->environment = std::make_unique<Environment>(std::move(options));
+  state_->graphs.push_back(graph);
+  if (options.target.empty()) {
+    state_->environment = std::make_unique<Environment>(std::move(options));
+  } else if (const std::shared_ptr<Cluster> cluster = ClusterLibrary::get().join(options)) {
+    state_->environment = std::make_unique<Environment>(std::move(options), cluster->site(), cluster);
+  } else {
+    state_->remote = ClusterLibrary::get().connect(std::move(graph), options);
+  }
 }
 
 Session::~Session() {
@@ -88,45 +152,66 @@ Session::~Session() {
   if (state_->generation != fork_generation()) std::ignore = state_.release();
 }
 
-std::shared_ptr<const Plan> Session::prepare(const Signature& signature) {
+std::shared_ptr<const Plan> Session::prepare(const Signature& signature, const RunOptions& options) {
   const State::Call call(*state_);
   return state_->plans.get(signature, [&] {
-    std::vector<Node*> nodes = signature.targets;
-    for (const Output& feed : signature.feeds) nodes.push_back(feed.node);
-    for (const Output& fetch : signature.fetches) nodes.push_back(fetch.node);
-    for (const Node* node : nodes) {
-      if (&node->graph() != state_->graph.get())
-        throw invalid_argument("'{}' is not in this session's graph", node->name());
-    }
-    const auto lock = state_->graph->lock();
+    const Graph& graph = state_->graph_of(signature);
+    if (state_->remote) return plan_for_server(signature);
+    if (state_->environment->cluster) state_->meet_tasks(graph, signature, options);
+    const auto lock = graph.lock();
     return make_plan({signature, &state_->environment->default_device()}, *state_->environment);
   });
 }
 
+void Session::adopt(std::shared_ptr<Graph> graph) {
+  const std::lock_guard lock(state_->graphs_mutex);
+  state_->graphs.push_back(std::move(graph));
+}
+
 std::vector<Tensor> Session::run(const Plan& plan, std::span<const Tensor> feeds, const RunOptions& options) {
   const State::Call call(*state_);
-  Environment& environment = *state_->environment;
-  if (plan.environment != &environment) throw invalid_argument("The plan was made by another session");
+  const Environment* const environment = state_->environment.get();
+  if (plan.environment != environment) throw invalid_argument("The plan was made by another session");
   if (feeds.size() != plan.feeds.size())
     throw invalid_argument("Expected {} feeds, but got {}", plan.feeds.size(), feeds.size());
   for (size_t i = 0; i < feeds.size(); ++i) check_feed(plan.feeds[i], feeds[i]);
 
-  StepWatch watch(options, environment.options, state_->is_closed);
+  if (environment == nullptr) {
+    return state_->remote->run(static_cast<RemoteStep&>(*plan.enrolment).signature, feeds, options, state_->is_closed);
+  }
+  if (environment->cluster) {
+    return state_->in_cluster(options, [&](StepWatch& watch) { return execute(plan, feeds, watch); });
+  }
+  StepWatch watch(options, environment->options, state_->is_closed);
   return execute(plan, feeds, watch);
 }
 
 void Session::close() {
   if (state_->generation != fork_generation()) return;
-  if (!state_->is_closed.exchange(true)) state_->leave();
+  if (!state_->is_closed.exchange(true)) {
+    if (state_->environment && state_->environment->cluster) state_->environment->cluster->is_over = true;
+    state_->leave();
+  }
   // A signal handler may close the session from inside one of its runs, which cannot end until this returns.
   while (calls_on_this_thread == 0 && !state_->is_freed) std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
 std::vector<std::string> Session::devices() const {
-  const State::Call call(*state_);
   std::vector<std::string> names;
-  for (const std::unique_ptr<Device>& device : state_->environment->devices) names.push_back(to_string(device->name()));
+  for (const DeviceInfo& device : describe_devices()) names.push_back(to_string(device.name));
   return names;
+}
+
+std::vector<DeviceInfo> Session::describe_devices(const RunOptions& options) const {
+  const State::Call call(*state_);
+  if (state_->remote) return state_->remote->devices(options, state_->is_closed);
+  Cluster* const cluster = state_->environment->cluster.get();
+  if (cluster == nullptr) return state_->environment->site->descriptions;
+  return state_->in_cluster(options, [&](StepWatch& watch) {
+    std::vector<DeviceInfo> all;
+    for (const DeviceName& task : cluster->tasks()) std::ranges::move(cluster->meet(task, watch), std::back_inserter(all));
+    return all;
+  });
 }
 
 }  // namespace tensormill

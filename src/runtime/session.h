@@ -14,6 +14,7 @@
 
 namespace tensormill {
 
+struct DeviceInfo;
 struct Plan;
 
 struct GpuOptions {
@@ -29,6 +30,12 @@ struct SessionOptions {
   std::chrono::milliseconds timeout{0};  // For each run; zero for none.
   bool interpret = false;                // Use the scalar evaluator, which is the reference, in place of compiled code.
   GpuOptions gpus;
+  bool logs_placement = false;  // Print each node's device when a step first needs it.
+
+  // "grpc://host:port", to run on a server. That server's options then choose the devices.
+  std::string target;
+  std::vector<std::string> device_filters;  // If any: the other tasks that it may use, as in "/job:ps".
+  bool isolates_state = false;              // Its variables and queues are its own, and not the servers'.
   bool mixes_precision = false;  // Float32 products and convolutions round their operands and results to bfloat16.
 };
 
@@ -66,8 +73,12 @@ class Session {
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
-  // The plan for a signature, from a bounded cache. It stays valid as the graph grows, for this session only.
-  std::shared_ptr<const Plan> prepare(const Signature& signature);
+  // The plan for a signature, from a bounded cache. It stays valid as the graph grows, for this session only. The
+  // options limit the wait for the tasks of a cluster that it needs.
+  std::shared_ptr<const Plan> prepare(const Signature& signature, const RunOptions& options = {});
+
+  // From now on signatures are of this graph, a later version of the session's. State goes by the names of nodes.
+  void adopt(std::shared_ptr<Graph> graph);
 
   // Takes a tensor for each feed, checks its dtype and static shape, and gives one for each fetch. Feeds may be
   // borrowed. Results are never borrowed, and never change; one that is_sole_owner() is the caller's to write.
@@ -78,6 +89,9 @@ class Session {
 
   // Full names, such as "/job:localhost/replica:0/task:0/device:CPU:0".
   std::vector<std::string> devices() const;
+
+  // In a cluster, it waits for all the tasks that the session may use.
+  std::vector<DeviceInfo> describe_devices(const RunOptions& options = {}) const;
 
  private:
   struct State;

@@ -35,8 +35,13 @@ bool Vertex::may_block() const {
   return kind == Kind::kBlockingKernel || (kind == Kind::kLoop && loop->body->may_block);
 }
 
+bool are_in_one_task(const Device& a, const Device& b) {
+  return &a == &b || (a.name().task == b.name().task && a.name().job == b.name().job);
+}
+
 bool reads_directly(const Device& reader, const Device& owner) {
-  return &reader == &owner || reader.memory() != nullptr || owner.memory() != nullptr;
+  if (&reader == &owner) return true;
+  return (reader.memory() != nullptr || owner.memory() != nullptr) && are_in_one_task(reader, owner);
 }
 
 bool is_pure(const Vertex& vertex) {

@@ -83,6 +83,8 @@ struct Vertex {
   bool may_block() const;
 };
 
+bool are_in_one_task(const Device& a, const Device& b);
+
 // Whether work on one device takes another's tensors and variables as they are, fetching the elements that it needs.
 bool reads_directly(const Device& reader, const Device& owner);
 

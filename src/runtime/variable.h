@@ -1,4 +1,4 @@
-// The storage of one variable in one session. Any thread may call it.
+// The storage of one variable, in a session or a server. Any thread may call it.
 //
 // Steps update the elements in place, and overlapping steps may race on them, as in TensorFlow. The tensor itself is
 // replaced when its shape changes or its elements are not plain bytes; whoever still holds the old one is safe.
@@ -17,15 +17,25 @@
 namespace tensormill {
 
 class Device;
+class Node;
+
+struct VariableSpec {
+  static VariableSpec of(const Node& node);
+
+  std::string container;
+  std::string name;
+  DType dtype;
+  Shape shape;
+};
 
 class Variable {
  public:
-  Variable(std::string name, DType dtype, Shape declared_shape, Device& device)
-      : name_(std::move(name)), dtype_(dtype), declared_shape_(std::move(declared_shape)), device_(device) {}
+  Variable(VariableSpec spec, Device& device) : spec_(std::move(spec)), device_(device) {}
 
-  const std::string& name() const { return name_; }
-  DType dtype() const { return dtype_; }
-  const Shape& declared_shape() const { return declared_shape_; }
+  const VariableSpec& spec() const { return spec_; }
+  const std::string& name() const { return spec_.name; }
+  DType dtype() const { return spec_.dtype; }
+  const Shape& declared_shape() const { return spec_.shape; }
   Device& device() const { return device_; }
 
   // Null until it is initialised.
@@ -58,15 +68,13 @@ class Variable {
     return current->lent();
   }
 
-  Error uninitialized() const { return failed_precondition("Attempting to use uninitialized value {}", name_); }
+  Error uninitialized() const { return failed_precondition("Attempting to use uninitialized value {}", name()); }
 
   // Held through an update that asks for use_locking. A signal handler may run another step on the same thread.
   std::recursive_mutex& update_mutex() { return update_mutex_; }
 
  private:
-  std::string name_;
-  DType dtype_;
-  Shape declared_shape_;
+  VariableSpec spec_;
   Device& device_;
   mutable std::mutex storage_mutex_;
   std::shared_ptr<const Tensor> storage_;

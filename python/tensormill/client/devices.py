@@ -39,6 +39,9 @@ def session_options(config: Any) -> _core.SessionOptions:
     options.cpu_devices = config.device_count.get("CPU", options.cpu_devices)
     options.allow_soft_placement = config.allow_soft_placement
     options.timeout_ms = config.operation_timeout_in_ms
+    options.logs_placement = config.log_device_placement
+    options.device_filters = list(config.device_filters)
+    options.isolates_state = config.isolate_session_state
     options.gpus.most_devices = config.device_count.get("GPU", options.gpus.most_devices)
     options.gpus.visible_device_list = config.gpu_options.visible_device_list
     options.gpus.memory_fraction = config.gpu_options.per_process_gpu_memory_fraction
@@ -48,15 +51,15 @@ def session_options(config: Any) -> _core.SessionOptions:
     return options
 
 
-def devices_of(options: _core.SessionOptions) -> list[DeviceAttributes]:
+def attributes_of(devices: list[_core.DeviceInfo]) -> list[DeviceAttributes]:
     return [
         DeviceAttributes(device.name, device.name.split(":")[-2], device.memory_bytes, _description(device))
-        for device in _core.list_devices(options)
+        for device in devices
     ]
 
 
 def list_local_devices(session_config: Any = None) -> list[DeviceAttributes]:
-    return devices_of(session_options(session_config))
+    return attributes_of(_core.list_devices(session_options(session_config)))
 
 
 def _description(device: _core.DeviceInfo) -> str:

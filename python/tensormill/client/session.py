@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensormill import _core
-from tensormill.client.devices import DeviceAttributes, devices_of, session_options
+from tensormill.client.devices import DeviceAttributes, attributes_of, session_options
 from tensormill.client.timeline import TraceEvent, record_trace
 from tensormill.errors import OpError, OutOfRangeError
 from tensormill.framework import defaults, nest
@@ -34,15 +35,12 @@ class Session:
             raise TypeError(f"graph must be a tf.Graph, but got {type(graph).__name__}")
         if not isinstance(target, (str, bytes)):
             raise TypeError(f"target must be a string, but got {type(target).__name__}. Did you mean `config=`?")
-        if target:
-            raise NotImplementedError(f"Only in-process sessions are supported, not the target {target!r}")
-        self._options = session_options(config)
         self.graph = graph or get_default_graph()
         self.sess_str = target
         self._closed = False
         self._contexts = ExitStack()
         self._producer_errors: dict[Tensor, Any] = {}  # Why a queue runner gave up, by the handle of its queue.
-        self._core = _core.Session(self.graph._core, self._options)
+        self._core = _core.Session(self.graph._core, _options_for(target, config))
 
     @property
     def graph_def(self) -> Any:
@@ -84,7 +82,13 @@ class Session:
         return step
 
     def list_devices(self) -> list[DeviceAttributes]:
-        return devices_of(self._options)
+        return attributes_of(self._core.devices())
+
+    @staticmethod
+    def reset(target: str | bytes, containers: Sequence[str | bytes] | None = None, config: Any = None) -> None:
+        """On the cluster of `target`: ends the sessions, and frees the variables and shared queues of `containers`."""
+        if target:
+            _core.reset_containers(_options_for(target, config), [os.fsdecode(name) for name in containers or ()])
 
     def as_default(self) -> AbstractContextManager[Session]:
         """Makes it the session of `eval()` and `run()`, without closing it afterwards."""
@@ -178,6 +182,12 @@ class Session:
                 f"which has shape '{tensor.shape}'{_origin(tensor)}"
             )
         return array
+
+
+def _options_for(target: str | bytes, config: Any) -> _core.SessionOptions:
+    options = session_options(config)
+    options.target = os.fsdecode(target)
+    return options
 
 
 def _origin(tensor: Tensor) -> str:

@@ -118,6 +118,19 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     add("--trace", metavar="FILE", help="write a step's trace, for Perfetto or chrome://tracing")
     add("--json", action="store_true", help="print JSON, with every node")
 
+    server = command(
+        "server",
+        "[--cluster JSON] [--job NAME] [--task N] [OPTION ...]",
+        "be one task of a cluster, such as a parameter server, until SIGTERM",
+        """--cluster '{"ps": ["a:2222"], "worker": ["b:2222"]}' --job ps""",
+        details="\nTF_CONFIG gives whatever the options do not.",
+    )
+    add = server.add_argument
+    add("--cluster", metavar="JSON", help="the addresses of each job's tasks")
+    add("--job", metavar="NAME", help="this task's job, if there are several")
+    add("--task", type=int, metavar="N", help="its index, if the job has several")
+    _add_op_library(server)
+
     return parser, commands.choices
 
 

@@ -1,0 +1,45 @@
+# libtensormill_distributed.so, which the engine loads from beside itself when a server or a target is first asked for.
+# It opens UCX as it runs, and does without if that is not installed.
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_path(ucx_include_dir ucp/api/ucp.h REQUIRED)
+# Debian's CMake files for gRPC fail unless its code generators are installed too.
+find_library(grpc_cxx_library grpc++ REQUIRED)
+find_library(grpc_library grpc REQUIRED)
+find_library(gpr_library gpr REQUIRED)
+
+foreach(name master tasks)
+  set(stem ${proto_output_dir}/tensormill/distributed/${name})
+  add_custom_command(
+    OUTPUT ${stem}.pb.cc ${stem}.pb.h
+    COMMAND protobuf::protoc -I${proto_dir} --cpp_out=lite:${proto_output_dir} tensormill/distributed/${name}.proto
+    DEPENDS ${proto_dir}/tensormill/distributed/${name}.proto
+    VERBATIM)
+  list(APPEND wire_sources ${stem}.pb.cc)
+endforeach()
+add_library(tensormill_wire STATIC ${wire_sources})
+target_compile_options(tensormill_wire PRIVATE -O1 -w)
+target_link_libraries(tensormill_wire PUBLIC tensormill_proto)
+
+file(GLOB distributed_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/distributed/*.cc)
+add_library(tensormill_distributed MODULE ${distributed_sources})
+target_compile_options(tensormill_distributed PRIVATE -O1)  # It waits and copies, and computes nothing.
+target_include_directories(tensormill_distributed SYSTEM PRIVATE ${ucx_include_dir})
+target_link_libraries(tensormill_distributed PRIVATE tensormill tensormill_wire ${grpc_cxx_library} ${grpc_library}
+                                                     ${gpr_library} absl::synchronization OpenSSL::Crypto ${CMAKE_DL_LIBS})
+
+set(distributed_symbols ${PROJECT_SOURCE_DIR}/src/distributed/exports.map)
+target_link_options(tensormill_distributed PRIVATE LINKER:--version-script=${distributed_symbols} LINKER:-z,nodelete)
+set_target_properties(tensormill_distributed PROPERTIES LINK_DEPENDS ${distributed_symbols} INSTALL_RPATH $ORIGIN)
+
+foreach(user _core tensormill_installed)
+  if(TARGET ${user})
+    add_dependencies(${user} tensormill_distributed)
+  endif()
+endforeach()
+
+if(SKBUILD)
+  target_link_options(tensormill_distributed PRIVATE LINKER:--strip-all)
+  install(TARGETS tensormill_distributed LIBRARY DESTINATION tensormill)
+else()
+  install(TARGETS tensormill_distributed LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()

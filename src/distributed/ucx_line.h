@@ -1,0 +1,67 @@
+// Parcels between two processes through UCX: shared memory, RDMA or TCP. Large tensors go from buffer to buffer.
+//
+// Each line has a UCX worker and a thread of its own. So a peer that dies while it writes to a shared queue stalls no
+// other, and several peers' tensors are copied at once. The line does not notice silence; its link's heartbeats do.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "distributed/parcel.h"
+#include "distributed/settings.h"
+
+struct ucp_context;
+
+namespace tensormill::distributed {
+
+// What a server's lines share. It must outlast them.
+class UcxContext {
+ public:
+  // Null if UCX is not installed, or is not wanted. TCP listens on that interface alone.
+  static std::unique_ptr<UcxContext> open(Transport transport, const std::string& interface);
+
+  UcxContext(ucp_context* handle, std::string network) : handle_(handle), network_(std::move(network)) {}
+  ~UcxContext();
+  UcxContext(const UcxContext&) = delete;
+  UcxContext& operator=(const UcxContext&) = delete;
+
+  ucp_context* handle() const { return handle_; }
+  const std::string& network() const { return network_; }  // "rdma", "tcp", or empty for shared memory alone.
+
+  // Equal for two processes that can share memory, and wake each other.
+  static std::string locality();
+
+ private:
+  ucp_context* handle_;
+  std::string network_;
+};
+
+class UcxLine {
+ public:
+  static constexpr int kTokenBytes = 16;
+
+  // The line's own thread calls these.
+  struct Owner {
+    std::function<void(Parcel)> deliver;
+    std::function<void(const Error&)> fail;
+  };
+
+  // It refuses any message that lacks the token.
+  UcxLine(const UcxContext& context, const std::string& token, Owner owner);
+  ~UcxLine();
+  UcxLine(const UcxLine&) = delete;
+  UcxLine& operator=(const UcxLine&) = delete;
+
+  const std::string& address() const;
+  bool connect(const std::string& peer_address);  // False if UCX has no way there.
+
+  // Any thread may call it, once the line is connected. It keeps the parcel until the peer has it.
+  void send(std::shared_ptr<const Parcel> parcel);
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tensormill::distributed
