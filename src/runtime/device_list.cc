@@ -2,7 +2,6 @@
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -11,6 +10,7 @@
 #include <string_view>
 
 #include "base/memory.h"
+#include "base/switches.h"
 #include "devices/gpu/gpu_device.h"
 
 namespace tensormill {
@@ -23,12 +23,12 @@ void notice_once(const std::string& line) {
   if (!has_noticed.exchange(true)) fmt::print(stderr, "Tensormill: {}\n", line);
 }
 
-// Whether the machine has a driver, and the user has not hidden its GPUs.
+// Whether the user has asked for GPUs, and has not hidden them.
 bool expects_gpu() {
   const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
   if (visible != nullptr && (*visible == '\0' || *visible == '-')) return false;
   const char* const library = std::getenv("TENSORMILL_GPU_LIBRARY");
-  return library != nullptr ? *library != '\0' : access("/dev/nvidiactl", F_OK) == 0;
+  return library != nullptr ? *library != '\0' : is_switched_on("TENSORMILL_GPU");
 }
 
 std::vector<int> visible_ordinals(const std::string& list, int count) {

@@ -1,9 +1,8 @@
 #include "runtime/environment.h"
 
 #include <algorithm>
-#include <cstdlib>
-#include <string_view>
 
+#include "base/switches.h"
 #include "compiler/complex_numbers.h"
 #include "devices/cpu/cpu_device.h"
 #include "devices/gpu/gpu_device.h"
@@ -14,11 +13,6 @@
 
 namespace tensormill {
 namespace {
-
-bool is_switched_on(const char* variable) {
-  const char* const setting = std::getenv(variable);
-  return setting != nullptr && std::string_view(setting) == "1";
-}
 
 std::unique_ptr<Device> open_device(const DeviceInfo& info, const GpuOptions& options) {
   if (info.name.type == "CPU") return std::make_unique<cpu::CpuDevice>(info.name);

@@ -128,6 +128,13 @@ def test_an_unusable_driver_gets_one_line_and_the_cpu(tmp_path):
     assert len(done.stderr.splitlines()) == 1 and "missing.so" in done.stderr
 
 
+def test_the_driver_is_loaded_only_when_asked_for(without_gpus):
+    program = "tf.Session(); print('libtensormill_cuda' in open('/proc/self/maps').read())"
+    unasked = python(program, TENSORMILL_GPU="")
+    assert (unasked.stdout, unasked.stderr) == ("False\n", "")
+    assert python(program, TENSORMILL_GPU="1").stdout == "True\n"
+
+
 def test_a_forked_child_uses_the_cpu():
     done = python(
         "import os, sys\n"

@@ -212,7 +212,7 @@ def main(args):
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("Terminated"))
     end = time.monotonic() + args.seconds
     args.logs.mkdir(parents=True, exist_ok=True)
-    os.environ |= {"PYTHONPATH": str(HERE / "python"), "PYTHONUNBUFFERED": "1"}
+    os.environ |= {"PYTHONPATH": str(HERE / "python"), "PYTHONUNBUFFERED": "1", "TENSORMILL_GPU": "1"}
     os.environ["TENSORMILL_TEST_DEVICE"] = "/cpu:1" if args.cpu else "/gpu:0"
     if args.simulator:
         os.environ["TENSORMILL_GPU_LIBRARY"] = str(args.simulator.resolve())

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "base/switches.h"
 #include "devices/gpu/executable.h"
 
 namespace tensormill::gpu {
@@ -19,6 +20,10 @@ struct Machine {
 
 std::string driver_library() {
   if (const char* chosen = std::getenv("TENSORMILL_GPU_LIBRARY")) return chosen;
+  if (!is_switched_on("TENSORMILL_GPU")) {
+    throw Error(Code::kUnavailable,
+                "TENSORMILL_GPU=1 tries the GPU back end, which has so far run only in simulation.");
+  }
   Dl_info engine{};
   dladdr(reinterpret_cast<void*>(&driver_library), &engine);
   return std::filesystem::path(engine.dli_fname).replace_filename("libtensormill_cuda.so");

@@ -16,8 +16,8 @@ struct Inventory {
   std::string why_none;  // One line, if there are none.
 };
 
-// The first call loads the driver library: $TENSORMILL_GPU_LIBRARY, or else libtensormill_cuda.so beside this one. A
-// process that was forked after that has no GPU.
+// The first call loads the driver library: $TENSORMILL_GPU_LIBRARY, or else with TENSORMILL_GPU=1
+// libtensormill_cuda.so beside this one. A process that was forked after that has no GPU.
 const Inventory& inventory();
 
 struct DeviceOptions {
