@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "compiler/grid/library_forms.h"
 #include "compiler/grid/scatters.h"
+#include "compiler/recomputation.h"
 #include "devices/gpu/launch_list.h"
 #include "devices/gpu/product_library.h"
 
@@ -162,8 +163,8 @@ std::unique_ptr<const Executable> compile_for(Gpu& gpu, const ir::Program& progr
   const auto has_library = [&](const ir::Convolution& convolution, DType dtype) {
     return library.has(convolution, dtype);
   };
-  ir::Schedule schedule =
-      ir::schedule(ir::order_scatters(ir::use_library_forms(program, options.largest_looped_product, has_library)));
+  const ir::Program formed = ir::use_library_forms(program, options.largest_looped_product, has_library);
+  ir::Schedule schedule = ir::schedule(ir::recompute_cheap_values(ir::order_scatters(formed)));
   ir::Report report = ir::add_reports(schedule, program.host_outputs);
   Products products = std::move(library).serve(schedule);
   const ir::GridSchedule grid = ir::schedule_on_grid(std::move(schedule), gpu.driver().properties().multiprocessors);
