@@ -15,6 +15,8 @@ from tensormill.platform import logs
 from tensormill.training.checkpoint_management import Path, state_to_resume
 from tensormill.training.checkpoint_watch import wait_for_new_checkpoint
 
+_FIRST_PAUSE_SECS = 0.05  # The chief is usually a moment behind, and synchronous replicas wait for the last of them.
+
 
 def _why_not_ready(sess: Session, ready_op: Any) -> str | None:
     """A ready op gives the names of what is not initialised, or fails on reading it."""
@@ -116,13 +118,15 @@ class SessionManager:
     def wait_for_session(self, master: str, config: Any = None, max_wait_secs: float | None = math.inf) -> Session:
         """A session, once another task has made the model ready."""
         deadline = time.monotonic() + (math.inf if max_wait_secs is None else max_wait_secs)
+        pause = min(_FIRST_PAUSE_SECS, self._recovery_wait_secs)
         while True:
             sess = Session(master, self._graph, config)
             if (reason := self._finish(sess)) is None:
                 return sess
             sess.close()
             # A session in this process has its own variables, which no other task could initialise.
-            if not master or time.monotonic() + self._recovery_wait_secs > deadline:
+            if not master or time.monotonic() + pause > deadline:
                 raise DeadlineExceededError(None, None, f"No chief has made the model ready at {master!r}. {reason}")
             logs.info("Waiting for model to be ready. %s", reason)
-            time.sleep(self._recovery_wait_secs)
+            time.sleep(pause)
+            pause = min(pause * 1.25, self._recovery_wait_secs)
