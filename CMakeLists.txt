@@ -73,6 +73,7 @@ include(cmake/install.cmake)
 
 if(TENSORMILL_PYTHON)
   include(cmake/python.cmake)
+  include(cmake/collectives.cmake)
 endif()
 
 if(TENSORMILL_TESTS OR TENSORMILL_FUZZ)

@@ -15,6 +15,7 @@ LAYERS = [
     "cuda",
     "runtime",
     "ops",
+    "collectives",
     "models",
     "distributed",
     "client",

@@ -107,6 +107,7 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.training.saver
     import tensormill.training.schedules
 
+    tensormill.framework.exports.export_lazily("collectives", lambda: _import_module("tensormill.collectives"))
     tensormill.framework.exports.export_lazily("contrib", lambda: _import_module("tensormill.contrib"))
     tensormill.framework.exports.export_lazily("core", lambda: _import_module("tensormill.core"))
     tensormill.framework.exports.export_lazily("python", lambda: _import_module("tensormill.python"))

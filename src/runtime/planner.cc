@@ -55,7 +55,9 @@ Plan make_whole_plan(PlanRequest request, Environment& environment) {
   free_moving_slices(graph);
   if (involves_gpus(graph, environment)) move_work_to_host(graph, request, environment);
   if (environment.cluster) shorten_crossings(graph, request, environment.host());
-  if (request.then != nullptr && !(environment.cluster && spans_tasks(graph))) hoist_invariants(graph, request.changing);
+  order_collectives(graph);
+  if (request.then != nullptr && !(environment.cluster && spans_tasks(graph)))
+    hoist_invariants(graph, request.changing);
   dump("step", graph);
   if (environment.options.logs_placement && !request.is_function()) {
     log_placement(graph, needed_nodes(request.signature), environment);
@@ -77,7 +79,8 @@ std::shared_ptr<const LoopPlan> make_loop_plan(const PlanRequest& test, PlanRequ
   body.then = &test.signature;
   Plan first = make_whole_plan(test, environment);
   Plan next = make_whole_plan(body, environment);
-  loop->host = &environment.devices_beside(next.tasks.empty() ? *body.default_device : *next.tasks.front().device).host();
+  loop->host =
+      &environment.devices_beside(next.tasks.empty() ? *body.default_device : *next.tasks.front().device).host();
   if (!runs_within(first, *loop->host) || !runs_within(next, *loop->host)) {
     // Each iteration is then a run of its own, which the session starts.
     loop->host = &environment.host();

@@ -28,7 +28,7 @@ struct PlanRequest {
   std::vector<Variable*> captured;
   std::vector<Tensor> constants;  // If not empty: the value, if any, that each feed always has.
 
-  std::vector<Device*> homes;     // If not empty: where the object is, if any, that each feed is a handle of.
+  std::vector<Device*> homes;  // If not empty: where the object is, if any, that each feed is a handle of.
 
   // For a loop's body: the test, to run once the fetches are done and to fetch after them. It takes them in place of
   // the `changing` feeds.
@@ -76,6 +76,10 @@ bool involves_gpus(const StepGraph& graph, const Environment& environment);
 // without a copy. `host` is the session's own.
 void shorten_crossings(StepGraph& graph, const PlanRequest& request, const Device& host);
 bool spans_tasks(const StepGraph& graph);
+
+// Puts the ops that start collectives in the order of their nodes, which all tasks share. Each starts before the work
+// that only later ones need, so that it runs beside that work.
+void order_collectives(StepGraph& graph);
 
 // In a loop's body, marks the work that is worth doing only once. `changing` are the feeds that change.
 void hoist_invariants(StepGraph& graph, std::span<const int> changing);

@@ -68,6 +68,14 @@ def on_both(tensorflow):
 
 
 @pytest.fixture
+def cluster_key(tmp_path, monkeypatch):
+    """Keeps the key that is made on first use out of the user's own folder."""
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.delenv("TENSORMILL_CLUSTER_KEY_FILE", raising=False)
+    monkeypatch.delenv("TENSORMILL_CLUSTER_INSECURE", raising=False)
+
+
+@pytest.fixture
 def command(tmp_path, monkeypatch, capfdbinary):
     """The `tensormill` command, in a folder that holds a small model."""
     import command_line

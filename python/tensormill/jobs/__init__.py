@@ -1,0 +1,1 @@
+"""Starting the tasks of a cluster: on this host, on several, or in Kubernetes."""
