@@ -2,6 +2,7 @@
 #include <nanobind/stl/map.h>
 
 #include "base/counters.h"
+#include "base/thread_pool.h"
 #include "python/bindings.h"
 
 namespace tensormill::python {
@@ -38,6 +39,7 @@ NB_MODULE(_core, module) {
   bind_formats(module);
   bind_models(module);
   bind_json(module);
+  module.def("thread_count", thread_count);
   module.def("user_line", user_line);
   module.def("counters", read_counters, "Process-wide counts of the costly events that a warm step avoids.");
 }

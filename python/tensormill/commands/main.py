@@ -14,6 +14,8 @@ from tensormill.commands.terminal import CommandError, blaming, complain, holdin
 from tensormill.framework.op_library import load_op_library
 from tensormill.launcher import install
 
+_MOST_TASKS = 10000
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -24,6 +26,19 @@ def _count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a positive integer")
     return int(text)
+
+
+def _number(text: str) -> int:
+    if not text.isdecimal() or int(text) > _MOST_TASKS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not an integer from 0 to {_MOST_TASKS}")
+    return int(text)
+
+
+def _volume(text: str) -> tuple[str, str]:
+    claim, _, path = text.partition(":")
+    if not claim or not path.startswith("/"):
+        raise argparse.ArgumentTypeError(f"{text!r} is not like checkpoints:/mnt/checkpoints")
+    return claim, path
 
 
 def _named_shape(text: str) -> tuple[str, list[int]]:
@@ -46,6 +61,35 @@ def _add_model(parser: _Parser) -> None:
     add("--fetch", action="append", default=[], metavar="NAME", help="an output or tensor to give; repeatable")
     add("--checkpoint", metavar="PATH", help="the variables of a GraphDef or MetaGraph")
     _add_op_library(parser)
+
+
+def _add_launching(parser: _Parser) -> None:
+    add = parser.add_argument
+    add("program", nargs=argparse.REMAINDER, metavar="PROGRAM.py", help="each task runs it, as `tensormill run` does")
+    add("-m", dest="module", nargs=argparse.REMAINDER, help="a module in place of PROGRAM.py")
+    add("--workers", type=_number, metavar="N", help="by default 1, or what is left of mpirun's or srun's processes")
+    add("--ps", type=_number, default=0, metavar="N", help="parameter servers, ended when the others finish (0)")
+    add("--chief", action="store_true", help="add a task of the job 'chief'")
+    add("--flags", action="store_true", help="also pass --job_name, --task_index, --ps_hosts and --worker_hosts")
+    add("--max-restarts", type=_number, default=3, metavar="N", help="of each task that fails (3)")
+    add("--shared-folder", metavar="DIR", help="where mpirun's or srun's processes meet, if they share no home")
+    add("--kubernetes", metavar="FILE", help="start nothing, and write manifests; - is standard output")
+    add("--image", help="for Kubernetes: it holds Tensormill and the program")
+    add("--name", default="tensormill", help="for Kubernetes: of the Job, Service and Secret (tensormill)")
+    add("--volume", type=_volume, action="append", default=[], metavar="CLAIM:PATH", help="for Kubernetes: mount it")
+    add("--pod-of", help=argparse.SUPPRESS)
+
+
+def _launch_arguments(parser: _Parser, words: list[str]) -> argparse.Namespace:
+    """Whatever follows the program is the program's."""
+    arguments = parser.parse_args(words)
+    if arguments.module is not None:
+        arguments.program = words[len(words) - len(arguments.module) - len(arguments.program) - 1 :]
+    elif arguments.program[:1] == ["--"]:
+        del arguments.program[0]
+    if arguments.program in ([], ["-m"]):
+        parser.error("name a program, or a module with -m")
+    return arguments
 
 
 def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
@@ -71,6 +115,16 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         "train.py --steps 1000",
         details="\n`import tensorflow` gives Tensormill, in child processes too.",
     )
+
+    launch = command(
+        "launch",
+        "[OPTION ...] (PROGRAM.py | -m MODULE) [ARGUMENT ...]",
+        "run a program as every task of a cluster",
+        "--ps 2 --workers 4 train.py",
+        "--workers 8 --kubernetes job.json --image trainer:1 /work/train.py",
+        details="\nEach gets TF_CONFIG and the cluster key. The processes of mpirun or srun share out the tasks.",
+    )
+    _add_launching(launch)
 
     inspect = command("inspect", "PATH [--json]", "say what a file holds, and run none of it", "export/1")
     inspect.add_argument("path", metavar="PATH", help="a SavedModel, GraphDef, MetaGraph, checkpoint or TFRecord file")
@@ -155,9 +209,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.parse_args([first for first in rest[:1] if first in ("-h", "--help")])
         _run_program(rest or parser.error("name a program, or a module with -m"))
 
-    arguments = parser.parse_intermixed_args(rest)
+    arguments = _launch_arguments(parser, rest) if name == "launch" else parser.parse_intermixed_args(rest)
     try:
-        for library in arguments.op_library:
+        for library in getattr(arguments, "op_library", ()):
             with blaming(library):
                 load_op_library(os.path.abspath(library))
         with holding_warnings(parser.prog):

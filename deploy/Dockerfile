@@ -1,0 +1,27 @@
+# Tensormill for the pods of `tensormill launch --kubernetes`. From the repository's root:
+#
+#   docker build -f deploy/Dockerfile -t tensormill .
+#
+# Then make an image of your own from it, with your program under /work.
+
+FROM debian:12-slim AS build
+RUN apt-get update && apt-get install -y --no-install-recommends make
+WORKDIR /source
+COPY . .
+RUN make .venv/created
+RUN python3 -m venv /opt/tensormill && CC=clang-19 CXX=clang++-19 LDFLAGS=-fuse-ld=lld-19 /opt/tensormill/bin/pip install .
+RUN deploy/list_packages.sh /opt/tensormill > /packages
+
+FROM debian:12-slim
+COPY --from=build /packages /tmp/packages
+# LAPACK is opened on first use, so no library names it.
+RUN apt-get update \
+    && xargs -a /tmp/packages apt-get install -y --no-install-recommends python3 liblapacke libopenblas0-pthread \
+    && rm -rf /var/lib/apt/lists/* /tmp/packages \
+    && useradd --uid 65532 --create-home --home-dir /work tensormill
+COPY --from=build /opt/tensormill /opt/tensormill
+ENV PATH=/opt/tensormill/bin:$PATH
+USER 65532
+WORKDIR /work
+ENTRYPOINT ["tensormill"]
+CMD ["--help"]
