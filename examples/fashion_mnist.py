@@ -50,30 +50,35 @@ def dense(x: tf.Tensor, units: int, name: str) -> tf.Tensor:
         return tf.matmul(x, weights) + biases
 
 
-class Model:
+class Classifier:
     def __init__(self) -> None:
         self.images = tf.placeholder(tf.float32, [None, 28, 28, 1], "images")
         self.labels = tf.placeholder(tf.int32, [None], "labels")
-        self.rate = tf.placeholder(tf.float32, [], "rate")
 
         x = convolve_and_pool(convolve_and_pool(self.images, 32, "conv1"), 64, "conv2")
         x = tf.nn.relu(dense(tf.reshape(x, [-1, 7 * 7 * 64]), 128, "hidden"))
-        logits = dense(x, 10, "logits")
+        logits = self.logits = dense(x, 10, "logits")
 
         self.loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels=self.labels, logits=logits))
         self.predictions = tf.argmax(logits, 1)
-        self.step = tf.train.get_or_create_global_step()
-        self.train = tf.train.AdamOptimizer(self.rate).minimize(self.loss, self.step)
-        tf.summary.scalar("loss", self.loss)
-        tf.summary.scalar("rate", self.rate)
-        tf.summary.histogram("scores", logits)
-        tf.summary.image("clothes", self.images, max_outputs=2)
-        self.summaries = tf.summary.merge_all()
 
     def accuracy(self, session: tf.Session, images: np.ndarray, labels: np.ndarray) -> float:
         batches = np.array_split(images, math.ceil(len(images) / BATCH))
         predictions = np.concatenate([session.run(self.predictions, {self.images: batch}) for batch in batches])
         return float(np.mean(predictions == labels))
+
+
+class Model(Classifier):
+    def __init__(self) -> None:
+        super().__init__()
+        self.rate = tf.placeholder(tf.float32, [], "rate")
+        self.step = tf.train.get_or_create_global_step()
+        self.train = tf.train.AdamOptimizer(self.rate).minimize(self.loss, self.step)
+        tf.summary.scalar("loss", self.loss)
+        tf.summary.scalar("rate", self.rate)
+        tf.summary.histogram("scores", self.logits)
+        tf.summary.image("clothes", self.images, max_outputs=2)
+        self.summaries = tf.summary.merge_all()
 
 
 def learning_rate(progress: float) -> float:

@@ -1,4 +1,4 @@
-"""The demo, on a small made-up data set in Fashion-MNIST's format."""
+"""The examples, on a small made-up data set in Fashion-MNIST's format."""
 
 import gzip
 import subprocess
@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 DEMO = Path(__file__).parents[2] / "examples" / "fashion_mnist.py"
 
@@ -30,3 +31,21 @@ def test_the_demo_learns_and_resumes(tmp_path, tensorflow):
     assert "steps 20 to 40" in second
     assert tensorflow.train.load_variable(str(output), "global_step") == 40
     assert len(list(output.glob("events.out.tfevents.*"))) == 2
+
+
+@pytest.mark.parametrize(("way", "ps"), [("asynchronous", "1"), ("synchronous", "2"), ("all-reduce", "0")])
+def test_the_cluster_example_learns(way, ps, tmp_path, cluster_key):
+    write_split(tmp_path, "train", 1000)
+    write_split(tmp_path, "t10k", 50)
+    command = [sys.executable, "-m", "tensormill", "launch", "--ps", ps, "--workers", "2", "--max-restarts", "0"]
+    command += [
+        DEMO.with_name("fashion_mnist_cluster.py"),
+        way,
+        "--data",
+        tmp_path,
+        "--output",
+        tmp_path,
+        "--steps",
+        "40",
+    ]
+    assert "[worker 0] Test accuracy: 100.00%" in subprocess.check_output(command, text=True)
