@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <string_view>
+#include <tuple>
 
 #include "runtime/cluster.h"
 
@@ -14,8 +15,27 @@ namespace {
 
 // The first of the cluster's tasks that has the job and the index that are asked for, or null.
 const DeviceName* task_matching(const DeviceName& wanted, const Cluster& cluster) {
-  const auto found = std::ranges::find_if(cluster.tasks(), [&](const auto& task) { return task_of(wanted).matches(task); });
+  const auto found =
+      std::ranges::find_if(cluster.tasks(), [&](const auto& task) { return task_of(wanted).matches(task); });
   return found != cluster.tasks().end() ? &*found : nullptr;
+}
+
+// Whether the sessions of other tasks find the node's state by its name.
+bool is_shared(const Node& node) {
+  if (node.op().role() == Role::kVariable) return true;
+  return node.op().find_attr("shared_name") != nullptr && !node.attr<std::string>("shared_name").empty();
+}
+
+// All sessions must agree where shared state is. So, as in TensorFlow, it is on the first task by name that will do.
+DeviceName device_wanted_by(const Node& node, const Environment& environment) {
+  const DeviceName wanted = DeviceName::parse(node.device());
+  if (!environment.cluster || !is_shared(node)) return wanted;
+  const DeviceName* first = nullptr;
+  for (const DeviceName& task : environment.cluster->tasks()) {
+    if (!task_of(wanted).matches(task)) continue;
+    if (first == nullptr || std::tie(task.job, task.task) < std::tie(first->job, first->task)) first = &task;
+  }
+  return first != nullptr ? wanted.overridden_by(*first) : wanted;
 }
 
 Error no_such_device(const Node& node, const Devices& devices, const Environment& environment) {
@@ -34,8 +54,8 @@ Error no_such_device(const Node& node, const Devices& devices, const Environment
 }  // namespace
 
 Device& place(const Node& node, Device& preferred, const Environment& environment) {
-  if (node.device().empty()) return preferred;
-  DeviceName wanted = DeviceName::parse(node.device());
+  if (node.device().empty() && !(environment.cluster && is_shared(node))) return preferred;
+  DeviceName wanted = device_wanted_by(node, environment);
   const Devices* devices = &environment.devices_beside(preferred);
   Device* first_choice = &preferred;
   if (environment.cluster && !task_of(wanted).matches(preferred.name())) {
@@ -66,8 +86,8 @@ std::vector<DeviceName> tasks_named_by(std::span<Node* const> nodes, const Envir
   absl::flat_hash_set<std::string_view, std::hash<std::string_view>> seen;
   std::vector<DeviceName> tasks;
   for (const Node* node : nodes) {
-    if (!seen.insert(node->device()).second) continue;
-    const DeviceName* const task = task_matching(DeviceName::parse(node->device()), *environment.cluster);
+    if (!is_shared(*node) && !seen.insert(node->device()).second) continue;
+    const DeviceName* const task = task_matching(device_wanted_by(*node, environment), *environment.cluster);
     if (task != nullptr && *task != task_of(environment.host())) tasks.push_back(*task);
   }
   return tasks;
