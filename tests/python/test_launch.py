@@ -136,11 +136,41 @@ def test_real_processes_match_one_with_the_combined_batch(way):
     np.testing.assert_allclose(list(reports(output).values()), [trained_alone([0, 1])] * 2, 1e-9)
 
 
-@pytest.mark.parametrize("victim", ["worker 0", "worker 1"])
-def test_all_reduce_comes_to_the_same_result_after_a_worker_is_killed(victim):
-    output, errors = finish(start("--workers", "2", REPLICA, "all-reduce", victim))
+@pytest.mark.parametrize(
+    ("way", "victim"), [("all-reduce", "worker 0"), ("all-reduce", "worker 1"), ("synchronous", "worker 1")]
+)
+def test_the_result_is_the_same_after_a_worker_is_killed(way, victim):
+    output, errors = finish(start("--workers", "2", "--ps", "0" if way == "all-reduce" else "1", REPLICA, way, victim))
     assert f"{victim} was ended by a signal" in errors
     np.testing.assert_allclose(list(reports(output).values()), [trained_alone([0, 1])] * 2, 1e-9)
+
+
+# Gradients from before the failure may be applied to the restored model, so this one has only one place to go.
+CONVERGING = """
+import tensorflow as tf
+with open(f"{job} {index}", "w") as file: file.write(str(os.getpid()))
+server = tf.train.Server(config["cluster"], job, index)
+if job == "ps": server.join()
+with tf.device(tf.train.replica_device_setter(cluster=config["cluster"], worker_device=f"/job:worker/task:{index}")):
+    step, a, b = tf.train.get_or_create_global_step(), tf.Variable(0.0), tf.Variable(0.0)
+    optimizer = tf.train.SyncReplicasOptimizer(tf.train.GradientDescentOptimizer(0.2), 2)
+    train = optimizer.minimize((a - 3) ** 2 + (b + 1) ** 2, step)
+hooks = [optimizer.make_session_run_hook(index == 0, 0), tf.train.StopAtStepHook(last_step=60)]
+with tf.train.MonitoredTrainingSession(server.target, index == 0, "run", hooks=hooks, save_checkpoint_steps=8) as run:
+    while not run.should_stop():
+        if run.run(train) >= 12 and index == 0 and not os.path.exists("killed"):
+            os.rename(sys.argv[1], "killed")
+            with open("killed") as file: os.kill(int(file.read()), signal.SIGKILL)
+    print(json.dumps([float(value) for value in run.run_step_fn(lambda context: context.session.run([a, b]))]))
+"""
+
+
+@pytest.mark.parametrize("victim", ["worker 0", "ps 0", "ps 1"])
+def test_synchronous_training_converges_after_the_chief_or_a_server_is_killed(victim):
+    output, errors = finish(start("--workers", "2", "--ps", "2", program(CONVERGING), victim))
+    assert errors.count("; restart") == 1
+    assert f"{victim} was ended by a signal" in errors
+    np.testing.assert_allclose(list(reports(output).values()), [[3, -1]] * 2, 1e-5)
 
 
 def test_manifests_hold_the_key_and_keep_arguments_as_text():

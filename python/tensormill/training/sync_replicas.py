@@ -17,7 +17,7 @@ from tensormill import raw_ops
 from tensormill.client.session import Session
 from tensormill.errors import OpError
 from tensormill.framework import dtypes
-from tensormill.framework.graph import GraphKeys, Operation, colocate_with, control_dependencies, name_scope
+from tensormill.framework.graph import GraphKeys, Operation, colocate_with, control_dependencies, device, name_scope
 from tensormill.framework.indexed_slices import IndexedSlices, convert_to_tensor_or_indexed_slices
 from tensormill.framework.tensor import Tensor
 from tensormill.ops.accumulators import ConditionalAccumulator, SparseConditionalAccumulator
@@ -61,12 +61,13 @@ class _MeanGradient:
                 self.accumulator = ConditionalAccumulator(dtype, var.shape, shared_name)
                 self.add = self.accumulator.apply_grad(_cast(grad, dtype), local_step)
 
-    def take(self, count: int) -> Gradient:
+    def take(self) -> Gradient:
+        """It asks for only one: after a server's restart, the arrivals may count gradients that it has dropped."""
         dtype = self.var.dtype.base_dtype
         with colocate_with(self.var):
             if isinstance(self.accumulator, ConditionalAccumulator):
-                return _cast(self.accumulator.take_grad(count), dtype)
-            indices, sums, _ = self.accumulator.take_grad(count)
+                return _cast(self.accumulator.take_grad(1), dtype)
+            indices, sums, _ = self.accumulator.take_grad(1)
             sums.set_shape([None, *self.var.shape[1:]] if self.var.shape.ndims else None)
             return IndexedSlices(_cast(sums[1:] / sums[:1], dtype), indices[1:] - 1, raw_ops.Shape(self.var))
 
@@ -179,10 +180,8 @@ class SyncReplicasOptimizer(OptimizerWrapper):
 
     def _update_op(self, means: list[_MeanGradient], quorum: Tensor) -> Operation:
         with control_dependencies([quorum]):
-            pairs = [(mean.take(self._replicas_to_aggregate), mean.var) for mean in means]
-        with colocate_with(self._global_step):
-            step_device = raw_ops.NoOp().device
-        with self._global_step.graph.device(step_device), name_scope(""):
+            pairs = [(mean.take(), mean.var) for mean in means]
+        with device(self._global_step.device), name_scope(""):
             update = self._opt.apply_gradients(pairs, self._global_step)
             if self._variable_averages is not None:
                 with control_dependencies([update]):
