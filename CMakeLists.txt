@@ -70,6 +70,7 @@ include(cmake/numerics.cmake)
 include(cmake/c_api.cmake)
 include(cmake/headers.cmake)
 include(cmake/install.cmake)
+include(cmake/serving.cmake)
 
 if(TENSORMILL_PYTHON)
   include(cmake/python.cmake)

@@ -23,7 +23,7 @@ export CCACHE_SLOPPINESS := pch_defines,time_macros
 .NOTPARALLEL:
 
 setup: build/build.ninja
-	ninja -C build -j$(JOBS) _core
+	ninja -C build -j$(JOBS) _core tensormill_model_server
 	@$(PYTHON) -m compileall -q python
 
 install: build/build.ninja
@@ -34,8 +34,8 @@ demo: setup .venv/installed-examples
 	@tools/install_packages.sh dataset-fashion-mnist
 	$(PYTHON) examples/fashion_mnist.py
 
-test: setup .venv/installed-test
-	@tools/install_packages.sh default-jdk-headless g++ golang-go libjna-java pkg-config
+test: setup .venv/installed-test .venv/installed-serving-client
+	@tools/install_packages.sh default-jdk-headless g++ golang-go libjna-java openssl pkg-config
 	ninja -C build -j$(JOBS) tensormill_installed tensormill_tests gpu_simulator_tests tensormill_gpu_tests
 	build/tensormill_tests --gtest_brief=1
 	build/gpu_simulator_tests --gtest_brief=1
@@ -98,7 +98,8 @@ gpu-bundle: setup
 	tar -C build --sort=name -I 'xz -T$(JOBS) --x86 --lzma2=preset=6' -cf dist/tensormill-gpu.tar.xz tensormill-gpu
 
 clean:
-	rm -rf build build-fuzz dist .venv .venv-peers python/tensormill/_core.* python/tensormill/protos.binpb
+	rm -rf build build-fuzz dist .venv .venv-peers python/tensormill/_core.* python/tensormill/protos.binpb \
+	  python/tensormill/tensormill_model_server
 
 build/build.ninja: Makefile .venv/installed-build
 	cmake -S . -B build -G Ninja -DTENSORMILL_TESTS=ON -DTENSORMILL_PRECOMPILE=ON $(TOOLCHAIN) \
@@ -116,6 +117,11 @@ build/build.ninja: Makefile .venv/installed-build
 .venv/installed-%: pyproject.toml .venv/created
 	$(PYTHON) tools/list_requirements.py $* > $@
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check --requirement $@
+
+# It asks for the package `tensorflow`, which would overwrite the tests' tensorflow-cpu.
+.venv/installed-serving-client: .venv/installed-test
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check --no-deps tensorflow-serving-api
+	@touch $@
 
 # Apart from .venv, since these take gigabytes and have their own needs of NumPy and protobuf. torch.compile runs g++.
 .venv-peers/installed: benchmarks/peers/requirements.txt .venv/created

@@ -19,6 +19,7 @@ LAYERS = [
     "models",
     "distributed",
     "client",
+    "serving",
     "c_api",
     "python",
 ]

@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/file_confinement.h"
 #include "base/file_system.h"
 
 namespace tensormill {
@@ -190,6 +191,7 @@ void add_file_store(const std::string& scheme, std::unique_ptr<FileStore> store)
 void set_fallback_file_store(std::unique_ptr<FileStore> store) { add_file_store(kAnyScheme, std::move(store)); }
 
 FileStore& store_of(const std::string& path) {
+  if (FileStore* confining = FileConfinement::current()) return *confining;
   if (is_local(path)) return local_store();
   Stores& stores = Stores::get();
   const std::scoped_lock lock(stores.mutex);

@@ -171,7 +171,7 @@ std::optional<FileStatus> find_file(const std::string& path) {
   try {
     return store_of(path).status(path);
   } catch (const Error& error) {
-    if (error.code() != Code::kNotFound && !is_local(path)) throw;
+    if (error.code() != Code::kNotFound && &store_of(path) != &local_store()) throw;
     return std::nullopt;
   }
 }

@@ -101,13 +101,15 @@ std::string serialize_binary(const Message& message) {
   return bytes;
 }
 
-void parse_text(std::string_view text, std::string_view source, Message& message) {
+enum class UnknownFields : uint8_t { kSkipped, kRefused };
+
+void parse_text(std::string_view text, std::string_view source, UnknownFields unknown, Message& message) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   FirstError error;
   pb::TextFormat::Parser parser;
-  parser.AllowUnknownField(true);
-  parser.AllowUnknownExtension(true);
+  parser.AllowUnknownField(unknown == UnknownFields::kSkipped);
+  parser.AllowUnknownExtension(unknown == UnknownFields::kSkipped);
   parser.SetRecursionLimit(kMaxMessageDepth);
   parser.SetFinder(&Schema::get());
   parser.RecordErrorsTo(&error);
@@ -146,7 +148,7 @@ MessageForm form_of(std::string_view bytes) {
 void parse_message(std::string_view bytes, MessageForm form, std::string_view source, Message& message) {
   check_size(bytes.size(), source);
   if (form == MessageForm::kText) {
-    parse_text(bytes, source, message);
+    parse_text(bytes, source, UnknownFields::kSkipped, message);
   } else if (!parse_binary(bytes, message)) {
     throw data_loss("{} is not a {}: it is cut short, damaged, of another kind, or nested more than {} deep", source,
                     short_type_name(message), kMaxMessageDepth);
@@ -158,6 +160,11 @@ void read_message(const std::string& path, Message& message) {
   check_size(file.size(), path);
   const std::string bytes = file.read_all();
   parse_message(bytes, form_of(bytes), path, message);
+}
+
+void parse_config_text(std::string_view text, std::string_view source, Message& message) {
+  check_size(text.size(), source);
+  parse_text(text, source, UnknownFields::kRefused, message);
 }
 
 std::string serialize_message(const Message& message, MessageForm form) {

@@ -29,6 +29,9 @@ MessageForm form_of(std::string_view bytes);
 void parse_message(std::string_view bytes, MessageForm form, std::string_view source, Message& message);
 void read_message(const std::string& path, Message& message);  // In either form.
 
+// For text that people write, in which a field that proto/ lacks is a mistake.
+void parse_config_text(std::string_view text, std::string_view source, Message& message);
+
 // Equal messages give equal bytes. Text has no way to write the fields that proto/ lacks, and leaves them out.
 std::string serialize_message(const Message& message, MessageForm form);
 void write_message(const std::string& path, const Message& message, MessageForm form);  // Atomic and durable.

@@ -80,6 +80,7 @@ void read_list(const TensorProto& proto, std::span<T> elements) {
 template <typename T>
 void write_list(std::span<T> elements, TensorProto& proto) {
   auto& list = *(proto.*list_field<T>().second)();
+  if constexpr (std::is_arithmetic_v<T>) return list.Add(elements.data(), elements.data() + elements.size());
   for (const T& element : elements) {
     if constexpr (Complex<T>) {
       list.Add(element.real());
@@ -145,6 +146,23 @@ Tensor from_proto(const TensorProto& proto) {
   return tensor;
 }
 
+Tensor borrow_from_proto(const TensorProto& proto) {
+  const DType dtype = dtype_numbered(proto.dtype());
+  const Shape shape = from_proto(proto.tensor_shape());
+  const int64_t size = shape.size();
+  const std::string& content = proto.tensor_content();
+  const void* data = dispatch(dtype, [&]<typename T>(std::type_identity<T>) -> const void* {
+    const auto& list = (proto.*list_field<T>().first)();
+    if (size <= 0 || !kNumberTypes.contains(dtype)) return nullptr;
+    if (content.size() % sizeof(T) == 0 && content.size() / sizeof(T) == size) return content.data();
+    if constexpr (std::is_same_v<decltype(list.data()), const T*>) {
+      if (content.empty() && list.size() == size) return list.data();
+    }
+    return nullptr;
+  });
+  return data != nullptr ? Tensor::borrow(dtype, shape.dims(), data) : from_proto(proto);
+}
+
 int64_t listed_element_count(const TensorProto& proto) {
   return dispatch(dtype_numbered(proto.dtype()), [&]<typename T>(std::type_identity<T>) -> int64_t {
     return (proto.*list_field<T>().first)().size() / (Complex<T> ? 2 : 1);
@@ -152,6 +170,14 @@ int64_t listed_element_count(const TensorProto& proto) {
 }
 
 void to_proto(const Tensor& tensor, TensorProto& proto) {
+  if (!kPlainTypes.contains(tensor.dtype()) || !is_uniform(tensor)) {
+    return to_proto(tensor, ElementForm::kPacked, proto);
+  }
+  to_proto(Tensor::borrow(tensor.dtype(), {}, tensor.data()), ElementForm::kListed, proto);
+  to_proto(Shape(tensor.dims()), *proto.mutable_tensor_shape());
+}
+
+void to_proto(const Tensor& tensor, ElementForm form, TensorProto& proto) {
   proto.set_dtype(static_cast<tensorflow::DataType>(tensor.dtype()));
   to_proto(Shape(tensor.dims()), *proto.mutable_tensor_shape());
   dispatch(tensor.dtype(), [&]<typename T>(std::type_identity<T>) {
@@ -159,10 +185,10 @@ void to_proto(const Tensor& tensor, TensorProto& proto) {
       throw no_message_for(tensor.dtype());
     } else if constexpr (std::is_same_v<T, std::string>) {
       write_list(tensor.elements<T>(), proto);
-    } else if (is_uniform(tensor)) {
-      write_list(tensor.elements<T>().first(1), proto);
     } else if (tensor.bytes() > std::numeric_limits<int32_t>::max()) {
       throw invalid_argument("A tensor of {} bytes is over the 2 GB that a TensorProto can hold", tensor.bytes());
+    } else if (form == ElementForm::kListed) {
+      write_list(tensor.elements<T>(), proto);
     } else if (tensor.size() > 0) {
       proto.set_tensor_content(tensor.data(), tensor.bytes());
     }

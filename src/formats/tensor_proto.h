@@ -22,6 +22,9 @@ inline constexpr uint64_t kMaxExpandedBytes = uint64_t{16} << 30;
 Shape from_proto(const tensorflow::TensorShapeProto& proto);
 Tensor from_proto(const tensorflow::TensorProto& proto);
 
+// The same, but it borrows the message's elements where they lie as a tensor's do.
+Tensor borrow_from_proto(const tensorflow::TensorProto& proto);
+
 // The number of elements in the list for its dtype, which may be fewer than its shape has.
 int64_t listed_element_count(const tensorflow::TensorProto& proto);
 
@@ -30,7 +33,11 @@ int64_t listed_element_count(const tensorflow::TensorProto& proto);
 void to_proto(const Shape& shape, tensorflow::TensorShapeProto& proto);
 void to_proto(const Tensor& tensor, tensorflow::TensorProto& proto);
 
-// The same, with the message as bytes.
+// With every element written out: in the list for its dtype, or else, but for strings, in `tensor_content`.
+enum class ElementForm : uint8_t { kListed, kPacked };
+void to_proto(const Tensor& tensor, ElementForm form, tensorflow::TensorProto& proto);
+
+// A tensor's message as bytes.
 std::string serialize_tensor(const Tensor& tensor);
 Tensor parse_tensor(std::string_view serialized);
 

@@ -60,7 +60,7 @@ SignatureRunner::SignatureRunner(std::shared_ptr<Session> session, Graph& graph,
   plan_ = session_->prepare(step);
 }
 
-NamedTensors SignatureRunner::operator()(const NamedTensors& inputs, const RunOptions& options) const {
+std::vector<Tensor> SignatureRunner::ordered(const NamedTensors& inputs) const {
   for (const auto& [name, value] : inputs) {
     if (std::ranges::find(inputs_, name, &Port::name) == inputs_.end()) {
       throw invalid_argument("The signature has no input '{}'. It has [{}]", name, names_of(inputs_));
@@ -71,8 +71,13 @@ NamedTensors SignatureRunner::operator()(const NamedTensors& inputs, const RunOp
   for (const Port& port : inputs_) {
     const auto found = inputs.find(port.name);
     feeds.push_back(found == inputs.end() ? port.default_value : found->second);
+    check_input(port, feeds.back());
   }
-  std::vector<Tensor> results = run(feeds, options);
+  return feeds;
+}
+
+NamedTensors SignatureRunner::operator()(const NamedTensors& inputs, const RunOptions& options) const {
+  std::vector<Tensor> results = session_->run(*plan_, ordered(inputs), options);
   NamedTensors named;
   for (size_t i = 0; i < results.size(); ++i) named.emplace(outputs_[i].name, std::move(results[i]));
   return named;

@@ -38,7 +38,10 @@ class SignatureRunner {
   // An input that is missing, unknown, or of the wrong dtype or shape is kInvalidArgument, which names it.
   NamedTensors operator()(const NamedTensors& inputs, const RunOptions& options = {}) const;
 
-  // The same, in the order of inputs() and outputs().
+  // What that call would feed, checked, in the order of inputs().
+  std::vector<Tensor> ordered(const NamedTensors& inputs) const;
+
+  // The call, in the order of inputs() and outputs().
   std::vector<Tensor> run(std::span<const Tensor> inputs, const RunOptions& options = {}) const;
 
  private:

@@ -15,6 +15,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -27,6 +29,9 @@ namespace tensormill::serving {
 
 using Clock = std::chrono::steady_clock;
 
+inline constexpr const char* kClassifyMethod = "tensorflow/serving/classify";
+inline constexpr const char* kRegressMethod = "tensorflow/serving/regress";
+
 struct ModelSpec {
   std::string name;
   std::optional<int64_t> version;  // With neither this nor a label, the latest.
@@ -37,22 +42,37 @@ struct ModelSpec {
 template <typename T>
 using Outcome = std::variant<T, Error>;
 
+// What `convert` gives or throws for a value, or else the error.
+template <typename T, typename Convert>
+Outcome<std::invoke_result_t<Convert, T&>> transformed(Outcome<T> outcome, Convert convert) try {
+  if (Error* error = std::get_if<Error>(&outcome)) return std::move(*error);
+  return convert(std::get<T>(outcome));
+} catch (...) {
+  return current_error();
+}
+
 // Called exactly once, and must not throw. Without batching, that is on the caller's thread before the call returns.
 // With it, it may be later and on a batch's thread.
 template <typename T>
 using Completion = std::function<void(Outcome<T>)>;
+
+// Asked now and then during a long step, which stops if the client has gone. It may be empty, and is not asked
+// once the call has completed.
+using IsAbandoned = std::function<bool()>;
 
 struct PredictCall {
   std::string signature;
   NamedTensors inputs;                     // They may be borrowed, until the call returns.
   std::vector<std::string> output_filter;  // Empty for all.
   Clock::time_point deadline = Clock::time_point::max();
+  IsAbandoned is_abandoned;
 };
 
 struct ExampleCall {
   std::string signature;
   Tensor examples;  // A vector of serialized Examples. A context is put before the bytes of each, which merges them.
   Clock::time_point deadline = Clock::time_point::max();
+  IsAbandoned is_abandoned;
 };
 
 // Each is [examples, classes]. One of the two may be absent.
@@ -106,7 +126,7 @@ class Service {
   // Whether the config names such a model. A name that it lacks must not become a metric's label.
   virtual bool has_model(std::string_view name) const = 0;
 
-  // False once the server has been told to stop.
+  // False while there are models but none is available, and once the server has been told to stop.
   virtual bool is_ready() const = 0;
 };
 

@@ -126,6 +126,13 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     )
     _add_launching(launch)
 
+    command(
+        "serve",
+        "[--FLAG=VALUE ...]",
+        "serve SavedModels over gRPC and REST, with TensorFlow Serving's flags",
+        "--model_name=m --model_base_path=export --rest_api_port=8501",
+    )
+
     inspect = command("inspect", "PATH [--json]", "say what a file holds, and run none of it", "export/1")
     inspect.add_argument("path", metavar="PATH", help="a SavedModel, GraphDef, MetaGraph, checkpoint or TFRecord file")
     inspect.add_argument("--json", action="store_true", help="print JSON")
@@ -196,6 +203,11 @@ def _run_program(arguments: list[str]) -> NoReturn:
     os.execv(sys.executable, [sys.executable, *arguments])
 
 
+def _serve(flags: list[str]) -> NoReturn:
+    server = os.path.join(os.path.dirname(os.path.dirname(__file__)), "tensormill_model_server")
+    os.execv(server, [server, *flags])
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Gives the exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
@@ -204,6 +216,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         whole.parse_args(words[:1])  # Which exits, with help or an error.
     name, *rest = words
     parser = commands[name]
+    if name == "serve":
+        _serve(rest)  # Which has its own --help.
     if name == "run":
         # Whatever follows the program is the program's, even --help.
         parser.parse_args([first for first in rest[:1] if first in ("-h", "--help")])

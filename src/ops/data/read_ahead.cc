@@ -4,6 +4,7 @@
 #include <deque>
 #include <thread>
 
+#include "base/file_confinement.h"
 #include "runtime/foreign_call.h"
 
 namespace tensormill::ops::data {
@@ -36,7 +37,10 @@ class ReadAhead {
   void add_worker() {
     Worker& worker = workers_.emplace_back();
     try {
-      worker.thread = std::thread([this, &worker] { work(worker); });
+      worker.thread = std::thread([this, &worker, files = FileConfinement::current()] {
+        const FileConfinement confinement(files);
+        work(worker);
+      });
     } catch (const std::system_error& error) {
       workers_.pop_back();
       throw resource_exhausted("Cannot start a thread for a dataset: {}", error.what());

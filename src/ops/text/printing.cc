@@ -7,6 +7,7 @@
 #include <chrono>
 #include <mutex>
 
+#include "base/file_confinement.h"
 #include "base/file_system.h"
 #include "ops/family.h"
 #include "ops/text/rewriting.h"
@@ -79,6 +80,7 @@ Results<Tensor> print_string(KernelContext& op) {
   const auto& stream = op.attr<std::string>("output_stream");
   const std::string line = *op.input(0).data<std::string>() + op.attr<std::string>("end");
   if (stream.starts_with(kFile)) {
+    FileConfinement::check_may_write(stream);
     write_line(FileDescriptor(stream.substr(kFile.size()), O_WRONLY | O_CREAT | O_APPEND).get(), line);
   } else if (stream == "stdout" || stream == "stderr" || stream.starts_with("log(")) {
     write_line(stream == "stdout" ? STDOUT_FILENO : STDERR_FILENO, line);

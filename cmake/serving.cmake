@@ -1,0 +1,47 @@
+# The program tensormill_model_server. Only it links to gRPC's core library and to the HTTP library.
+find_library(grpc_library grpc REQUIRED)
+find_library(gpr_library gpr REQUIRED)
+find_library(microhttpd_library microhttpd REQUIRED)
+
+file(MAKE_DIRECTORY ${proto_output_dir}/serving)
+foreach(name tensormill/serving_config serving/apis)
+  add_custom_command(
+    OUTPUT ${proto_output_dir}/${name}.pb.cc ${proto_output_dir}/${name}.pb.h
+    COMMAND protobuf::protoc -I${proto_dir} --cpp_out=lite:${proto_output_dir} ${name}.proto
+    DEPENDS ${proto_dir}/${name}.proto
+    VERBATIM)
+  list(APPEND serving_proto_sources ${proto_output_dir}/${name}.pb.cc)
+endforeach()
+add_library(tensormill_serving_proto STATIC ${serving_proto_sources})
+target_compile_options(tensormill_serving_proto PRIVATE -O1 -w)
+target_link_libraries(tensormill_serving_proto PUBLIC tensormill_proto)
+
+file(GLOB_RECURSE serving_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/serving/*.cc)
+add_executable(tensormill_model_server ${serving_sources})
+target_link_libraries(tensormill_model_server PRIVATE tensormill tensormill_serving_proto ${grpc_library}
+                                                      ${gpr_library} ${microhttpd_library} absl::status)
+target_compile_options(tensormill_model_server PRIVATE -fPIC)  # As the engine is, so one precompiled header fits both.
+add_dependencies(tensormill_installed tensormill_model_server)
+
+# These do next to nothing while requests are served, and unoptimised they compile in half the time.
+foreach(name config flags loader main manager rpc_management source)
+  set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/serving/${name}.cc PROPERTY COMPILE_OPTIONS -O0)
+endforeach()
+
+# `tensormill serve` looks for it in the package.
+if(SKBUILD)
+  set_target_properties(tensormill_model_server PROPERTIES INSTALL_RPATH $ORIGIN)
+  target_link_options(tensormill_model_server PRIVATE LINKER:--strip-all)
+  install(TARGETS tensormill_model_server RUNTIME DESTINATION tensormill)
+else()
+  file(RELATIVE_PATH libdir_from_bindir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(tensormill_model_server PROPERTIES INSTALL_RPATH $ORIGIN/${libdir_from_bindir})
+  install(TARGETS tensormill_model_server)
+  if(TENSORMILL_PYTHON)
+    add_custom_command(
+      TARGET tensormill_model_server POST_BUILD
+      COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE:tensormill_model_server>
+              ${PROJECT_SOURCE_DIR}/python/tensormill/tensormill_model_server
+      VERBATIM)
+  endif()
+endif()

@@ -1,0 +1,106 @@
+// tensormill_model_server: loads the models, opens the ports, and serves until SIGTERM or SIGINT.
+#include <pthread.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <thread>
+#include <utility>
+
+#include "base/file_system.h"
+#include "base/thread_pool.h"
+#include "serving/flags.h"
+#include "serving/log.h"
+#include "serving/metrics.h"
+#include "serving/rest/rest_server.h"
+
+namespace tensormill::serving {
+namespace {
+
+// The manager has logged each model that failed, and it serves the others.
+void configure(Manager& manager, std::vector<ModelConfig> models) try {
+  manager.configure(std::move(models), Manager::Author::kOperator);
+} catch (const Error&) {
+  log_line("Some models are not served as the config says");
+}
+
+// Applies the file whenever its text changes. One that cannot be read or parsed changes nothing.
+[[noreturn]] void poll_config(Manager& manager, const std::string& path, Duration period, std::string text) {
+  std::string last_complaint;
+  while (true) {
+    std::this_thread::sleep_for(period);
+    try {
+      std::string latest = InputFile(path).read_all();
+      if (latest != text) configure(manager, parse_model_config(latest, path));
+      text = std::move(latest);
+      last_complaint.clear();
+    } catch (const Error& error) {
+      if (std::exchange(last_complaint, error.what()) != error.what()) log_line("{}", error.what());
+    }
+  }
+}
+
+void load_models(Manager& manager, const ServerOptions& options, std::string& config_text) {
+  const std::string& path = options.model_config_file;
+  if (path.empty()) return configure(manager, {options.model});
+  config_text = InputFile(path).read_all();
+  configure(manager, parse_model_config(config_text, path));
+}
+
+[[noreturn]] void serve(const ServerOptions& options) {
+  // Every thread inherits this mask. Only while the first models load does a signal end the process at once.
+  sigset_t stop_signals;
+  sigemptyset(&stop_signals);
+  sigaddset(&stop_signals, SIGTERM);
+  sigaddset(&stop_signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+  parallel_for(thread_count(), [](int64_t) {});  // The pool's threads must not inherit a loader's low priority.
+
+  const std::unique_ptr<Metrics> metrics = make_metrics();
+  const Loader loader(options.loader, *metrics);
+  Manager manager(options.manager, loader, *metrics);
+  std::string config_text;
+  pthread_sigmask(SIG_UNBLOCK, &stop_signals, nullptr);
+  load_models(manager, options, config_text);
+  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+
+  std::vector<std::unique_ptr<FrontEnd>> front_ends;
+  if (options.grpc.port != 0 || !options.grpc.socket_path.empty()) {
+    front_ends.push_back(start_grpc_server(options.grpc, manager));
+  }
+  if (options.rest.port != 0) {
+    front_ends.push_back(start_rest_server(manager, *metrics, options.rest));
+    log_line("Serving REST on {}:{}", options.rest.host, options.rest.port);
+  }
+  if (!options.model_config_file.empty() && options.config_poll_period > Duration::zero()) {
+    std::thread([&] {
+      poll_config(manager, options.model_config_file, options.config_poll_period, config_text);
+    }).detach();
+  }
+  log_line("Started");
+
+  int signal = 0;
+  sigwait(&stop_signals, &signal);
+  manager.begin_stopping();
+  log_line("Stopping");
+  std::this_thread::sleep_for(options.shutdown_delay);
+  const Clock::time_point deadline = Clock::now() + options.shutdown_timeout;
+  std::vector<std::jthread> draining;
+  draining.reserve(front_ends.size());
+  for (const auto& front_end : front_ends) draining.emplace_back([&] { front_end->drain(deadline); });
+  draining.clear();
+  std::_Exit(EXIT_SUCCESS);  // A load may be under way, and nothing is left to save.
+}
+
+}  // namespace
+}  // namespace tensormill::serving
+
+int main(int argc, char** argv) try {
+  if (const auto options = tensormill::serving::parse_flags({argv + 1, argv + argc})) {
+    tensormill::serving::serve(*options);
+  }
+  return EXIT_SUCCESS;
+} catch (...) {
+  tensormill::serving::log_line("tensormill_model_server: {}", tensormill::current_error().what());
+  return EXIT_FAILURE;
+}
