@@ -64,7 +64,6 @@ const Inventory& inventory() {
 
 GpuDevice::GpuDevice(DeviceName name, int ordinal, DeviceOptions options)
     : Device(std::move(name), machine().gpus.at(ordinal)), gpu_(*machine().gpus[ordinal]), options_(options) {
-  if (std::getenv("TM_DOT")) options_.largest_looped_product = std::atol(std::getenv("TM_DOT"));
   const auto bytes = static_cast<double>(gpu_.driver().properties().memory_bytes);
   gpu_.allocator().limit_to(static_cast<size_t>(bytes * std::min(options.memory_fraction, 1.0)));
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 
 #include "base/counters.h"
 
@@ -15,8 +14,6 @@ constexpr size_t kLeastRecordedSteps = 3;
 // A loop that keeps its history has other addresses in each iteration, and the same ones again in the next step.
 constexpr size_t kMostRecordedSteps = 20'000;
 constexpr size_t kLeastRecordingsKept = 8;
-
-const bool kChain = std::getenv("TM_CHAIN") != nullptr;
 
 }  // namespace
 
@@ -41,7 +38,6 @@ LaunchList::LaunchList(const ir::GridSchedule& schedule, const ir::Report& repor
   std::vector<ir::GridKernel> kernels;
   for (const ir::GridSchedule::Step& planned : schedule.steps) {
     Step& step = steps_.emplace_back(Step{.after = planned.after, .origin = planned.origin});
-    if (kChain && steps_.size() > 1) step.after = {static_cast<int>(steps_.size() - 2)};
     if (const auto* convoy = std::get_if<ir::Convoy>(&planned.work)) {
       ir::Launch launch = convoy->launch(schedule.buffers);
       step.blocks = launch.blocks;
