@@ -55,7 +55,11 @@ SignatureRunner::SignatureRunner(std::shared_ptr<Session> session, Graph& graph,
   }
 
   Signature step;
-  for (const Port& port : inputs_) step.feeds.push_back(port.tensor);
+  for (auto port = inputs_.begin(); port != inputs_.end(); ++port) {
+    if (std::ranges::find(port + 1, inputs_.end(), port->tensor, &Port::tensor) != inputs_.end()) continue;
+    fed_inputs_.push_back(port - inputs_.begin());
+    step.feeds.push_back(port->tensor);
+  }
   for (const Port& port : outputs_) step.fetches.push_back(port.tensor);
   plan_ = session_->prepare(step);
 }
@@ -77,7 +81,7 @@ std::vector<Tensor> SignatureRunner::ordered(const NamedTensors& inputs) const {
 }
 
 NamedTensors SignatureRunner::operator()(const NamedTensors& inputs, const RunOptions& options) const {
-  std::vector<Tensor> results = session_->run(*plan_, ordered(inputs), options);
+  std::vector<Tensor> results = run_checked(ordered(inputs), options);
   NamedTensors named;
   for (size_t i = 0; i < results.size(); ++i) named.emplace(outputs_[i].name, std::move(results[i]));
   return named;
@@ -88,7 +92,15 @@ std::vector<Tensor> SignatureRunner::run(std::span<const Tensor> inputs, const R
     throw invalid_argument("The signature takes [{}], but got {} inputs", names_of(inputs_), inputs.size());
   }
   for (size_t i = 0; i < inputs.size(); ++i) check_input(inputs_[i], inputs[i]);
-  return session_->run(*plan_, inputs, options);
+  return run_checked(inputs, options);
+}
+
+std::vector<Tensor> SignatureRunner::run_checked(std::span<const Tensor> inputs, const RunOptions& options) const {
+  if (fed_inputs_.size() == inputs.size()) return session_->run(*plan_, inputs, options);
+  std::vector<Tensor> feeds;
+  feeds.reserve(fed_inputs_.size());
+  for (const size_t index : fed_inputs_) feeds.push_back(inputs[index]);
+  return session_->run(*plan_, feeds, options);
 }
 
 Node& node_named(Graph& graph, const std::string& name) {

@@ -45,9 +45,12 @@ class SignatureRunner {
   std::vector<Tensor> run(std::span<const Tensor> inputs, const RunOptions& options = {}) const;
 
  private:
+  std::vector<Tensor> run_checked(std::span<const Tensor> inputs, const RunOptions& options) const;
+
   std::shared_ptr<Session> session_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
+  std::vector<size_t> fed_inputs_;  // Of several inputs that name one tensor, the last is fed, as from a dict of feeds.
   std::shared_ptr<const Plan> plan_;
 };
 

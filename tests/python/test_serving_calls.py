@@ -32,6 +32,7 @@ def signatures():
         "serving_default": ({"x": x}, {"half": x / 2, "sum": tf.reduce_sum(x, 1)}),
         "classes": tf.saved_model.classification_signature_def(serialized, labels, tf.concat([value, -value], 1)),
         "value": tf.saved_model.regression_signature_def(serialized, value),
+        "aliases": ({"a": x, "b": x}, {"y": x + 1}),
         "count": ({"x": x}, {"count": tf.assign_add(count, 1)}),
         **{dtype: ({"x": value}, {"y": tf.identity(value)}) for dtype, value in any_value.items()},
     }
@@ -94,6 +95,10 @@ def test_replies_can_be_packed_and_method_names_checked(base):
             client.predictions.Classify(
                 classification_pb2.ClassificationRequest(model_spec=spec("value"), input=examples)
             )
+
+
+def test_of_two_inputs_that_name_one_tensor_the_last_counts(client):
+    assert (client.predict({"a": X * 0, "b": X}, signature="aliases")["y"] == X + 1).all()
 
 
 def test_loading_does_not_run_a_signature_that_changes_state(client):
@@ -200,7 +205,7 @@ def test_the_corpus_gets_tensorflows_answers(tmp_path):
     for tags in {",".join(case["tags"]) for case in cases.values()}:
         names = [name for name, case in cases.items() if ",".join(case["tags"]) == tags]
         (tmp_path / "config").write_text(model_config(**{name: tmp_path / name for name in names}))
-        flags = f"--model_config_file={tmp_path}/config", f"--saved_model_tags={tags}", "--enable_model_warmup=false"
+        flags = f"--model_config_file={tmp_path}/config", f"--saved_model_tags={tags}"
         with serving(*flags) as client:
             for name in names:
                 case = cases[name]
