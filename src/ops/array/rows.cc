@@ -1,6 +1,7 @@
 #include "ops/array/rows.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <complex>
 #include <cstring>
@@ -42,7 +43,12 @@ void fill_rows(const Tensor& result, const auto source) {
   const auto copy = [source, to = result.data<char>()](size_t begin, size_t end, auto bytes) {
     for (size_t i = begin; i < end; ++i) {
       if (bytes >= kCacheLine && i + kRowsAhead < end) prefetch_row(source(i + kRowsAhead), bytes);
-      if (const char* from = source(i)) {
+      const char* const from = source(i);
+      if constexpr (!std::is_integral_v<decltype(bytes)>) {
+        static constexpr std::array<char, decltype(bytes)::value> kZeros{};
+        const std::array choices{from, kZeros.data()};  // Missing rows follow no pattern that a branch could learn.
+        std::memcpy(to + i * bytes, choices[from == nullptr ? 1 : 0], bytes);
+      } else if (from != nullptr) {
         std::memcpy(to + i * bytes, from, bytes);
       } else {
         std::memset(to + i * bytes, 0, bytes);

@@ -27,7 +27,7 @@ Matrices<T> cholesky(const KernelContext& /*op*/, Matrices<T>& inputs) {
     throw invalid_argument("Cholesky decomposition was not successful: the matrix is not positive definite");
   }
   for (int j = 1; j < a.columns; ++j) std::fill_n(&a(0, j), j, T{});
-  return only(std::move(a));
+  return listed(std::move(a));
 }
 
 template <typename T>
@@ -37,9 +37,10 @@ Matrices<T> qr(const KernelContext& op, Matrices<T>& inputs) {
   const int inner = op.attr<bool>("full_matrices") ? a.rows : steps;
   std::vector<T> scales(steps);
   TENSORMILL_LAPACK(T, dgeqrf, zgeqrf)(a.rows, a.columns, a.data(), a.stride(), scales.data());
-  Matrix<T> q = a.resized(a.rows, inner);
+  Matrix<T> r = a.resized(inner, a.columns).upper();
+  Matrix<T> q = inner == a.columns ? std::move(a) : a.resized(a.rows, inner);
   TENSORMILL_LAPACK(T, dorgqr, zungqr)(q.rows, inner, steps, q.data(), q.stride(), scales.data());
-  return {q, a.resized(inner, a.columns).upper()};
+  return listed(std::move(q), std::move(r));
 }
 
 template <typename T>
@@ -65,7 +66,7 @@ Matrices<T> svd(const KernelContext& op, Matrices<T>& inputs) {
                                                         u.data(), u.stride(), v.data(), v.stride()) != 0) {
     throw invalid_argument("The singular value decomposition did not converge");
   }
-  return {column<T>(values), u, v.adjoint()};
+  return listed(column<T>(values), std::move(u), v.adjoint());
 }
 
 template <typename T>
@@ -78,7 +79,7 @@ Matrices<T> eigenpairs(const KernelContext& op, Matrices<T>& inputs) {
       0) {
     throw invalid_argument("The eigenvalue decomposition did not converge");
   }
-  return {column<T>(values), has_vectors ? a : Matrix<T>(0, 0)};
+  return listed(column<T>(values), has_vectors ? std::move(a) : Matrix<T>(0, 0));
 }
 
 int64_t shorter_side(const Shape& matrices) {

@@ -41,8 +41,8 @@ struct Matrix {
   // Cropped, or padded with zeros.
   Matrix resized(int new_rows, int new_columns) const {
     Matrix result(new_rows, new_columns);
-    for (int j = 0; j < std::min(columns, new_columns); ++j) {
-      for (int i = 0; i < std::min(rows, new_rows); ++i) result(i, j) = (*this)(i, j);
+    for (size_t j = 0; j < static_cast<size_t>(std::min(columns, new_columns)); ++j) {
+      std::copy_n(elements.data() + j * rows, std::min(rows, new_rows), result.data() + j * new_rows);
     }
     return result;
   }
@@ -56,12 +56,11 @@ struct Matrix {
   }
 
   // With zeros below the diagonal.
-  Matrix upper() const {
-    Matrix result = *this;
+  Matrix upper() && {
     for (int j = 0; j < columns; ++j) {
-      for (int i = j + 1; i < rows; ++i) result(i, j) = 0;
+      for (int i = j + 1; i < rows; ++i) (*this)(i, j) = 0;
     }
-    return result;
+    return std::move(*this);
   }
 
   int rows;
@@ -72,11 +71,12 @@ struct Matrix {
 template <typename T>
 using Matrices = absl::InlinedVector<Matrix<T>, 3>;
 
-// A list in braces would copy it.
-template <typename T>
-Matrices<T> only(Matrix<T> matrix) {
+// A list in braces would copy them.
+template <typename T, typename... Others>
+Matrices<T> listed(Matrix<T> first, Others... others) {
   Matrices<T> matrices;
-  matrices.push_back(std::move(matrix));
+  matrices.push_back(std::move(first));
+  (matrices.push_back(std::move(others)), ...);
   return matrices;
 }
 

@@ -105,7 +105,7 @@ Matrices<T> solve_triangular(const KernelContext& op, Matrices<T>& inputs) {
   const bool is_adjoint = op.attr<bool>("adjoint");
   if (a.rows <= tiny::kLargestOrder) {
     require_invertible(tiny::solve(a, is_lower ? tiny::Triangle::kLower : tiny::Triangle::kUpper, is_adjoint, b));
-    return only(std::move(b));
+    return listed(std::move(b));
   }
   const char triangle = is_lower ? 'L' : 'U';
   const char form = is_adjoint ? 'C' : 'N';
@@ -113,7 +113,7 @@ Matrices<T> solve_triangular(const KernelContext& op, Matrices<T>& inputs) {
     require_invertible(TENSORMILL_LAPACK(T, dtrtrs, ztrtrs)(triangle, form, 'N', b.rows, count, a.data(), a.stride(),
                                                             first, b.stride()) == 0);
   });
-  return only(std::move(b));
+  return listed(std::move(b));
 }
 
 // It always pivots.

@@ -17,8 +17,21 @@ using Function = double (*)(const Arguments&);
 // Beyond this, Eigen's series for the incomplete gamma function runs out of iterations near x = a.
 constexpr double kLargeShape = 2e4;
 
+// The power series of the lower function, for 0 < x < max(a, 1). Eigen's spends a third of its time on a derivative
+// that it then drops.
+double incomplete_gamma_series(double a, double x) {
+  double sum = 1;
+  double term = 1;
+  for (int k = 1; term > 0x1p-53 * sum; ++k) {
+    term *= x / (a + k);
+    sum += term;
+  }
+  return sum * std::exp(a * std::log(x) - x - eigen::lgamma(a + 1));
+}
+
 // The lower or upper regularised incomplete gamma function. For a large `a` it is Temme's uniform expansion.
 double incomplete_gamma(double a, double x, bool is_upper) {
+  if (!is_upper && a > 0 && a <= kLargeShape && x > 0 && x < std::max(a, 1.0)) return incomplete_gamma_series(a, x);
   const double mu = (x - a) / a;
   if (!(a > kLargeShape && std::abs(mu) < 0.3)) return is_upper ? eigen::igammac(a, x) : eigen::igamma(a, x);
   double half_square = 0;  // mu - log1p(mu), without the cancellation.

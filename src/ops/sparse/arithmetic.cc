@@ -32,23 +32,27 @@ struct Combination {
     const Points of_b(b.indices);
     const int64_t a_count = a.count();
     const int64_t b_count = b.count();
-    Dims rows(a_count + b_count);
-    rows_of_a = rows_of_b = rows;
-    const std::array<int64_t*, 3> to{rows.data(), rows_of_a.data(), rows_of_b.data()};
+    std::vector<const char*> points(a_count + b_count);
+    rows_of_a.resize(points.size());
+    rows_of_b.resize(points.size());
+    const std::array<int64_t*, 2> to{rows_of_a.data(), rows_of_b.data()};
     size_t count = 0;
     for (int64_t i = 0, j = 0; i < a_count || j < b_count; ++count) {
       const auto order = i < a_count && j < b_count ? compare(of_a[i], of_b[j]) : b_count - j <=> a_count - i;
       const bool takes_a = std::is_lteq(order);
       const bool takes_b = std::is_gteq(order);
-      to[0][count] = takes_a ? i : a_count + j;
-      to[1][count] = takes_a ? i : kNoRow;
-      to[2][count] = takes_b ? j : kNoRow;
+      const std::array choices{of_b[j].data(), of_a[i].data()};
+      points[count] = reinterpret_cast<const char*>(choices[static_cast<int>(takes_a)]);
+      to[0][count] = takes_a ? i : kNoRow;
+      to[1][count] = takes_b ? j : kNoRow;
       i += static_cast<int>(takes_a);
       j += static_cast<int>(takes_b);
     }
-    for (Dims* list : {&rows, &rows_of_a, &rows_of_b}) list->resize(count);
+    rows_of_a.resize(count);
+    rows_of_b.resize(count);
     result.shape = a.shape;
-    result.indices = take_rows(all_entries(std::array{a, b}, a.values.dtype(), a.shape).indices, rows);
+    result.indices = Tensor(DType::kInt64, {std::ssize(rows_of_a), a.rank()});
+    collect_rows(std::span(points).first(count), result.indices);
     result.values = elementwise(fn, take_rows(a.values, rows_of_a), take_rows(b.values, rows_of_b));
   }
 };

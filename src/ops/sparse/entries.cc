@@ -1,5 +1,8 @@
 #include "ops/sparse/entries.h"
 
+#include <array>
+#include <utility>
+
 #include "base/tensor_rows.h"
 
 namespace tensormill::ops {
@@ -58,13 +61,25 @@ void check_points(const Dims& shape, const Tensor& points, bool is_ordered) {
 
 Dims positions_in(const Dims& shape, const Tensor& points, bool is_ordered) {
   element_count(shape);  // Throws if a position could overflow.
-  check_points(shape, points, is_ordered);
-  const Points rows(points);
   Dims positions(points.dims()[0]);
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const int64_t extent = shape[axis];
-    for (int64_t row = 0; int64_t& position : positions) position = position * extent + rows[row++][axis];
-  }
+  const auto place_all = [&](auto extents) {
+    const auto* coordinate = points.data<const uint64_t>();  // A negative one is then too large.
+    bool are_inside = true;
+    bool are_rising = true;
+    for (int64_t previous = -1; int64_t& position : positions) {
+      uint64_t place = 0;
+      for (const uint64_t extent : extents) {
+        are_inside &= *coordinate < extent;
+        place = place * extent + *coordinate++;
+      }
+      position = static_cast<int64_t>(place);
+      are_rising &= std::exchange(previous, position) < position;
+    }
+    return are_inside && (are_rising || !is_ordered);
+  };
+  // Most are matrices, and with their rank known the loop over the axes is written out.
+  const bool is_sound = shape.size() == 2 ? place_all(std::array{shape[0], shape[1]}) : place_all(std::span(shape));
+  if (!is_sound) check_points(shape, points, is_ordered);
   return positions;
 }
 

@@ -29,12 +29,15 @@ OpDef& sparse_output(OpDef& op, const std::string& prefix);
 
 using Point = std::span<const int64_t>;
 
-// In row-major order, for points of one rank.
+// In row-major order, for points of one rank. Those of a matrix take no branch, which would often be mispredicted.
 inline std::strong_ordering compare(Point a, Point b) {
-  for (size_t axis = 0; axis < a.size(); ++axis) {
-    if (a[axis] != b[axis]) return a[axis] <=> b[axis];
+  if (a.size() == 2) {
+    const auto sign = [&](int axis) {
+      return static_cast<int>(a[axis] > b[axis]) - static_cast<int>(a[axis] < b[axis]);
+    };
+    return 2 * sign(0) + sign(1) <=> 0;
   }
-  return std::strong_ordering::equal;
+  return std::lexicographical_compare_three_way(a.begin(), a.end(), b.begin(), b.end());
 }
 
 inline bool precedes(Point a, Point b) { return std::is_lt(compare(a, b)); }
