@@ -34,6 +34,7 @@ struct TF_Session {
   Session engine;
   const uint64_t number = ++last_number;
   std::atomic<bool> is_closed;
+  FeedConverter feeds;
 
   std::mutex mutex;  // For the rest.
   std::map<std::string, std::shared_ptr<PartialRun>> partial_runs;
@@ -99,9 +100,11 @@ std::shared_ptr<const Plan> plan_of(TF_Session& session, const StepArguments& st
   return plan;
 }
 
-Values values_of(TF_Tensor* const* tensors, int count) {
+Values values_of(TF_Session& session, TF_Tensor* const* tensors, int count) {
   Values values;
-  for (const TF_Tensor* tensor : array_of(tensors, count, "values to feed")) values.push_back(from_c(tensor));
+  for (const TF_Tensor* tensor : array_of(tensors, count, "values to feed")) {
+    values.push_back(session.feeds.from_c(tensor, values.size()));
+  }
   return values;
 }
 
@@ -219,7 +222,7 @@ void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options, const TF_O
     std::vector<TraceEvent> trace;
     const RunOptions options = run_options_of(run_options, run_metadata != nullptr ? &trace : nullptr);
     const auto plan = plan_of(*session, {feeds, feed_count, fetches, fetch_count, targets, target_count});
-    std::vector<Tensor> fetched = engine.run(*plan, values_of(values, feed_count), options);
+    std::vector<Tensor> fetched = engine.run(*plan, values_of(*session, values, feed_count), options);
     if (run_metadata != nullptr) fill_buffer(run_metadata, run_metadata_of(trace));
     slots.fill(std::move(fetched));
   });
@@ -250,7 +253,7 @@ void TF_SessionPRun(TF_Session* session, const char* handle, const TF_Output* fe
     run = partial_run_of(open_session(session), text_of(handle, "handle"));
     const Signature part =
         signature_of(session->graph, {feeds, feed_count, fetches, fetch_count, targets, target_count});
-    slots.fill(run->run(part, values_of(values, feed_count)));
+    slots.fill(run->run(part, values_of(*session, values, feed_count)));
   });
   if (run) or_zero([&] { forget_if_over(*session, handle, *run); });
 }

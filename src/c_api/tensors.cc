@@ -1,17 +1,17 @@
 #include "c_api/tensors.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <cstring>
 
 #include "base/memory.h"
 #include "base/parallel_ranges.h"
+#include "c_api/strings.h"
 #include "formats/tensor_proto.h"
 
 namespace tensormill::c_api {
 namespace {
-
-constexpr int64_t kLeastStringsOfTask = 1024;
 
 size_t element_size(TF_DataType type) { return type == TF_STRING ? sizeof(TF_TString) : TF_DataTypeSize(type); }
 
@@ -47,37 +47,52 @@ std::unique_ptr<TF_Tensor> allocate_tensor(TF_DataType type, Dims dims, size_t b
   return std::make_unique<TF_Tensor>(TF_Tensor{type, std::move(dims), storage.data(), bytes, storage});
 }
 
-Tensor strings_from_c(const TF_Tensor& tensor) {
-  Tensor strings(DType::kString, tensor.dims);
+// Overwrites `strings`, in the blocks that they have unless those are far too large. Gives the bytes that they then
+// hold.
+size_t copy_strings(const TF_Tensor& tensor, const Tensor& strings) {
+  constexpr size_t kSlack = 64;
+  std::atomic<size_t> total = strings.bytes();
   parallel_ranges(strings.size(), kLeastStringsOfTask, [&](int64_t begin, int64_t end) {
     const auto* element = static_cast<const TF_TString*>(tensor.data) + begin;
+    size_t held = 0;
     for (std::string& string : strings.elements<std::string>().subspan(begin, end - begin)) {
-      const size_t size = TF_StringGetSize(element);
-      if (TF_StringGetType(element) == TF_TSTR_SMALL && size > TF_StringGetCapacity(element)) {
+      const size_t size = tstring::size(*element);
+      if (tstring::type(*element) == TF_TSTR_SMALL && size > tstring::kSmallCapacity) {
         throw invalid_argument("An element of a string tensor is no TF_TString. Start each with TF_StringInit");
       }
-      string = std::string(bytes_of(TF_StringGetDataPointer(element++), size, "bytes of a string"));
+      if (string.capacity() > 2 * size + kSlack) std::string().swap(string);
+      string.clear();
+      string += bytes_of(tstring::data(*element++), size, "bytes of a string");
+      held += string.capacity();
     }
+    total += held;
   });
-  return strings;
+  return total;
 }
 
 // Views of the engine's strings would save a copy, but a copy of a view is a view, and might outlive the tensor.
 std::unique_ptr<TF_Tensor> strings_to_c(const Tensor& strings) {
   const int64_t count = strings.size();
-  const std::shared_ptr<TF_TString> elements(new TF_TString[count](), [count](TF_TString* first) {
-    std::for_each_n(first, count, [](TF_TString& element) { TF_StringDealloc(&element); });
-    delete[] first;
-  });
-  parallel_ranges(count, kLeastStringsOfTask, [&](int64_t begin, int64_t end) {
-    TF_TString* element = elements.get() + begin;
-    for (const std::string& string : strings.elements<std::string>().subspan(begin, end - begin)) {
-      TF_StringCopy(element, string.data(), string.size());
-      if (TF_StringGetSize(element++) != string.size()) throw resource_exhausted("Out of memory when copying a string");
+  auto* const first = new TF_TString[count];
+  std::atomic<bool> is_whole = true;  // Nothing throws until every element is fit to destroy.
+  parallel_ranges(count, kLeastStringsOfTask, [&, is_spent = strings.is_sole_owner()](int64_t begin, int64_t end) {
+    TF_TString* element = first + begin;
+    for (std::string& string : strings.elements<std::string>().subspan(begin, end - begin)) {
+      if (!tstring::construct(*element++, string.data(), string.size())) is_whole = false;
+      if (is_spent && string.capacity() > std::string().capacity())
+        std::string().swap(string);  // The next copy may get its block.
     }
   });
+  // Each thread frees the blocks that it made, which malloc does several times as fast as another's.
+  const std::shared_ptr<void> owner(first, [count](TF_TString* elements) {
+    parallel_ranges(count, kLeastStringsOfTask, [&](int64_t begin, int64_t end) {
+      std::for_each(elements + begin, elements + end, tstring::destroy);
+    });
+    delete[] elements;
+  });
+  if (!is_whole) throw resource_exhausted("Out of memory when copying a string");
   return std::make_unique<TF_Tensor>(
-      TF_Tensor{TF_STRING, strings.dims(), elements.get(), count * sizeof(TF_TString), {}, elements});
+      TF_Tensor{TF_STRING, strings.dims(), first, count * sizeof(TF_TString), {}, owner});
 }
 
 }  // namespace
@@ -86,11 +101,45 @@ Tensor from_c(const TF_Tensor* tensor) {
   const DType dtype = dtype_numbered(required(tensor, "tensor").type);
   check_fits(tensor->type, tensor->dims, tensor->bytes);
   if (kPlainTypes.contains(dtype)) return Tensor::borrow(dtype, tensor->dims, tensor->data);
-  if (dtype == DType::kString) return strings_from_c(*tensor);
+  if (dtype == DType::kString) {
+    Tensor strings(dtype, tensor->dims);
+    copy_strings(*tensor, strings);
+    return strings;
+  }
   if (tensor->storage.dtype() != dtype) {
     throw invalid_argument("A {} tensor cannot be made from bytes. It can only be fetched", to_string(dtype));
   }
   return tensor->storage.reshaped(tensor->dims);
+}
+
+Tensor FeedConverter::from_c(const TF_Tensor* tensor, size_t place) {
+  if (required(tensor, "tensor").type != TF_STRING || tensor->bytes < kFewestBytes) return c_api::from_c(tensor);
+  check_fits(tensor->type, tensor->dims, tensor->bytes);
+  Tensor strings = take(place, tensor->dims);
+  if (const size_t bytes = copy_strings(*tensor, strings); bytes <= kMostBytes) {
+    const std::lock_guard lock(mutex_);
+    if (place >= spares_.size()) spares_.resize(place + 1);
+    if (!spares_[place].strings && bytes_ + bytes <= kMostBytes) {
+      spares_[place] = {strings, bytes};
+      bytes_ += bytes;
+    }
+  }
+  return strings;
+}
+
+Tensor FeedConverter::take(size_t place, const Dims& dims) {
+  Spare spare;
+  if (const std::lock_guard lock(mutex_); place < spares_.size()) {
+    spare = std::exchange(spares_[place], {});
+    bytes_ -= spare.bytes;
+  }
+  // A queue or a variable may still hold it, or a step on another thread.
+  if (!spare.strings.is_sole_owner()) return {DType::kString, dims};
+  const Tensor last = spare.strings;  // Changing the count of owners orders this thread after the last of the others.
+  if (last.size() == element_count(dims)) return last.reshaped(dims);
+  Tensor strings(DType::kString, dims);
+  std::ranges::swap_ranges(strings.elements<std::string>(), last.elements<std::string>());
+  return strings;
 }
 
 std::unique_ptr<TF_Tensor> to_c(Tensor tensor) {

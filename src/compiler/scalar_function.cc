@@ -9,6 +9,7 @@
 #include <limits>
 
 #include "base/dtype_dispatch.h"
+#include "base/parallel_ranges.h"
 
 namespace tensormill::ir {
 namespace {
@@ -326,8 +327,11 @@ Tensor apply(Fn fn, DType dtype, std::span<const Tensor> operands) {
       for (int64_t i = 0; i < size; ++i) result.data<T>()[i] = operands[x.data<bool>()[i] ? 1 : 2].data<T>()[i];
     });
   } else if (x.dtype() == DType::kString && (fn == Fn::kEqual || fn == Fn::kNotEqual)) {
-    std::ranges::transform(x.elements<std::string>(), operands[1].elements<std::string>(), result.data<bool>(),
-                           [fn](const std::string& a, const std::string& b) { return (a == b) == (fn == Fn::kEqual); });
+    parallel_ranges(size, kLeastStringsOfTask, [&](int64_t begin, int64_t end) {
+      std::transform(x.data<std::string>() + begin, x.data<std::string>() + end,
+                     operands[1].data<std::string>() + begin, result.data<bool>() + begin,
+                     [fn](const std::string& a, const std::string& b) { return (a == b) == (fn == Fn::kEqual); });
+    });
   } else if (kPlainTypes.contains(x.dtype())) {
     apply_to_numbers(fn, x, operands.back(), result);
   } else {

@@ -16,7 +16,13 @@ class InterpretedProgram final : public Executable {
     std::vector<Tensor> arguments;
     for (const Tensor* input : inputs) arguments.push_back(*input);
     const std::vector<Tensor> results = ir::evaluate(program_, arguments);
-    for (size_t i = 0; i < results.size(); ++i) copy_elements(results[i], 0, *outputs[i], 0, results[i].size());
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (results[i].dtype() == DType::kString && results[i].is_sole_owner()) {
+        std::ranges::move(results[i].elements<std::string>(), outputs[i]->data<std::string>());
+      } else {
+        copy_elements(results[i], 0, *outputs[i], 0, results[i].size());
+      }
+    }
   }
 
  private:

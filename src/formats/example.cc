@@ -26,7 +26,7 @@ inline std::string_view take(std::string_view& bytes, uint64_t count) {
   return taken;
 }
 
-inline uint64_t take_varint(std::string_view& bytes) {
+[[gnu::always_inline]] inline uint64_t take_varint(std::string_view& bytes) {
   uint64_t value = 0;
   for (int shift = 0; shift < 64; shift += 7) {
     const auto byte = static_cast<uint8_t>(take(bytes, 1).front());
@@ -42,7 +42,7 @@ struct Field {
   std::string_view bytes;
 };
 
-inline Field take_field(std::string_view& message) {
+[[gnu::always_inline]] inline Field take_field(std::string_view& message) {
   const uint64_t key = take_varint(message);
   if (key < tag(1, kVarint)) malformed();
   switch (key & 7) {

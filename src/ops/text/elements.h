@@ -16,18 +16,16 @@ namespace tensormill::ops {
 inline std::span<const std::string> strings_of(const Tensor& tensor) { return tensor.elements<const std::string>(); }
 inline const std::string& only_string(const Tensor& scalar) { return strings_of(scalar).front(); }
 
-// Light work on this many strings repays handing it to another thread.
-inline constexpr int64_t kLeastStringsOfTask = 1024;
-
 // For a function that only one thread at a time may call.
 inline constexpr int64_t kOnOneThread = INT64_MAX;
 
-// A tensor whose element i is function(i).
+// A tensor whose element i is function(i). A view gives a string.
 template <typename Function>
 Tensor tabulate(const Dims& dims, Function function, int64_t least_of_task = kLeastStringsOfTask) {
   using Result = std::invoke_result_t<Function, int64_t>;
-  const Tensor result(dtype_of<Result>, dims);
-  parallel_ranges(result.size(), least_of_task, [&, to = result.data<Result>()](int64_t begin, int64_t end) {
+  using Element = std::conditional_t<std::is_same_v<Result, std::string_view>, std::string, Result>;
+  const Tensor result(dtype_of<Element>, dims);
+  parallel_ranges(result.size(), least_of_task, [&, to = result.data<Element>()](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) to[i] = function(i);
   });
   return result;

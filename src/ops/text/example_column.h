@@ -16,6 +16,8 @@ namespace tensormill::ops::examples {
 using Names = absl::InlinedVector<std::string_view, 16>;
 using Entry = std::optional<std::string_view>;  // A serialized Feature or FeatureList, if an example has it.
 
+inline constexpr int64_t kLeastExamplesOfTask = 256;
+
 template <typename Range>
 Dims followed_by(Dims dims, const Range& more) {
   dims.insert(dims.end(), more.begin(), more.end());
@@ -38,7 +40,7 @@ struct Batch {
     absl::flat_hash_map<std::string_view, int64_t> starts(names.size());
     for (int64_t i = 0; i < std::ssize(names); ++i) starts.try_emplace(names[i], i * rows);
     std::vector<Entry> entries(names.size() * rows);
-    for (int64_t row = 0; row < rows; ++row) {
+    const auto find_in = [&](int64_t row) {
       const std::string& example = strings_of(serialized)[row];
       try {
         for_each_entry(example, [&](std::string_view name, std::string_view value) {
@@ -47,7 +49,10 @@ struct Batch {
       } catch (const Error& error) {
         throw invalid_argument("{}. The bytes of {} are {}", error.what(), label(row), excerpt(example));
       }
-    }
+    };
+    parallel_ranges(rows, kLeastExamplesOfTask, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) find_in(row);
+    });
     for (int64_t i = 0; starts.size() < names.size() && i < std::ssize(names); ++i) {  // A name was asked for twice.
       std::ranges::copy(std::span(entries).subspan(starts[names[i]], rows), entries.begin() + (i * rows));
     }
@@ -95,10 +100,12 @@ class Column {
       }
     }
     const Tensor result(dtype_, followed_by(dims_, shape));
-    for (int64_t i = 0; i < std::ssize(cells_); ++i) {
-      if (cells_[i].dtype() == DType::kInvalid) copy_elements(fallback, 0, result, i * size, size);
-      cells_[i].copy_to(result, i * size);
-    }
+    parallel_ranges(std::ssize(cells_), kLeastExamplesOfTask, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        if (cells_[i].dtype() == DType::kInvalid) copy_elements(fallback, 0, result, i * size, size);
+        cells_[i].copy_to(result, i * size);
+      }
+    });
     return result;
   }
 

@@ -132,7 +132,8 @@ Tensor string_format(KernelContext& op) {
   return Tensor::scalar(std::move(text));
 }
 
-// Compiling costs far more than matching, and a pipeline asks for the same few patterns at each record.
+// Compiling costs far more than matching, and a pipeline asks for the same few patterns at each record. Each thread
+// has its own, since threads that shared one would queue for its lock.
 const RE2& compiled(const std::string& pattern) {
   constexpr size_t kKept = 32;
   thread_local std::vector<std::unique_ptr<RE2>> recent;
@@ -145,24 +146,22 @@ const RE2& compiled(const std::string& pattern) {
 }
 
 Tensor replace(const KernelContext& op, const std::string& pattern, const std::string& rewrite) {
-  const RE2& regex = compiled(pattern);
-  if (std::string problem; !regex.CheckRewriteString(rewrite, &problem)) throw invalid_argument("{}", problem);
-  return map_strings(
-      op.input(0),
-      [&, is_global = op.attr<bool>("replace_global")](std::string text) {
-        if (is_global) {
-          RE2::GlobalReplace(&text, regex, rewrite);
-        } else {
-          RE2::Replace(&text, regex, rewrite);
-        }
-        return text;
-      },
-      kOnOneThread);  // Threads would only queue for the expression's lock.
+  if (std::string problem; !compiled(pattern).CheckRewriteString(rewrite, &problem)) {
+    throw invalid_argument("{}", problem);
+  }
+  return map_strings(op.input(0), [&, is_global = op.attr<bool>("replace_global")](std::string text) {
+    if (is_global) {
+      RE2::GlobalReplace(&text, compiled(pattern), rewrite);
+    } else {
+      RE2::Replace(&text, compiled(pattern), rewrite);
+    }
+    return text;
+  });
 }
 
 Tensor full_match(const KernelContext& op, const std::string& pattern) {
-  const RE2& regex = compiled(pattern);
-  return map_strings(op.input(0), [&](const std::string& text) { return RE2::FullMatch(text, regex); }, kOnOneThread);
+  compiled(pattern);  // A bad pattern is an error even if there is no text.
+  return map_strings(op.input(0), [&](const std::string& text) { return RE2::FullMatch(text, compiled(pattern)); });
 }
 
 void define_ops(OpRegistry& registry) {

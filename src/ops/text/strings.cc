@@ -3,8 +3,11 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
+#include "base/thread_pool.h"
 #include "ops/array/extents.h"
+#include "ops/math/elementwise.h"
 #include "ops/text/elements.h"
 
 namespace tensormill::ops {
@@ -29,14 +32,6 @@ Dims positions(const Dims& dims, const Dims& strides) {
     reached = std::move(longer);
   }
   return reached;
-}
-
-// For each element of `dims`, the position in `from` that broadcasts to it.
-Dims broadcast_positions(const Dims& from, const Dims& dims) {
-  Dims strides = row_major_strides(from);
-  for (size_t axis = 0; axis < from.size(); ++axis) strides[axis] *= from[axis] == 1 ? 0 : 1;
-  strides.insert(strides.begin(), dims.size() - from.size(), 0);
-  return positions(dims, strides);
 }
 
 // Scalars join with anything. The others have one shape.
@@ -137,24 +132,36 @@ using Pieces = std::vector<std::string_view>;
 
 // A sparse matrix with a row for each string, of the pieces that `split` appends.
 Results<Tensor> split_all(const Tensor& input, absl::FunctionRef<void(std::string_view, Pieces&)> split) {
-  Pieces pieces;
-  std::vector<int64_t> starts{0};
-  int64_t widest = 0;
-  for (const std::string& text : strings_of(input)) {
-    split(text, pieces);
-    widest = std::max(widest, std::ssize(pieces) - starts.back());
-    starts.push_back(std::ssize(pieces));
-  }
-  const Tensor coordinates(DType::kInt64, {std::ssize(pieces), 2});
-  auto* next = coordinates.data<int64_t>();
-  for (int64_t row = 0; row < input.size(); ++row) {
-    for (int64_t column = 0; column < starts[row + 1] - starts[row]; ++column) {
-      *next++ = row;
-      *next++ = column;
+  const int64_t rows = input.size();
+  const int64_t tasks = std::clamp<int64_t>(rows / kLeastStringsOfTask, 1, thread_count());
+  const auto first_row = [&](int64_t task) { return rows * task / tasks; };
+  std::vector<Pieces> found(tasks);
+  std::vector<int64_t> starts(rows + 1);  // At first each row's count, one place on.
+  parallel_for(tasks, [&](int64_t task) {
+    Pieces pieces;
+    for (int64_t row = first_row(task), end = first_row(task + 1); row < end; ++row) {
+      const int64_t before = std::ssize(pieces);
+      split(strings_of(input)[row], pieces);
+      starts[row + 1] = std::ssize(pieces) - before;
     }
-  }
-  return std::vector{coordinates, tabulate({std::ssize(pieces)}, [&](int64_t i) { return std::string(pieces[i]); }),
-                     Tensor::of_integers(DType::kInt64, {input.size(), widest})};
+    found[task] = std::move(pieces);
+  });
+  const int64_t widest = std::ranges::max(starts);
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+
+  const Tensor coordinates(DType::kInt64, {starts.back(), 2});
+  const Tensor values(DType::kString, {starts.back()});
+  parallel_for(tasks, [&](int64_t task) {
+    const std::string_view* piece = found[task].data();
+    for (int64_t row = first_row(task), end = first_row(task + 1); row < end; ++row) {
+      for (int64_t i = starts[row]; i < starts[row + 1]; ++i) {
+        coordinates.data<int64_t>()[2 * i] = row;
+        coordinates.data<int64_t>()[2 * i + 1] = i - starts[row];
+        values.data<std::string>()[i] += *piece++;
+      }
+    }
+  });
+  return std::vector{coordinates, values, Tensor::of_integers(DType::kInt64, {rows, widest})};
 }
 
 // At any one of the delimiters, or with none into bytes.
@@ -215,8 +222,8 @@ bool counts_bytes(const OpContext& op) { return op.attr<std::string>("unit") == 
 
 Tensor substr(KernelContext& op) {
   const Dims& dims = op.output_shape(0).dims();
-  const Dims sources = broadcast_positions(op.input(0).dims(), dims);
-  const Dims ranges = broadcast_positions(op.input(1).dims(), dims);
+  const std::vector<int64_t> sources = broadcast_positions(op.input(0).dims(), dims);
+  const std::vector<int64_t> ranges = broadcast_positions(op.input(1).dims(), dims);
   const Dims starts = op.input(1).integers();
   const Dims lengths = op.input(2).integers();
   const bool are_bytes = counts_bytes(op);
@@ -231,7 +238,7 @@ Tensor substr(KernelContext& op) {
     const int64_t start = position < 0 ? position + count : position;
     const size_t first = units.offset(start);
     const size_t end = units.offset(length < 0 ? count : start + std::min(length, count - start));
-    return std::string(units.text.substr(first, end - first));
+    return units.text.substr(first, end - first);
   });
 }
 
@@ -307,7 +314,7 @@ void define_ops(OpRegistry& registry) {
 
   string_map_op(registry, "StringStrip").kernel([](KernelContext& op) {
     return map_strings(op.input(0), [](std::string_view text) {
-      return std::string(without_leading_spaces(text.substr(0, text.find_last_not_of(kSpaces) + 1)));
+      return without_leading_spaces(text.substr(0, text.find_last_not_of(kSpaces) + 1));
     });
   });
 }

@@ -1,6 +1,5 @@
 // Text as code points: decoding, encoding, scripts and case. ICU has the tables.
 #include <absl/functional/function_ref.h>
-#include <absl/strings/ascii.h>
 #include <unicode/ucasemap.h>
 #include <unicode/ucnv.h>
 #include <unicode/uscript.h>
@@ -138,8 +137,12 @@ Tensor scripts(KernelContext& op) {
 Tensor change_case(KernelContext& op, bool to_upper) {
   const auto& encoding = op.attr<std::string>("encoding");
   if (encoding.empty()) {
-    return map_strings(op.input(0), [&](const std::string& text) {
-      return to_upper ? absl::AsciiStrToUpper(text) : absl::AsciiStrToLower(text);
+    return map_strings(op.input(0), [first = to_upper ? 'a' : 'A'](std::string text) {
+      // Unlike a look-up in a table, this runs in vectors.
+      std::ranges::transform(text, text.begin(), [first](char byte) {
+        return static_cast<char>(static_cast<uint8_t>(byte - first) < 26 ? byte ^ ('a' - 'A') : byte);
+      });
+      return text;
     });
   }
   if (encoding != "utf-8") throw invalid_argument("The encoding must be empty or 'utf-8', not {}", excerpt(encoding));

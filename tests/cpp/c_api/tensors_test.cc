@@ -88,6 +88,40 @@ TEST_F(CValues, StringsPassThroughAStep) {
   for (int i = 0; i < count; ++i) EXPECT_EQ(text_of(elements<TF_TString>(doubled)[i]), texts[i] + texts[i]);
 }
 
+TEST_F(CValues, LaterFeedsLeaveEarlierStringsAsTheyWere) {
+  const TF_DataType type = TF_STRING;
+  const Setter set_types = [&](auto* op) { TF_SetAttrTypeList(op, "component_types", &type, 1); };
+  const TF_Output x = placeholder("x", TF_STRING);
+  const TF_Output queue = add("FIFOQueueV2", {}, set_types);
+  const TF_Output enqueue = add("QueueEnqueueV2", {queue}, [&](auto* op) { TF_AddInputList(op, &x, 1); });
+  const TF_Output dequeue = add("QueueDequeueV2", {queue}, set_types);
+
+  using Texts = std::vector<std::string>;
+  const auto texts_of = [](const OwnedTensor& tensor) {
+    Texts texts;
+    for (const TF_TString& string : elements<TF_TString>(tensor)) texts.emplace_back(text_of(string));
+    return texts;
+  };
+  std::vector<Texts> queued;
+  for (int step = 0; const int64_t count : {3001, 3001, 3001, 40, 2500, 2500, 2500, 3001}) {
+    Texts texts(count);
+    std::vector<TF_TString> views(count);
+    for (int i = 0; i < count; ++i) {
+      texts[i] = std::string((i + step) * (step + 3) % 200, static_cast<char>('a' + step));
+      TF_StringAssignView(&views[i], texts[i].data(), texts[i].size());
+    }
+    const Feeds feeds{{x, tensor_of(TF_STRING, {count}, views)}};
+    if (++step % 3 == 2) {
+      run(feeds, {}, {enqueue.oper});
+      queued.push_back(texts);
+    } else {
+      EXPECT_EQ(texts_of(run(feeds, {x}).front()), texts);
+    }
+    ASSERT_TRUE(ok());
+  }
+  for (const Texts& texts : queued) EXPECT_EQ(texts_of(run({}, {dequeue}).front()), texts);
+}
+
 TEST_F(CValues, ATensorUsesTheCallersMemoryAndReleasesItOnce) {
   alignas(64) float values[] = {1, 2, 3, 4};
   const int64_t dims[] = {2, 2};

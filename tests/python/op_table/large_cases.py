@@ -37,6 +37,26 @@ def texts(tf, x):
     return pieces.indices, pieces.values, tails, tf.strings.to_number(words), tf.strings.to_hash_bucket_fast(lines, 99)
 
 
+def matches(tf, x):
+    words = tf.as_string(x, precision=1)
+    is_negative = tf.strings.regex_full_match(words, "-.*")
+    return tf.strings.regex_replace(words, "[0-4]+", "<\\0>"), is_negative, tf.equal(words, words[::-1])
+
+
+def examples(tf, x):
+    def record(i):
+        example = tf.train.Example()
+        example.features.feature["tags"].bytes_list.value.extend([b"tag%d" % i] * (i % 3))
+        if i % 5:
+            example.features.feature["pair"].int64_list.value.extend([i, -i])
+        return example.SerializeToString()
+
+    records = tf.gather([record(i) for i in range(15)], x)
+    features = {"pair": tf.io.FixedLenFeature([2], tf.int64, [7, 8]), "tags": tf.io.VarLenFeature(tf.string)}
+    parsed = tf.io.parse_example(records, features)
+    return parsed["pair"], parsed["tags"].indices, parsed["tags"].values
+
+
 def sparse_rows(tf, x):
     entries = tf.sparse.from_dense(tf.nn.relu(x))
     filled, is_empty = tf.sparse.fill_empty_rows(entries, 1.0)
@@ -74,6 +94,8 @@ CASES += [
         static=True,
     ),
     large("texts", texts, doubles(2501), order=0),
+    large("matches", matches, doubles(2501), order=0),
+    large("examples", examples, integers(601, low=0), order=0),
     large("sparse rows", sparse_rows, doubles(101, 99), order=0),
     large("classifier", classifier, doubles(3001, 131), doubles(131, 10), integers(3001, low=0)),
     Case("float32 functions", lambda tf, x: (tf.exp(x), tf.log(x), tf.tanh(x), tf.sin(x)), uniform(300_007), order=0),
