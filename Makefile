@@ -35,7 +35,7 @@ demo: setup .venv/installed-examples
 	$(PYTHON) examples/fashion_mnist.py
 
 test: setup .venv/installed-test .venv/installed-serving-client
-	@tools/install_packages.sh default-jdk-headless g++ golang-go libjna-java openssl pkg-config
+	@tools/install_packages.sh curl default-jdk-headless g++ golang-go libjna-java openssl pkg-config
 	ninja -C build -j$(JOBS) tensormill_installed tensormill_tests gpu_simulator_tests tensormill_gpu_tests
 	build/tensormill_tests --gtest_brief=1
 	build/gpu_simulator_tests --gtest_brief=1
@@ -78,7 +78,8 @@ bench: setup .venv/installed-test .venv-peers/installed
 	$(PYTHON) benchmarks/saved_models.py
 	$(PYTHON) benchmarks/input_pipelines.py tensorflow
 	$(PYTHON) benchmarks/input_pipelines.py tensormill
-	ninja -C build -j$(JOBS) op_sweep_loop
+	ninja -C build -j$(JOBS) op_sweep_loop serving_load
+	$(PYTHON) benchmarks/serving.py
 	$(PYTHON) benchmarks/op_sweep.py
 	$(PYTHON) benchmarks/compare.py --json build/workloads.json $(WORKLOADS)
 	$(PYTHON) benchmarks/compare.py --json build/more_workloads.json --file benchmarks/more_workloads.py

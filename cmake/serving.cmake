@@ -28,6 +28,15 @@ foreach(name config flags loader main manager rpc_management source)
   set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/serving/${name}.cc PROPERTY COMPILE_OPTIONS -O0)
 endforeach()
 
+# For benchmarks/serving.py, and built only when named.
+find_library(grpcxx_library grpc++)
+if(grpcxx_library AND NOT SKBUILD)
+  add_executable(serving_load EXCLUDE_FROM_ALL benchmarks/serving_load.cc)
+  target_compile_options(serving_load PRIVATE -fPIC)
+  target_link_libraries(serving_load PRIVATE ${grpcxx_library} ${grpc_library} ${gpr_library} absl::synchronization
+                                             fmt::fmt Threads::Threads)
+endif()
+
 # `tensormill serve` looks for it in the package.
 if(SKBUILD)
   set_target_properties(tensormill_model_server PROPERTIES INSTALL_RPATH $ORIGIN)

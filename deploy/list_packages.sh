@@ -2,6 +2,7 @@
 # Prints the Debian packages of the shared libraries that Tensormill's own, under a folder, link to.
 set -eu
 
-find "$1" -type f \( -name 'libtensormill*.so' -o -name '_core.*.so' \) -exec ldd {} + \
+find "$1" -type f \( -name 'libtensormill*.so' -o -name '_core.*.so' -o -name tensormill_model_server \) \
+  -exec ldd {} + \
   | sed -n 's|.* => \(/usr\)\?\(/lib/[^ ]*\) .*|*\2|p' | sort -u \
   | xargs -d '\n' dpkg-query --search | sed -n 's/^\([^ :]*\):.*/\1/p' | sort -u

@@ -124,6 +124,10 @@ Seeds lone_json_seeds() {
   return {"[NaN, 6e4]", "[[-1.5e-3]]", "[[-128],[7]]", "[12345678901]", R"([{"b64":"/w=="},"\n"]   )"};
 }
 
+Seeds json_example_seeds() {
+  return {R"({"context": {"a": [1, true]}, "examples": [{"b": 2.5, "c": ["x", {"b64": "/w=="}]}, {"d": []}]})"};
+}
+
 Seeds json_seeds() {
   Tensor text = Tensor::scalar<std::string>("\xff\"").reshaped({1});
   const std::map<std::string, Tensor> tensors{{"b", Tensor::filled(DType::kBool, {1}, 1)},
@@ -165,6 +169,7 @@ void define_targets() {
   targets()["example"] = {example_seeds, parse_example};
   targets()["json"] = {json_seeds, parse_json};
   targets()["json_tensor"] = {lone_json_seeds, parse_lone_json};
+  targets()["json_examples"] = {json_example_seeds, parse_json_examples};
   targets()["image"] = {image_seeds, parse_image};
   targets()["wav"] = {[] { return Seeds{encode_wav({Tensor::filled(DType::kFloat32, {3, 2}, 0.5), 8000})}; },
                       decode_wav};

@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from model_server import free_ports
+
 DEMO = Path(__file__).parents[2] / "examples" / "fashion_mnist.py"
 
 
@@ -49,3 +51,23 @@ def test_the_cluster_example_learns(way, ps, tmp_path, cluster_key):
         "40",
     ]
     assert "[worker 0] Test accuracy: 100.00%" in subprocess.check_output(command, text=True)
+
+
+def test_the_pipeline_serves_each_better_version_and_refuses_odd_data(tmp_path):
+    def run(rounds):
+        [port] = free_ports(1)
+        flags = f"--data={tmp_path}", f"--output={tmp_path}/run", f"--port={port}", f"--rounds={rounds}"
+        return subprocess.run([sys.executable, DEMO.with_name("pipeline.py"), *flags], capture_output=True, text=True)
+
+    write_split(tmp_path, "train", 1000)
+    write_split(tmp_path, "t10k", 50)
+    result = run(2)
+    assert result.returncode == 0, result.stderr
+    assert "for the served version\nExported version 2\nServing version 2" in result.stdout
+
+    labels = tmp_path / "train-labels-idx1-ubyte.gz"
+    labels.write_bytes(gzip.compress(bytes(8) + bytes([1, 2, 3, 4, 5, 6, 7, 8, 9, 0] * 100)))
+    assert "The served version stays" in run(1).stdout
+    labels.write_bytes(gzip.compress(bytes(8 + 1000)))
+    assert "label 0 is 100% of the training data, but 10% of the test data" in run(1).stderr
+    assert sorted(folder.name for folder in (tmp_path / "run/models").iterdir()) == ["1", "2"]

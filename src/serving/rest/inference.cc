@@ -26,16 +26,7 @@ std::string take_text(HttpRequest& request) {
 
 template <typename T, typename Write>
 Completion<T> writing(Write write, Completion<std::string> done) {
-  return [write, done = std::move(done)](Outcome<T> outcome) {
-    Outcome<std::string> reply;
-    try {
-      if (const Error* error = std::get_if<Error>(&outcome)) throw *error;
-      reply = write(std::get<T>(outcome));
-    } catch (...) {
-      reply = current_error();
-    }
-    done(std::move(reply));
-  };
+  return [write, done = std::move(done)](Outcome<T> outcome) { done(transformed(std::move(outcome), write)); };
 }
 
 // An input with a default is read only if the request has it.
