@@ -28,7 +28,7 @@ bool is_shared(const Node& node) {
 
 // All sessions must agree where shared state is. So, as in TensorFlow, it is on the first task by name that will do.
 DeviceName device_wanted_by(const Node& node, const Environment& environment) {
-  const DeviceName wanted = DeviceName::parse(node.device());
+  DeviceName wanted = DeviceName::parse(node.device());
   if (!environment.cluster || !is_shared(node)) return wanted;
   const DeviceName* first = nullptr;
   for (const DeviceName& task : environment.cluster->tasks()) {

@@ -196,3 +196,15 @@ def test_tf_config_gives_the_ranks(monkeypatch):
     monkeypatch.setenv("TF_CONFIG", config % "ps")
     with pytest.raises(ValueError, match="TF_CONFIG"):
         collectives.rank()
+
+
+def test_a_workers_meta_graph_runs_what_needs_no_collective(tmp_path):
+    collectives.init(free_addresses("127.0.0.1", 2), 0)
+    model = Model()
+    collectives.DistributedOptimizer(optimizer()).minimize(model.loss)
+    start = tf.global_variables_initializer()
+    tf.train.export_meta_graph(str(tmp_path / "model.meta"))
+    with tf.Graph().as_default(), tf.Session() as session:
+        tf.train.import_meta_graph(str(tmp_path / "model.meta"))
+        session.run(start.name)
+        assert session.run("table:0").shape == (12, 3)
