@@ -24,7 +24,7 @@ target_compile_options(tensormill_model_server PRIVATE -fPIC)  # As the engine i
 add_dependencies(tensormill_installed tensormill_model_server)
 
 # These do next to nothing while requests are served, and unoptimised they compile in half the time.
-foreach(name config flags loader main manager rpc_management source)
+foreach(name config flags inner_inputs loader main manager rpc_management source)
   set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/serving/${name}.cc PROPERTY COMPILE_OPTIONS -O0)
 endforeach()
 

@@ -7,8 +7,10 @@
 
 #include "base/file_confinement.h"
 #include "base/file_system.h"
+#include "models/conventions.h"
 #include "models/saved_model.h"
 #include "models/saved_model_files.h"
+#include "serving/inner_inputs.h"
 #include "serving/log.h"
 #include "serving/rpc.h"
 
@@ -81,7 +83,9 @@ LoadedModel::LoadedModel(std::string name, int64_t version, const std::string& f
   session_ = std::make_shared<Session>(graph_, options.session);
   {
     const FileConfinement confinement(files_.get());
-    const MetaGraph meta_graph = load_saved_model(*session_, *graph_, folder, options.tags);
+    const MetaGraph meta_graph = read_saved_model(folder, options.tags);
+    naming_source(folder, [&] { with_free_inner_inputs(meta_graph).import_into(*graph_, {.uniquify_names = false}); });
+    restore_saved_model(*session_, *graph_, meta_graph, folder);
     for (const Asset& asset : meta_graph.assets()) {
       if (const std::string path = asset_path(folder, asset); !exists(path)) throw not_found("{} is missing", path);
     }

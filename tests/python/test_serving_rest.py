@@ -35,12 +35,14 @@ def write_model(folder, offset):
         score = features["x"] + tf.cast(features["n"], tf.float32)
         words = tf.concat([features["word"], features["word"] + "!"], 1)
         spin = tf.while_loop(lambda i: i < steps[0], lambda i: i + 1, [tf.constant(0, tf.int64)])
+        inner = tf.identity(features["x"])
         predict = tf.saved_model.predict_signature_def
         signatures = {
             "serving_default": predict({"x": x}, {"y": y}),
             "pair": predict({"x": x, "count": count}, {"y": y, "next": count + 1}),
             "total": predict({"x": x}, {"total": tf.reduce_sum(x)}),
             "echo": predict({"text": text}, {"plain": tf.identity(text), "raw_bytes": tf.identity(text)}),
+            "inner": predict({"x": inner}, {"y": inner * 2}),
             "spin": predict({"steps": steps}, {"steps": spin[None]}),
             "classes": tf.saved_model.classification_signature_def(serialized, words, tf.concat([score, -score], 1)),
             "scores": tf.saved_model.classification_signature_def(serialized, None, score),
@@ -125,6 +127,11 @@ def test_predict_in_rows_and_columns_on_one_connection(client):
     [[low, other]] = client.post("m:predict", {"inputs": [[-math.inf, math.nan]]})["outputs"]
     assert low == -math.inf and math.isnan(other)
     assert client.connection.sock is first_socket
+
+
+def test_an_input_inside_the_graph_is_not_held_to_its_inferred_shape(client):
+    for rows, doubled in (([1, 2], [2, 4]), ([[1], [2]], [[2], [4]])):
+        assert client.post("m:predict", {"signature_name": "inner", "instances": rows}) == {"predictions": doubled}
 
 
 def test_bytes(client):
@@ -339,7 +346,6 @@ def arrays(path):
 def test_the_corpus_gives_tensorflows_answers(tmp_path, subtests):
     cases = {path.parent.name: json.loads(path.read_text()) for path in sorted(CORPUS.glob("*/case.json"))}
     cases = {name: case for name, case in cases.items() if case["tags"] == ["serve"]}
-    del cases["mlnet_model_types_test"]  # Two of its inputs are one tensor, which no step can feed twice.
     for name in cases:
         (tmp_path / name).mkdir()
         (tmp_path / name / "1").symlink_to(CORPUS / name / "model")
@@ -361,3 +367,5 @@ def test_the_corpus_gives_tensorflows_answers(tmp_path, subtests):
                     else:
                         assert (as_bytes(actual) if expected.dtype.kind in "SO" else actual) == expected.tolist()
                 assert client("GET", f"/v1/models/{name}/metadata")[0] == 200
+        tutorial = client.post("serving_half_plus_two_cpu:predict", {"instances": [1.0, 2.0, 5.0]})
+        assert tutorial == {"predictions": [2.5, 3.0, 4.5]}
