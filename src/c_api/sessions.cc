@@ -133,11 +133,10 @@ TF_Session& open_session(TF_Session* session) {
   return *session;
 }
 
-const SessionOptions& local_options(const TF_SessionOptions* options) {
-  if (!required(options, "session's options").target.empty()) {
-    throw not_found("There is no session for the target '{}': sessions run in this process", options->target);
-  }
-  return options->engine;
+SessionOptions engine_options(const TF_SessionOptions* options) {
+  SessionOptions engine = required(options, "session's options").engine;
+  engine.target = options->target;
+  return engine;
 }
 
 RunOptions run_options_of(const TF_Buffer* buffer, std::vector<TraceEvent>* trace) {
@@ -179,7 +178,7 @@ void TF_SetConfig(TF_SessionOptions* options, const void* config_proto, size_t l
 }
 
 TF_Session* TF_NewSession(TF_Graph* graph, const TF_SessionOptions* options, TF_Status* status) {
-  return guarded(status, [&] { return new TF_Session(required(graph, "graph"), local_options(options)); });
+  return guarded(status, [&] { return new TF_Session(required(graph, "graph"), engine_options(options)); });
 }
 
 TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions* options, const TF_Buffer* run_options,
@@ -189,7 +188,7 @@ TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions* options, const
     Tags wanted;
     for (const char* tag : array_of(tags, tag_count, "tags")) wanted.insert(text_of(tag, "tag"));
     if (meta_graph_def != nullptr) empty_buffer(meta_graph_def);
-    SessionOptions anywhere = local_options(options);
+    SessionOptions anywhere = engine_options(options);
     anywhere.allow_soft_placement = true;  // The devices that a model names are those of the machine that trained it.
     auto session = std::make_unique<TF_Session>(required(graph, "graph"), anywhere);
     const MetaGraph meta_graph = load_saved_model(session->engine, *graph, text_of(directory, "directory"), wanted,

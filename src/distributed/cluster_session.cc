@@ -87,7 +87,8 @@ class ClusterSession::Run final : public Exchange {
       wire::Envelope::Start& start = *draft.envelope.mutable_start();
       start.set_plan(enrolment_.id);
       start.set_oldest_run(oldest_run);
-      start.set_isolates_state(owner_.isolates_state_);
+      start.set_isolates_state(plan_.environment->options.isolates_state);
+      start.set_mixes_precision(plan_.environment->options.mixes_precision);
       start.set_traces(watch_.is_tracing());
       if (is_known) continue;
       start.set_keeps_share(keeps_shares_);
@@ -183,11 +184,10 @@ class ClusterSession::Run final : public Exchange {
 };
 
 ClusterSession::ClusterSession(std::shared_ptr<Switchboard> switchboard, std::shared_ptr<Site> site,
-                               std::vector<DeviceName> tasks, bool isolates_state)
+                               std::vector<DeviceName> tasks)
     : switchboard_(std::move(switchboard)),
       site_(std::move(site)),
       tasks_(std::move(tasks)),
-      isolates_state_(isolates_state),
       id_(switchboard_->new_id()),
       exports_(switchboard_->task()) {}
 

@@ -19,8 +19,7 @@ namespace tensormill::distributed {
 class ClusterSession final : public Cluster {
  public:
   // `tasks` has the server's own first.
-  ClusterSession(std::shared_ptr<Switchboard> switchboard, std::shared_ptr<Site> site, std::vector<DeviceName> tasks,
-                 bool isolates_state);
+  ClusterSession(std::shared_ptr<Switchboard> switchboard, std::shared_ptr<Site> site, std::vector<DeviceName> tasks);
   ~ClusterSession() override;
   ClusterSession(const ClusterSession&) = delete;
   ClusterSession& operator=(const ClusterSession&) = delete;
@@ -46,7 +45,6 @@ class ClusterSession final : public Cluster {
   std::shared_ptr<Switchboard> switchboard_;
   std::shared_ptr<Site> site_;
   std::vector<DeviceName> tasks_;
-  bool isolates_state_;
   uint64_t id_;
   Exports exports_;
 

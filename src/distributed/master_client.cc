@@ -166,6 +166,9 @@ class MasterClient final : public RemoteSession {
     config.set_operation_timeout_in_ms(options_.timeout.count());
     config.set_log_device_placement(options_.logs_placement);
     config.set_isolate_session_state(options_.isolates_state);
+    if (options_.mixes_precision) {
+      config.mutable_graph_options()->mutable_rewrite_options()->set_auto_mixed_precision_mkl(tensorflow::RewriterConfig::ON);
+    }
     for (const std::string& filter : options_.device_filters) config.add_device_filters(filter);
     wire::CreateSessionRequest request;
     request.set_config(config.SerializeAsString());

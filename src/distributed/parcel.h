@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "base/error.h"
 #include "base/tensor.h"
 
 namespace tensormill::distributed {
@@ -16,12 +15,6 @@ struct Parcel {
 };
 
 // Room for a part that a peer has announced.
-inline Tensor room_for(int32_t dtype_number, uint64_t bytes) {
-  const auto dtype = static_cast<DType>(dtype_number);
-  if (dtype_number < 0 || dtype_number >= 32 || !kPlainTypes.contains(dtype) || bytes % size_of(dtype) != 0) {
-    throw data_loss("A peer has announced a tensor that cannot exist");
-  }
-  return {dtype, {static_cast<int64_t>(bytes / size_of(dtype))}};
-}
+Tensor room_for(int32_t dtype_number, uint64_t bytes);
 
 }  // namespace tensormill::distributed

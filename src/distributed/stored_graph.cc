@@ -6,11 +6,11 @@
 #include <array>
 #include <map>
 #include <mutex>
-#include <optional>
 #include <set>
 #include <string_view>
 
 #include "formats/messages.h"
+#include "graph/graph_def.h"
 #include "graph/graph_import.h"
 #include "tensormill/graph.pb.h"
 
@@ -21,6 +21,12 @@ constexpr std::array<std::string_view, 4> kControlFlow{"Enter", "Exit", "Merge",
 
 std::string node_of(const std::string& input) {
   return input.starts_with('^') ? input.substr(1) : input.substr(0, input.rfind(':'));
+}
+
+std::set<std::string> names_in(const tensorflow::GraphDef& def) {
+  std::set<std::string> names;
+  for (const tensorflow::NodeDef& node : def.node()) names.insert(node.name());
+  return names;
 }
 
 template <typename List, typename Name>
@@ -36,28 +42,42 @@ void merge_by_name(List& into, const List& more, Name name_of) {
 }  // namespace
 
 struct StoredGraph::State {
-  // How to join the new nodes to the old, if that can be done.
-  std::optional<ImportOptions> joints_for(const tensorflow::GraphDef& more) const {
-    if (!graph) return std::nullopt;
+  bool can_join(const tensorflow::GraphDef& more) const {
+    const std::set<std::string> names = names_in(more);
+    const auto is_reachable = [&](const std::string& input) {
+      const auto old = imported.nodes.find(node_of(input));
+      return old != imported.nodes.end() ? old->second->context() == nullptr : names.contains(node_of(input));
+    };
+    return graph && std::ranges::all_of(more.node(), [&](const tensorflow::NodeDef& node) {
+             const auto is_its_kind = [&](std::string_view kind) { return node.op().ends_with(kind); };
+             return graph->find(node.name()) == nullptr && std::ranges::none_of(kControlFlow, is_its_kind) &&
+                    std::ranges::all_of(node.input(), is_reachable);
+           });
+  }
+
+  // The importer maps only what a GraphDef has, so a placeholder stands for each use of an old node.
+  void join(tensorflow::GraphDef more) {
     ImportOptions options{.uniquify_names = false};
-    std::set<std::string> names;
-    for (const tensorflow::NodeDef& node : more.node()) names.insert(node.name());
-    for (const tensorflow::NodeDef& node : more.node()) {
-      const auto is_its_kind = [&](std::string_view kind) { return node.op().ends_with(kind); };
-      if (graph->find(node.name()) != nullptr || std::ranges::any_of(kControlFlow, is_its_kind)) return std::nullopt;
-      for (const std::string& input : node.input()) {
-        const std::string producer = node_of(input);
-        if (names.contains(producer)) continue;
-        const auto old = imported.nodes.find(producer);
-        if (old == imported.nodes.end() || old->second->context() != nullptr) return std::nullopt;
-        if (input.starts_with('^')) {
-          options.control_map[producer] = old->second;
+    const std::set<std::string> names = names_in(more);
+    for (int i = 0, count = more.node_size(); i < count; ++i) {
+      for (std::string& input : *more.mutable_node(i)->mutable_input()) {
+        if (names.contains(node_of(input))) continue;
+        const bool is_control = input.starts_with('^');
+        tensorflow::NodeDef& joint = *more.add_node();
+        joint.set_name(fmt::format(".joint/{}/{}", graph->size(), more.node_size()));
+        joint.set_op(is_control ? "NoOp" : "Placeholder");
+        if (is_control) {
+          options.control_map[joint.name()] = &imported.node(node_of(input));
         } else {
-          options.input_map[input] = imported.output(input);
+          const Output old = options.input_map[joint.name()] = imported.output(input);
+          export_attr(old.dtype(), (*joint.mutable_attr())["dtype"]);
         }
+        input = (is_control ? "^" : "") + joint.name();
       }
     }
-    return options;
+    *more.mutable_library() = whole.library();
+    *more.mutable_versions() = whole.versions();
+    imported.nodes.merge(import_graph_def(*graph, more, options).nodes);
   }
 
   Session& session;
@@ -81,10 +101,8 @@ int64_t StoredGraph::extend(const std::string& graph_def) {
                 [](const auto& function) { return function.signature().name(); });
   if (more.has_versions()) *whole.mutable_versions() = more.versions();
 
-  if (const std::optional<ImportOptions> joints = state.joints_for(more)) {
-    *more.mutable_library() = whole.library();
-    *more.mutable_versions() = whole.versions();
-    state.imported.nodes.merge(import_graph_def(*state.graph, more, *joints).nodes);
+  if (state.can_join(more)) {
+    state.join(std::move(more));
   } else {
     const auto graph = std::make_shared<Graph>();
     state.imported = import_graph_def(*graph, whole);

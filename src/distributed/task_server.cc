@@ -83,13 +83,14 @@ std::shared_ptr<Cluster> TaskServer::join(SessionOptions& options) {
   options.allow_soft_placement |= defaults_.allow_soft_placement;
   options.logs_placement |= defaults_.logs_placement;
   options.isolates_state |= defaults_.isolates_state;
+  options.mixes_precision |= defaults_.mixes_precision;
   options.gpus = defaults_.gpus;
   if (options.timeout.count() == 0) options.timeout = defaults_.timeout;
   if (options.device_filters.empty()) options.device_filters = defaults_.device_filters;
   std::vector<DeviceName> tasks = tasks_allowed_by(options.device_filters);
   const std::lock_guard lock(mutex_);
   if (is_stopped_) throw stopped();
-  auto session = std::make_shared<ClusterSession>(switchboard_, site_, std::move(tasks), options.isolates_state);
+  auto session = std::make_shared<ClusterSession>(switchboard_, site_, std::move(tasks));
   std::erase_if(sessions_, [](const auto& other) { return other.expired(); });
   sessions_.push_back(session);
   return session;

@@ -23,6 +23,8 @@
 #include <optional>
 #include <thread>
 
+#include "base/error.h"
+
 namespace tensormill::distributed {
 namespace {
 

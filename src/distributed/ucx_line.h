@@ -8,6 +8,7 @@
 #include <memory>
 #include <string>
 
+#include "base/error.h"
 #include "distributed/parcel.h"
 #include "distributed/settings.h"
 

@@ -7,7 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "distributed/parcel.h"
+#include "base/error.h"
+#include "base/tensor.h"
 
 namespace tensormill::wire {
 class Failure;

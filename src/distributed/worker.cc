@@ -19,9 +19,9 @@ struct KeptShare {
 
 // Another task's session.
 struct Worker::Guest {
-  Guest(std::shared_ptr<Link> link, const std::shared_ptr<Site>& site, const std::string& task, bool isolates_state)
+  Guest(std::shared_ptr<Link> link, const std::shared_ptr<Site>& site, const std::string& task, const wire::Envelope::Start& start)
       : link(std::move(link)),
-        environment({.allow_soft_placement = true, .isolates_state = isolates_state}, site),
+        environment({.allow_soft_placement = true, .isolates_state = start.isolates_state(), .mixes_precision = start.mixes_precision()}, site),
         exports(task) {}
 
   std::shared_ptr<Link> link;
@@ -152,7 +152,7 @@ std::shared_ptr<Worker::Guest> Worker::guest_for(const Letter& start) {
   const std::lock_guard lock(mutex_);
   std::shared_ptr<Guest>& guest = guests_[start.envelope.session()];
   if (!guest) {
-    guest = std::make_shared<Guest>(start.from, site_, switchboard_.task(), start.envelope.start().isolates_state());
+    guest = std::make_shared<Guest>(start.from, site_, switchboard_.task(), start.envelope.start());
   }
   return guest;
 }

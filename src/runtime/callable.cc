@@ -39,6 +39,7 @@ Callable::Callable(KernelContext& op, std::string_view attr, std::span<const Ten
       const PlanRequest request{.signature = {function.arguments, function.results, function.targets},
                                 .default_device = &environment.host(),
                                 .caller = PlanRequest::Caller::kKernel,
+                                .stays_in_task = true,
                                 .captured = std::move(variables)};
       plan = make_plan(request, environment);
     }

@@ -23,6 +23,7 @@ struct PlanRequest {
   Signature signature;
   Device* default_device = nullptr;
   Caller caller = Caller::kSession;
+  bool stays_in_task = false;  // Whatever its nodes ask for, as a kernel's function does.
 
   // For a loop's function: the variable, if any, that each feed stands for.
   std::vector<Variable*> captured;

@@ -198,7 +198,11 @@ class Pruner {
     return *needed_;
   }
 
-  Device* place(const Node& node) const { return &tensormill::place(node, *request_.default_device, environment_); }
+  Device* place(const Node& node) const {
+    Device& device = tensormill::place(node, *request_.default_device, environment_);
+    const bool strays = request_.stays_in_task && !are_in_one_task(device, *request_.default_device);
+    return strays ? request_.default_device : &device;
+  }
 
   Device& host_beside(const Device& device) const { return environment_.devices_beside(device).host(); }
 
@@ -396,6 +400,7 @@ class Pruner {
     PlanRequest test{{{}, cond.results, cond.targets}, inside, PlanRequest::Caller::kLoopTest};
     PlanRequest step{{{}, {}, body.targets}, inside, PlanRequest::Caller::kLoopBody};
     test.needed = step.needed = &needed();
+    test.stays_in_task = step.stays_in_task = request_.stays_in_task;
     std::vector<Output> kept = node.outputs();
     std::erase_if(kept, [&](const Output& output) { return !needed().contains(output); });
     std::vector<int> before = vertex.controls;  // What a copy of a variable must wait for.

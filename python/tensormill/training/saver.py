@@ -10,6 +10,7 @@ from typing import Any
 
 from tensormill import _core, errors, protos, raw_ops
 from tensormill.client.session import Session
+from tensormill.framework.device import DeviceSpec
 from tensormill.framework.exports import export, export_proto, namespace
 from tensormill.framework.graph import (
     GraphKeys,
@@ -44,10 +45,26 @@ def _entries(specs: list[SaveSpec]) -> tuple[list[str], list[str]]:
     return [spec.name for spec in specs], [spec.slice_spec for spec in specs]
 
 
-def _build_save(prefix: Tensor, specs: list[SaveSpec]) -> Tensor:
-    with device("/cpu:0"):
-        save = raw_ops.SaveV2(prefix, *_entries(specs), [spec.tensor for spec in specs])
-    with control_dependencies([save]):
+def _by_task(specs: list[SaveSpec]) -> dict[str, list[SaveSpec]]:
+    """The specs, under the CPU of the task that holds each."""
+    shards: dict[str, list[SaveSpec]] = {}
+    for spec in specs:
+        cpu = DeviceSpec.from_string(spec.tensor.device).replace(device_type="CPU", device_index=0)
+        shards.setdefault(cpu.to_string(), []).append(spec)
+    return shards
+
+
+def _build_save(prefix: Tensor, shards: dict[str, list[SaveSpec]]) -> Tensor:
+    """Several shards are written aside, and become the checkpoint in one move."""
+    parts = [prefix] if len(shards) == 1 else [prefix + f"_temp/part-{index}" for index in range(len(shards))]
+    saves = []
+    for part, (cpu, specs) in zip(parts, shards.items(), strict=True):
+        with device(cpu):
+            saves.append(raw_ops.SaveV2(part, *_entries(specs), [spec.tensor for spec in specs]))
+    if len(shards) > 1:
+        with control_dependencies(saves), device("/cpu:0"):
+            saves = [raw_ops.MergeV2Checkpoints(raw_ops.Pack(parts), prefix)]
+    with control_dependencies(saves):
         return identity(prefix, name="control_dependency")
 
 
@@ -64,8 +81,8 @@ class Saver:
 
     `var_list` is a list of variables, or a dict of them by the names to save them under; by default, all global ones
     and all saveable objects. With a `saver_def` it makes no nodes, and runs those that the SaverDef names.
-    A checkpoint always has one shard and is listed by a relative path, so `sharded`, `restore_sequentially` and
-    `save_relative_paths` change nothing.
+    With `sharded`, each task of a cluster writes and reads its own variables, so all must see the folder. A checkpoint
+    is always listed by a relative path, and `restore_sequentially` and `save_relative_paths` change nothing.
     """
 
     def __init__(
@@ -99,6 +116,7 @@ class Saver:
             logs.warning("Checkpoints are written in the V2 format, whatever `write_version` says")
         self._var_list = var_list
         self._reshape = reshape
+        self._sharded = sharded
         self._max_to_keep = max_to_keep
         self._keep_every_hours = keep_checkpoint_every_n_hours
         self._name = name
@@ -129,20 +147,27 @@ class Saver:
             with name_scope(self._name, "save", [spec.tensor for spec in specs]), init_scope():
                 default = placeholder_with_default(self._default_prefix, shape=(), name="filename")
                 prefix = placeholder_with_default(default, shape=(), name="Const")
-                self._names = prefix.name, _build_save(prefix, specs).name, self._build_restore(prefix, specs).name
+                shards = _by_task(specs) if self._sharded else {"/cpu:0": specs}
+                self._names = prefix.name, _build_save(prefix, shards).name, self._build_restore(prefix, shards).name
         elif not self._allow_empty:
             raise ValueError("No variables to save")
         self._is_built = True
 
-    def _build_restore(self, prefix: Tensor, specs: list[SaveSpec]) -> Operation:
-        """One node reads every tensor, so no variable changes unless all of them were read."""
-        with device("/cpu:0"):
-            values = iter(raw_ops.RestoreV2(prefix, *_entries(specs), [spec.dtype for spec in specs]))
+    def _build_restore(self, prefix: Tensor, shards: dict[str, list[SaveSpec]]) -> Operation:
+        """No variable changes unless every tensor was read."""
+        values: dict[SaveSpec, Tensor] = {}
+        reads = []
+        for cpu, specs in shards.items():
+            with device(cpu):
+                tensors = raw_ops.RestoreV2(prefix, *_entries(specs), [spec.dtype for spec in specs])
+            values.update(zip(specs, tensors, strict=True))
+            reads.append(tensors[0].op)
         restores = []
-        for saveable in self._saveables:
-            shapes = [spec.tensor.shape for spec in saveable.specs]
-            reshapes = self._reshape and all(shape.is_fully_defined() for shape in shapes)
-            restores.append(saveable.restore([next(values) for _ in shapes], shapes if reshapes else None))
+        with control_dependencies([group(reads, name="all_read")] if len(reads) > 1 else []):
+            for saveable in self._saveables:
+                shapes = [spec.tensor.shape for spec in saveable.specs]
+                reshapes = self._reshape and all(shape.is_fully_defined() for shape in shapes)
+                restores.append(saveable.restore([values[spec] for spec in saveable.specs], shapes if reshapes else None))
         return group(restores, name="restore_all")
 
     def as_saver_def(self) -> Any:

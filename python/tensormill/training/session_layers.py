@@ -5,6 +5,7 @@ Programs reach the plain session by following `_sess` through all three.
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -20,6 +21,7 @@ from tensormill.training.session_run_hook import SessionRunArgs, SessionRunConte
 T = TypeVar("T")
 
 _PREEMPTIONS = AbortedError, UnavailableError
+_PAUSE_SECS = 0.1
 
 
 def _merged_feeds(feeds: Sequence[Any]) -> dict[Any, Any]:
@@ -104,7 +106,7 @@ class RecoverableSession:
 
     def __init__(self, create: Callable[[], CoordinatedSession]) -> None:
         self._create = create
-        self._sess = create()
+        self._sess = self._created()
 
     def should_stop(self) -> bool:
         return self.attempt(CoordinatedSession.should_stop)
@@ -116,7 +118,15 @@ class RecoverableSession:
             except _PREEMPTIONS as error:
                 logs.warning("The session was interrupted, and is being recreated: %s", error)
                 self.close()
-                self._sess = self._create()
+                self._sess = self._created()
+
+    def _created(self) -> CoordinatedSession:
+        while True:
+            try:
+                return self._create()
+            except _PREEMPTIONS as error:
+                logs.warning("The session was interrupted while it was being made, and is being recreated: %s", error)
+                time.sleep(_PAUSE_SECS)
 
     def close(self) -> None:
         with suppress(*_PREEMPTIONS):

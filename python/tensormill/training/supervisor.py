@@ -10,7 +10,7 @@ from typing import Any
 
 from tensormill import protos
 from tensormill.client.session import Session
-from tensormill.errors import AbortedError
+from tensormill.errors import AbortedError, UnavailableError
 from tensormill.framework.graph import Graph, GraphKeys, get_collection, get_default_graph
 from tensormill.platform import logs
 from tensormill.summary.events import FileWriter
@@ -261,9 +261,9 @@ def basic_train_loop(
     kwargs: Mapping[str, Any] | None = None,
     master: str = "",
 ) -> None:
-    """Calls `train_step_fn(session, ...)` until the supervisor stops, in a new session after an AbortedError."""
+    """Calls `train_step_fn(session, ...)` until the supervisor stops, in a new session after losing a task."""
     while True:
-        with suppress(AbortedError):
+        with suppress(AbortedError, UnavailableError):
             with supervisor.managed_session(master) as sess:
                 while not supervisor.should_stop():
                     train_step_fn(sess, *(args or ()), **(kwargs or {}))
