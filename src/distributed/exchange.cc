@@ -30,7 +30,8 @@ void Exchange::send(int party, const Transfer& transfer, bool is_loan) {
   proto.set_task(transfer.task);
   proto.set_is_dead(transfer.is_dead);
   const size_t parts = draft.bulk.size();
-  for (const Tensor& tensor : transfer.tensors) ValueWriter{draft.bulk, exports_, run_}.write(tensor, *proto.add_tensors());
+  for (const Tensor& tensor : transfer.tensors)
+    ValueWriter{draft.bulk, exports_, run_}.write(tensor, *proto.add_tensors());
   draft.has_loan |= is_loan && draft.bulk.size() > parts;
 }
 
@@ -68,7 +69,8 @@ void Exchange::await_loans(StepWatch& watch) {
 void Exchange::unpack(Letter& letter, std::vector<Transfer>& transfers) const {
   for (const wire::Envelope::Transfer& proto : letter.envelope.transfers()) {
     Transfer& transfer = transfers.emplace_back(Transfer{proto.task(), proto.is_dead()});
-    for (const wire::Value& value : proto.tensors()) transfer.tensors.push_back(ValueReader{letter.bulk, exports_}.read(value));
+    for (const wire::Value& value : proto.tensors())
+      transfer.tensors.push_back(ValueReader{letter.bulk, exports_}.read(value));
   }
 }
 

@@ -1,4 +1,5 @@
-// What every party does in a run: gathers its transfers into one letter for each other party, and opens those that come.
+// What every party does in a run: gathers its transfers into one letter for each other party, and opens those that
+// come.
 #pragma once
 
 #include <map>

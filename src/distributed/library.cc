@@ -76,7 +76,8 @@ class Library final : public ClusterLibrary {
   }
 
   std::shared_ptr<TaskServer> server_at(const std::string& target) {
-    if (!target.starts_with("grpc://")) throw not_found("A session's target is empty or grpc://host:port, not '{}'", target);
+    if (!target.starts_with("grpc://"))
+      throw not_found("A session's target is empty or grpc://host:port, not '{}'", target);
     claim();
     const Address address = Address::parse(target);
     const std::lock_guard lock(mutex_);

@@ -78,7 +78,8 @@ wire::Hello hello_of(const Identity& self, const UcxContext* ucx) {
 wire::Hello read_hello(Stream& stream) {
   wire::Hello hello;
   const std::optional<std::string> bytes = stream.read_message();
-  if (!bytes || !hello.ParseFromString(*bytes)) throw Error(Code::kUnavailable, "it did not answer as a Tensormill task");
+  if (!bytes || !hello.ParseFromString(*bytes))
+    throw Error(Code::kUnavailable, "it did not answer as a Tensormill task");
   return hello;
 }
 
@@ -125,7 +126,8 @@ void Link::greet(Stream& stream, const Identity& self, const UcxContext* ucx, co
     throw failed_precondition("{} is at its address, so the tasks were given different clusters", other.task());
   }
   Identity peer{other.task()};
-  for (const auto& device : other.devices()) peer.devices.push_back({DeviceName::parse(device.name()), device.memory_bytes()});
+  for (const auto& device : other.devices())
+    peer.devices.push_back({DeviceName::parse(device.name()), device.memory_bytes()});
   {
     const std::lock_guard lock(mutex_);
     peer_ = std::move(peer);

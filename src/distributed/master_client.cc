@@ -31,7 +31,9 @@ std::string serialize(const Message& message) {
 class Caller {
  public:
   Caller(const SessionOptions& session, RunOptions options, const std::atomic<bool>& is_closed)
-      : peer_("the server at " + session.target), options_(with_grace(std::move(options), session)), watch_(options_, session, is_closed) {}
+      : peer_("the server at " + session.target),
+        options_(with_grace(std::move(options), session)),
+        watch_(options_, session, is_closed) {}
 
   void poll() {
     try {
@@ -103,7 +105,8 @@ class MasterClient final : public RemoteSession {
       throw Error(code_of(response.status_code()), response.status_error_message())
           .blame(response.blamed_node(), origin_of(response.blamed_node()));
     }
-    if (response.tensor_size() != std::ssize(signature.fetches)) throw data_loss("The server has left out some fetches");
+    if (response.tensor_size() != std::ssize(signature.fetches))
+      throw data_loss("The server has left out some fetches");
     std::vector<Tensor> results;
     for (const wire::NamedTensor& result : response.tensor()) results.push_back(parse_tensor(result.tensor()));
     if (options.trace != nullptr) read_trace(response.metadata(), *options.trace);
@@ -149,7 +152,8 @@ class MasterClient final : public RemoteSession {
     export_graph_def(*graph_, def);
     Digests sent = sent_;
     keep_news(*def.mutable_node(), sent, [](const auto& node) { return node.name(); });
-    keep_news(*def.mutable_library()->mutable_function(), sent, [](const auto& f) { return "@" + f.signature().name(); });
+    keep_news(*def.mutable_library()->mutable_function(), sent,
+              [](const auto& f) { return "@" + f.signature().name(); });
     wire::ExtendSessionRequest request;
     request.set_session_handle(handle_);
     request.set_current_graph_version(version_);
@@ -167,7 +171,8 @@ class MasterClient final : public RemoteSession {
     config.set_log_device_placement(options_.logs_placement);
     config.set_isolate_session_state(options_.isolates_state);
     if (options_.mixes_precision) {
-      config.mutable_graph_options()->mutable_rewrite_options()->set_auto_mixed_precision_mkl(tensorflow::RewriterConfig::ON);
+      config.mutable_graph_options()->mutable_rewrite_options()->set_auto_mixed_precision_mkl(
+          tensorflow::RewriterConfig::ON);
     }
     for (const std::string& filter : options_.device_filters) config.add_device_filters(filter);
     wire::CreateSessionRequest request;
@@ -192,7 +197,8 @@ class MasterClient final : public RemoteSession {
       for (const tensorflow::NodeExecStats& stats : device.node_stats()) {
         const std::chrono::system_clock::time_point begin(std::chrono::microseconds(stats.all_start_micros()));
         if (const Node* const node = graph_->find(stats.node_name())) {
-          events.push_back({node, device.device(), begin, begin + std::chrono::microseconds(stats.all_end_rel_micros())});
+          events.push_back(
+              {node, device.device(), begin, begin + std::chrono::microseconds(stats.all_end_rel_micros())});
         }
       }
     }

@@ -78,12 +78,11 @@ class MasterService::Client {
 
 Listener::Handlers MasterService::handlers() {
   Listener::Handlers handlers;
-  for (const auto& [name, method] : {std::pair("CreateSession", &MasterService::create_session),
-                                     std::pair("ExtendSession", &MasterService::extend_session),
-                                     std::pair("RunStep", &MasterService::run_step),
-                                     std::pair("CloseSession", &MasterService::close_session),
-                                     std::pair("ListDevices", &MasterService::list_devices),
-                                     std::pair("Reset", &MasterService::reset)}) {
+  for (const auto& [name, method] :
+       {std::pair("CreateSession", &MasterService::create_session),
+        std::pair("ExtendSession", &MasterService::extend_session), std::pair("RunStep", &MasterService::run_step),
+        std::pair("CloseSession", &MasterService::close_session),
+        std::pair("ListDevices", &MasterService::list_devices), std::pair("Reset", &MasterService::reset)}) {
     handlers[master_method(name)] = [this, method](Stream& stream) {
       if (const auto request = stream.read_message()) stream.write_message((this->*method)(*request, stream));
     };
@@ -99,13 +98,15 @@ Listener::Handlers MasterService::handlers() {
 std::string MasterService::create_session(const std::string& request, Stream&) {
   const auto wanted = parse<wire::CreateSessionRequest>(request);
   const auto config = parse<tensorflow::ConfigProto>(wanted.config());
+  const tensorflow::RewriterConfig& rewrites = config.graph_options().rewrite_options();
   const auto client = std::make_shared<Client>(
       SessionOptions{.allow_soft_placement = config.allow_soft_placement(),
                      .timeout = std::chrono::milliseconds(config.operation_timeout_in_ms()),
                      .logs_placement = config.log_device_placement(),
                      .target = server_.target(),
                      .device_filters = {config.device_filters().begin(), config.device_filters().end()},
-                     .isolates_state = config.isolate_session_state()});
+                     .isolates_state = config.isolate_session_state(),
+                     .mixes_precision = rewrites.auto_mixed_precision_mkl() == tensorflow::RewriterConfig::ON});
   wire::CreateSessionResponse response;
   response.set_session_handle(absl::BytesToHexString(random_secret(16)));
   response.set_graph_version(client->graph.extend(wanted.graph_def()));
@@ -144,7 +145,8 @@ std::string MasterService::close_session(const std::string& request, Stream&) {
 
 std::string MasterService::list_devices(const std::string& request, Stream& stream) {
   const std::string handle = parse<wire::ExtendSessionRequest>(request).session_handle();
-  const auto client = handle.empty() ? std::make_shared<Client>(SessionOptions{.target = server_.target()}) : find(handle);
+  const auto client =
+      handle.empty() ? std::make_shared<Client>(SessionOptions{.target = server_.target()}) : find(handle);
   const std::vector<DeviceInfo> devices = client->session.describe_devices(until_cancelled(stream));
   wire::ListDevicesResponse response;
   for (const DeviceInfo& device : devices) {

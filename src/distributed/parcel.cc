@@ -21,7 +21,8 @@ Tensor room_for(int32_t dtype_number, uint64_t bytes) {
     throw data_loss("A peer has announced a tensor that cannot exist");
   }
   Tensor room(dtype, {static_cast<int64_t>(bytes / size_of(dtype))});
-  if (bytes >= kLeastFreshBytes) std::thread([room] { madvise(room.data(), room.bytes(), MADV_POPULATE_WRITE); }).detach();
+  if (bytes >= kLeastFreshBytes)
+    std::thread([room] { madvise(room.data(), room.bytes(), MADV_POPULATE_WRITE); }).detach();
   return room;
 }
 

@@ -65,7 +65,8 @@ class ShareWriter {
       write(is_unused ? Operand{.constant = Tensor::scalar(0)} : input, *proto.add_inputs());
     }
     append(*proto.mutable_outputs(), task.outputs);
-    for (const auto& [successor, dies_too] : task.successors) append(*proto.mutable_successors(), {successor, dies_too});
+    for (const auto& [successor, dies_too] : task.successors)
+      append(*proto.mutable_successors(), {successor, dies_too});
     if (task.region) write(task.region->recipe(), *proto.mutable_region());
     if (task.loop) {
       wire::Task::Loop& loop = *proto.mutable_loop();
@@ -279,7 +280,8 @@ class ShareReader {
     task.is_hoisted = proto.is_hoisted();
     task.follows_loan = proto.follows_loan();
     for (const wire::Task::Send& send : proto.sends()) {
-      task.sends.push_back({below(send.party(), parties_), send.task(), all_below(send.slots(), plan.use_counts_size())});
+      task.sends.push_back(
+          {below(send.party(), parties_), send.task(), all_below(send.slots(), plan.use_counts_size())});
     }
     return task;
   }
@@ -296,18 +298,21 @@ class ShareReader {
       if (input.has_constant()) {
         recipe.constants.emplace_back(reg(input.reg()), values_.read(input.constant()));
       } else {
-        recipe.inputs.push_back({reg(input.reg()), variable(input.variable()), false, input.is_spare(), input.is_steady()});
+        recipe.inputs.push_back(
+            {reg(input.reg()), variable(input.variable()), false, input.is_spare(), input.is_steady()});
       }
     }
     for (const wire::Recipe::Op& entry : proto.ops()) {
       Recipe::Op& op = recipe.ops.emplace_back(Recipe::Op{node(entry.node()), entry.is_snapshot()});
       op.first_output = below(entry.first_output(), recipe.register_count - op.output_count() + 1);
       for (int i = 0; i + 2 < entry.inputs_size(); i += 3) {
-        op.inputs.push_back({reg(entry.inputs(i)), static_cast<ArgDef::Use>(entry.inputs(i + 1)), entry.inputs(i + 2) != 0});
+        op.inputs.push_back(
+            {reg(entry.inputs(i)), static_cast<ArgDef::Use>(entry.inputs(i + 1)), entry.inputs(i + 2) != 0});
       }
     }
     for (int i = 0; i + 2 < proto.outputs_size(); i += 3) {
-      recipe.outputs.push_back({reg(proto.outputs(i)), below(proto.outputs(i + 1), proto.ops_size()), proto.outputs(i + 2) != 0});
+      recipe.outputs.push_back(
+          {reg(proto.outputs(i)), below(proto.outputs(i + 1), proto.ops_size()), proto.outputs(i + 2) != 0});
     }
     for (int i = 0; i + 1 < proto.carries_size(); i += 2) {
       recipe.carries.push_back({below(proto.carries(i), std::ssize(recipe.inputs)), reg(proto.carries(i + 1))});

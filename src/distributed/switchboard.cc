@@ -121,7 +121,8 @@ void Switchboard::sort(const std::shared_ptr<Link>& link, Parcel parcel) try {
     for (const std::shared_ptr<Inbox>& inbox : all_inboxes()) inbox->add(letter);
     return;
   }
-  if (envelope.run() == 0 || envelope.has_start() || envelope.has_reset()) return options_.on_request(std::move(letter));
+  if (envelope.run() == 0 || envelope.has_start() || envelope.has_reset())
+    return options_.on_request(std::move(letter));
 
   std::unique_lock lock(mutex_);
   auto box = boxes_.find(envelope.run());

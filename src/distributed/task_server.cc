@@ -35,7 +35,8 @@ TaskServer::TaskServer(const ServerOptions& options, const Settings& settings)
       if (task != tasks_.front()) tasks_.push_back(task);
     }
   }
-  if (!addresses.contains(own)) throw invalid_argument("The cluster has no task {} in job '{}'", options.task, options.job);
+  if (!addresses.contains(own))
+    throw invalid_argument("The cluster has no task {} in job '{}'", options.task, options.job);
   named_ = addresses.at(own);
   bound_ = Address{settings.listen_host.empty() ? named_.host : settings.listen_host, named_.port}.resolved();
 

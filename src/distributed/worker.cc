@@ -19,9 +19,13 @@ struct KeptShare {
 
 // Another task's session.
 struct Worker::Guest {
-  Guest(std::shared_ptr<Link> link, const std::shared_ptr<Site>& site, const std::string& task, const wire::Envelope::Start& start)
+  Guest(std::shared_ptr<Link> link, const std::shared_ptr<Site>& site, const std::string& task,
+        const wire::Envelope::Start& start)
       : link(std::move(link)),
-        environment({.allow_soft_placement = true, .isolates_state = start.isolates_state(), .mixes_precision = start.mixes_precision()}, site),
+        environment({.allow_soft_placement = true,
+                     .isolates_state = start.isolates_state(),
+                     .mixes_precision = start.mixes_precision()},
+                    site),
         exports(task) {}
 
   std::shared_ptr<Link> link;
@@ -90,7 +94,8 @@ class Worker::Run final : public Exchange, public std::enable_shared_from_this<R
     if (start.has_share()) {
       const wire::Share& proto = start.share();
       Plan plan = read_share(proto, {start_.bulk, exports_}, guest_.graphs[proto.graph()], guest_.environment);
-      share_ = std::make_shared<KeptShare>(KeptShare{std::move(plan), {proto.parties().begin(), proto.parties().end()}});
+      share_ =
+          std::make_shared<KeptShare>(KeptShare{std::move(plan), {proto.parties().begin(), proto.parties().end()}});
       if (start.keeps_share()) guest_.shares[start.plan()] = share_;
     } else if (const auto found = guest_.shares.find(start.plan()); found != guest_.shares.end()) {
       share_ = found->second;

@@ -10,11 +10,10 @@ namespace tensormill::python {
 void bind_cluster(nb::module_& module) {
   using Tasks = decltype(ServerOptions::cluster);
   nb::class_<Server>(module, "Server")
-      .def_static(
-          "start",
-          [](const Tasks& cluster, const std::string& job, int task, const SessionOptions& defaults) {
-            return without_gil([&] { return Server::start({cluster, job, task, defaults}); });
-          })
+      .def_static("start",
+                  [](const Tasks& cluster, const std::string& job, int task, const SessionOptions& defaults) {
+                    return without_gil([&] { return Server::start({cluster, job, task, defaults}); });
+                  })
       .def_prop_ro("target", &Server::target)
       .def("stop", &Server::stop, WithoutGil());
   module.def("reset_containers", [](const SessionOptions& session, const std::vector<std::string>& containers) {

@@ -113,7 +113,8 @@ class Executor {
  public:
   Executor(Environment& environment, StepWatch& watch) : environment_(environment), watch_(watch) {}
 
-  std::vector<Tensor> run(const Plan& plan, std::span<const Tensor> feeds, std::shared_ptr<Rendezvous> rendezvous = {}) {
+  std::vector<Tensor> run(const Plan& plan, std::span<const Tensor> feeds,
+                          std::shared_ptr<Rendezvous> rendezvous = {}) {
     Frame root(plan);
     try {
       for (size_t i = 0; i < feeds.size(); ++i) {
@@ -514,7 +515,8 @@ class Executor {
   std::vector<std::list<BlockedCall>::iterator> take_completions(StepWatch::Clock::time_point until) {
     std::unique_lock lock(mailbox_->mutex);
     if (until != StepWatch::Clock::time_point())
-      mailbox_->arrived.wait_until(lock, until, [&] { return !mailbox_->completed.empty() || mailbox_->has_transfers; });
+      mailbox_->arrived.wait_until(lock, until,
+                                   [&] { return !mailbox_->completed.empty() || mailbox_->has_transfers; });
     mailbox_->has_transfers = false;
     return std::exchange(mailbox_->completed, {});
   }

@@ -1,4 +1,5 @@
-// What a session keeps between runs, or a server between sessions. Each thing is made on first use and never moves. Any thread may call it.
+// What a session keeps between runs, or a server between sessions. Each thing is made on first use and never moves. Any
+// thread may call it.
 #pragma once
 
 #include <atomic>

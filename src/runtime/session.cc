@@ -209,7 +209,8 @@ std::vector<DeviceInfo> Session::describe_devices(const RunOptions& options) con
   if (cluster == nullptr) return state_->environment->site->descriptions;
   return state_->in_cluster(options, [&](StepWatch& watch) {
     std::vector<DeviceInfo> all;
-    for (const DeviceName& task : cluster->tasks()) std::ranges::move(cluster->meet(task, watch), std::back_inserter(all));
+    for (const DeviceName& task : cluster->tasks())
+      std::ranges::move(cluster->meet(task, watch), std::back_inserter(all));
     return all;
   });
 }
