@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <climits>
-#include <map>
 
 #include "c_api/messages.h"
 #include "models/session_config.h"
@@ -18,28 +17,6 @@ RunOptions parse_run_options(std::string_view run_options, std::vector<TraceEven
   const auto options = parse_argument<tensorflow::RunOptions>(run_options);
   return {.timeout = std::chrono::milliseconds(options.timeout_in_ms()),
           .trace = options.trace_level() != tensorflow::RunOptions::NO_TRACE ? trace : nullptr};
-}
-
-std::string run_metadata_of(std::span<const TraceEvent> trace) {
-  constexpr std::chrono::microseconds kMicrosecond(1);
-  tensorflow::RunMetadata metadata;
-  std::map<std::string, tensorflow::DeviceStepStats*> devices;
-  for (const auto& [node, device, begin, end] : trace) {
-    tensorflow::DeviceStepStats*& device_stats = devices[device];
-    if (device_stats == nullptr) {
-      device_stats = metadata.mutable_step_stats()->add_dev_stats();
-      device_stats->set_device(device);
-    }
-    std::string inputs;
-    for (const Output& input : node->inputs()) inputs += (inputs.empty() ? "" : ", ") + input.node->name();
-    tensorflow::NodeExecStats& stats = *device_stats->add_node_stats();
-    stats.set_node_name(node->name());
-    stats.set_all_start_micros(begin.time_since_epoch() / kMicrosecond);
-    stats.set_op_end_rel_micros((end - begin) / kMicrosecond);
-    stats.set_all_end_rel_micros((end - begin) / kMicrosecond);
-    stats.set_timeline_label(fmt::format("{} = {}({})", node->name(), node->type(), inputs));
-  }
-  return serialized(metadata);
 }
 
 }  // namespace tensormill::c_api

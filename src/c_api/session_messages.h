@@ -1,8 +1,6 @@
-// The messages that configure a session and a step, and the one that reports on a step.
+// The messages that configure a session and a step.
 #pragma once
 
-#include <span>
-#include <string>
 #include <string_view>
 
 #include "runtime/session.h"
@@ -14,8 +12,5 @@ SessionOptions parse_config(std::string_view config_proto);
 
 // From serialized RunOptions. If they ask for a trace, it goes to `trace`, which may be null.
 RunOptions parse_run_options(std::string_view run_options, std::vector<TraceEvent>* trace);
-
-// A serialized RunMetadata.
-std::string run_metadata_of(std::span<const TraceEvent> trace);
 
 }  // namespace tensormill::c_api

@@ -12,6 +12,7 @@
 #include "c_api/partial_run.h"
 #include "c_api/session_messages.h"
 #include "c_api/tensors.h"
+#include "models/run_metadata.h"
 #include "models/saved_model.h"
 #include "runtime/device_list.h"
 

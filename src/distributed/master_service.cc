@@ -2,13 +2,13 @@
 
 #include <absl/strings/escaping.h>
 
-#include <algorithm>
-
 #include "distributed/key_file.h"
 #include "distributed/stored_graph.h"
 #include "distributed/task_server.h"
 #include "formats/messages.h"
 #include "formats/tensor_proto.h"
+#include "models/run_metadata.h"
+#include "models/session_config.h"
 #include "tensormill/config.pb.h"
 #include "tensormill/distributed/master.pb.h"
 
@@ -22,22 +22,6 @@ T parse(std::string_view bytes) {
 
 RunOptions until_cancelled(Stream& stream) {
   return {.is_interrupted = [&stream] { return stream.is_cancelled(); }};
-}
-
-std::string metadata_of(const std::vector<TraceEvent>& events) {
-  const auto microseconds = [](auto duration) { return duration / std::chrono::microseconds(1); };
-  tensorflow::RunMetadata metadata;
-  std::map<std::string, tensorflow::DeviceStepStats*> devices;
-  for (const auto& [node, device, begin, end] : events) {
-    tensorflow::DeviceStepStats*& stats = devices[device];
-    if (stats == nullptr) (stats = metadata.mutable_step_stats()->add_dev_stats())->set_device(device);
-    tensorflow::NodeExecStats& entry = *stats->add_node_stats();
-    entry.set_node_name(node->name());
-    entry.set_all_start_micros(microseconds(begin.time_since_epoch()));
-    entry.set_op_end_rel_micros(microseconds(end - begin));
-    entry.set_all_end_rel_micros(microseconds(end - begin));
-  }
-  return metadata.SerializeAsString();
 }
 
 }  // namespace
@@ -66,7 +50,7 @@ class MasterService::Client {
       result.set_name(names.fetches[i]);
       result.set_tensor(serialize_tensor(results[i]));
     }
-    if (options.trace != nullptr) response.set_metadata(metadata_of(events));
+    if (options.trace != nullptr) response.set_metadata(run_metadata_of(events));
     if (response.ByteSizeLong() > kMaxMessageBytes) {
       throw resource_exhausted("A client in another process can fetch at most 2 GB in one step");
     }
@@ -97,16 +81,9 @@ Listener::Handlers MasterService::handlers() {
 
 std::string MasterService::create_session(const std::string& request, Stream&) {
   const auto wanted = parse<wire::CreateSessionRequest>(request);
-  const auto config = parse<tensorflow::ConfigProto>(wanted.config());
-  const tensorflow::RewriterConfig& rewrites = config.graph_options().rewrite_options();
-  const auto client = std::make_shared<Client>(
-      SessionOptions{.allow_soft_placement = config.allow_soft_placement(),
-                     .timeout = std::chrono::milliseconds(config.operation_timeout_in_ms()),
-                     .logs_placement = config.log_device_placement(),
-                     .target = server_.target(),
-                     .device_filters = {config.device_filters().begin(), config.device_filters().end()},
-                     .isolates_state = config.isolate_session_state(),
-                     .mixes_precision = rewrites.auto_mixed_precision_mkl() == tensorflow::RewriterConfig::ON});
+  SessionOptions options = session_options_of(parse<tensorflow::ConfigProto>(wanted.config()));
+  options.target = server_.target();
+  const auto client = std::make_shared<Client>(options);
   wire::CreateSessionResponse response;
   response.set_session_handle(absl::BytesToHexString(random_secret(16)));
   response.set_graph_version(client->graph.extend(wanted.graph_def()));

@@ -19,6 +19,9 @@ SessionOptions session_options_of(const tensorflow::ConfigProto& config) {
           .gpus = {.most_devices = count("GPU", GpuOptions().most_devices),
                    .visible_device_list = config.gpu_options().visible_device_list(),
                    .memory_fraction = config.gpu_options().per_process_gpu_memory_fraction()},
+          .logs_placement = config.log_device_placement(),
+          .device_filters = {config.device_filters().begin(), config.device_filters().end()},
+          .isolates_state = config.isolate_session_state(),
           .mixes_precision =
               is_on(rewrites.auto_mixed_precision_onednn_bfloat16()) || is_on(rewrites.auto_mixed_precision_mkl())};
 }
