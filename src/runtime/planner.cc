@@ -71,7 +71,12 @@ Plan make_whole_plan(PlanRequest request, Environment& environment) {
 }  // namespace
 
 std::shared_ptr<const Plan> make_plan(PlanRequest request, Environment& environment) {
-  return std::make_shared<Plan>(split_into_shares(make_whole_plan(std::move(request), environment), environment));
+  try {
+    return std::make_shared<Plan>(split_into_shares(make_whole_plan(request, environment), environment));
+  } catch (const ScatteredObjects& scattered) {
+    request.home_of_lists = scattered.home;
+    return make_plan(std::move(request), environment);
+  }
 }
 
 std::shared_ptr<const LoopPlan> make_loop_plan(const PlanRequest& test, PlanRequest body, Environment& environment) {

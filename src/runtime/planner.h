@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <set>
 #include <span>
@@ -31,6 +32,8 @@ struct PlanRequest {
 
   std::vector<Device*> homes;  // If not empty: where the object is, if any, that each feed is a handle of.
 
+  Device* home_of_lists = nullptr;  // If given: where every list and dataset is made.
+
   // For a loop's body: the test, to run once the fetches are done and to fetch after them. It takes them in place of
   // the `changing` feeds.
   const Signature* then = nullptr;
@@ -47,6 +50,14 @@ struct PlanRequest {
 std::shared_ptr<const Plan> make_plan(PlanRequest request, Environment& environment);
 
 std::shared_ptr<const LoopPlan> make_loop_plan(const PlanRequest& test, PlanRequest body, Environment& environment);
+
+// Pruning throws this if objects of different processes meet, as when one list goes into another. None can travel, so
+// the step is planned again with all its lists in one.
+struct ScatteredObjects : std::exception {
+  explicit ScatteredObjects(Device* home) : home(home) {}
+
+  Device* home;
+};
 
 // The passes, in order.
 

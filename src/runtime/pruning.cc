@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <span>
 
 #include "graph/arguments.h"
 #include "graph/holding_kernels.h"
@@ -90,6 +92,9 @@ class Pruner {
       if (request_.constants[i]) outputs_.at(feed) = add_constant(*feed.node, request_.constants[i]);
     }
     add_wanted(request_.signature);
+    for (size_t i = 0; environment_.cluster && i < request_.changing.size(); ++i) {
+      require_one_home(std::array{request_.signature.feeds[request_.changing[i]], request_.signature.fetches[i]});
+    }
     if (request_.then != nullptr) add_next_test(*request_.then);
     drop_unread_merges();
     return std::move(graph_);
@@ -212,8 +217,19 @@ class Pruner {
     return found != homes_.end() ? found->second : nullptr;
   }
 
+  void require_one_home(std::span<const Output> values) const {
+    if (request_.home_of_lists != nullptr) return;
+    const auto first = std::ranges::find_if(values, [&](const Output& value) { return home_of(value) != nullptr; });
+    for (const Output& value : std::span(first, values.end())) {
+      if (home_of(value) == nullptr || are_in_one_task(*home_of(value), *home_of(*first))) continue;
+      // A resource outlasts the step, so it cannot be the one to move.
+      throw ScatteredObjects(first->dtype() == DType::kResource ? home_of(*first) : &environment_.host());
+    }
+  }
+
   void note_homes(Node& node, int finish) {
     const Role role = node.op().role();
+    if (role == Role::kCompute || role == Role::kMerge) require_one_home(node.inputs());
     for (const Output& output : node.outputs()) {
       if (output.dtype() != DType::kResource && output.dtype() != DType::kVariant) continue;
       if (role == Role::kCompute && finish != kNoVertex && !graph_[finish].is_given()) {
@@ -226,11 +242,12 @@ class Pruner {
   }
 
   // The device in another process where a computation must run, whatever it asks for, or null.
-  Device* required_device(const Node& node) const {
+  Device* required_device(Node& node) const {
     if (node.type().find("PyFunc") != std::string::npos) return &environment_.host();
     for (const Output& input : node.inputs()) {
       if (Device* const home = home_of(input)) return home;
     }
+    if (std::ranges::count(node.outputs(), DType::kVariant, &Output::dtype) > 0) return request_.home_of_lists;
     // Otherwise all of a variable would travel, only to be measured.
     const bool measures = node.type() == "Shape" || node.type() == "Size" || node.type() == "Rank";
     const Variable* const variable = measures ? input_of(node, 0).source.variable : nullptr;
@@ -399,6 +416,7 @@ class Pruner {
                                : &environment_.devices_beside(*vertex.device).default_device();
     PlanRequest test{{{}, cond.results, cond.targets}, inside, PlanRequest::Caller::kLoopTest};
     PlanRequest step{{{}, {}, body.targets}, inside, PlanRequest::Caller::kLoopBody};
+    test.home_of_lists = step.home_of_lists = request_.home_of_lists;
     test.needed = step.needed = &needed();
     test.stays_in_task = step.stays_in_task = request_.stays_in_task;
     std::vector<Output> kept = node.outputs();

@@ -14,7 +14,9 @@ from cluster_tasks import PS0, PS1, WORKER0, WORKER1, Cluster, config, wait_unti
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     with Cluster(ps=2, worker=2) as cluster:
-        cluster.enter_context(pytest.MonkeyPatch.context()).setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("key")))
+        cluster.enter_context(pytest.MonkeyPatch.context()).setenv(
+            "XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("key"))
+        )
         cluster.processes = [cluster.spawn(*task) for task in [("ps", 0), ("ps", 1), ("worker", 1)]]
         cluster.serve_here("worker")
         yield cluster
@@ -45,7 +47,9 @@ def perceptron():
 
 def branches():
     count, weight = tf.Variable(0), tf.Variable(2.0)
-    loss = tf.cond(count % 2 < 1, lambda: tf.square(weight), lambda: tf.cond(count > 2, lambda: -weight, lambda: weight))
+    loss = tf.cond(
+        count % 2 < 1, lambda: tf.square(weight), lambda: tf.cond(count > 2, lambda: -weight, lambda: weight)
+    )
     update = tf.train.GradientDescentOptimizer(0.1).minimize(loss)
     with tf.control_dependencies([update]):
         return [loss, tf.cond(weight > 1.5, lambda: count.assign_add(1), lambda: count.assign_add(3))], update
@@ -67,6 +71,16 @@ def loop_that_writes():
         return i + 1, last + total.assign_add(tf.cast(i, tf.float32))
 
     return tf.while_loop(lambda i, _: i < 4, body, [0, 0.0])[1], tf.no_op()
+
+
+def nested_loops():
+    weight = tf.Variable(0.9)
+
+    def power(x, times, body):
+        return tf.while_loop(lambda i, _: i < times, lambda i, y: (i + 1, body(y)), [0, x])[1]
+
+    loss = power(1.0, 2, lambda x: power(x, 3, lambda y: tf.sin(y * weight)))
+    return loss, tf.train.GradientDescentOptimizer(0.1).minimize(loss)
 
 
 def swap():
@@ -96,7 +110,7 @@ def assert_alike(ours, expected):
         np.testing.assert_allclose(value, reference, rtol=2e-4, atol=2e-5)
 
 
-PROGRAMS = [perceptron, branches, recurrence, loop_that_writes, swap, input_pipeline]
+PROGRAMS = [perceptron, branches, recurrence, loop_that_writes, nested_loops, swap, input_pipeline]
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
@@ -191,7 +205,9 @@ def test_an_error_elsewhere_names_its_node_and_task_and_spoils_nothing(target):
         doubled = picked * 2
     with tf.Session(target, config=config()) as session:
         for _ in range(3):
-            with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)'pick'.*on /job:ps/replica:0/task:1") as caught:
+            with pytest.raises(
+                tf.errors.InvalidArgumentError, match=r"(?s)'pick'.*on /job:ps/replica:0/task:1"
+            ) as caught:
                 session.run(doubled, {index: 5})
             assert caught.value.op is picked.op
             assert session.run(doubled, {index: 1}) == 4
@@ -249,7 +265,9 @@ def test_a_sharded_embedding_is_read_and_updated_where_it_is(target):
         table = tf.get_variable(
             "table", [1000, 8], initializer=tf.ones_initializer(), partitioner=tf.fixed_size_partitioner(2)
         )
-        train = tf.train.GradientDescentOptimizer(0.5).minimize(tf.reduce_sum(tf.nn.embedding_lookup(table, ids, "div")))
+        train = tf.train.GradientDescentOptimizer(0.5).minimize(
+            tf.reduce_sum(tf.nn.embedding_lookup(table, ids, "div"))
+        )
     whole = tf.convert_to_tensor(table)
     with tf.Session(target, config=config()) as session:
         session.run(tf.global_variables_initializer())
