@@ -20,7 +20,9 @@ def main(folder, style):
     config = json.loads(os.environ["TF_CONFIG"])
     index = config["task"]["index"]
     server = tf.train.Server(config["cluster"], "worker", index)
-    with tf.device(tf.train.replica_device_setter(cluster=config["cluster"], worker_device=f"/job:worker/task:{index}")):
+    with tf.device(
+        tf.train.replica_device_setter(cluster=config["cluster"], worker_device=f"/job:worker/task:{index}")
+    ):
         slopes = tf.get_variable("slopes", SLOPES.shape, initializer=tf.zeros_initializer())
         x = tf.random_uniform(SLOPES.shape, 0.5, 1)
         loss = tf.reduce_sum(tf.square(slopes * x - SLOPES * x))
@@ -38,7 +40,9 @@ def main(folder, style):
         supervisor = tf.train.Supervisor(
             is_chief=index == 0, logdir=str(folder), saver=saver, save_model_secs=0.1, recovery_wait_secs=0.05
         )
-        tf.train.basic_train_loop(supervisor, lambda session: step(session) and supervisor.request_stop(), master=server.target)
+        tf.train.basic_train_loop(
+            supervisor, lambda session: step(session) and supervisor.request_stop(), master=server.target
+        )
         return
     scaffold = tf.train.Scaffold(saver=saver)
     if index == 0:

@@ -11,12 +11,8 @@ from tensormill.framework.graph import Operation
 from tensormill.training.cluster_spec import ClusterSpec
 
 # The ops that hold state which replicas share.
-_PS_OPS = frozenset(
-    """
-    Variable VariableV2 AutoReloadVariable VarHandleOp MutableHashTable MutableHashTableV2 MutableHashTableOfTensors
-    MutableHashTableOfTensorsV2 MutableDenseHashTable MutableDenseHashTableV2
-    """.split()
-)
+_TABLES = "MutableHashTable", "MutableHashTableOfTensors", "MutableDenseHashTable"
+_PS_OPS = frozenset(["Variable", "VariableV2", "VarHandleOp", *_TABLES, *(f"{table}V2" for table in _TABLES)])
 
 
 def replica_device_setter(

@@ -167,7 +167,9 @@ class Saver:
             for saveable in self._saveables:
                 shapes = [spec.tensor.shape for spec in saveable.specs]
                 reshapes = self._reshape and all(shape.is_fully_defined() for shape in shapes)
-                restores.append(saveable.restore([values[spec] for spec in saveable.specs], shapes if reshapes else None))
+                restores.append(
+                    saveable.restore([values[spec] for spec in saveable.specs], shapes if reshapes else None)
+                )
         return group(restores, name="restore_all")
 
     def as_saver_def(self) -> Any:

@@ -13,6 +13,9 @@ from tensormill.training.cluster_spec import ClusterSpec
 # TensorFlow's names. Each means gRPC with whatever is quicker where there is any, as docs/clusters.md describes.
 _PROTOCOLS = "grpc", "grpc+verbs", "grpc+gdr", "grpc+mpi"
 
+# Python runs the handler of a signal that one of gRPC's threads took only when the main thread next wakes.
+_SIGNAL_SECS = 0.2
+
 
 def cluster_key_file() -> str | None:
     """The path of the key by which tasks know each other, made if need be; or None if they run without one.
@@ -78,7 +81,8 @@ class Server:
 
     def join(self) -> None:
         """Waits until it is stopped."""
-        self._stopped.wait()
+        while not self._stopped.wait(_SIGNAL_SECS):
+            pass
 
     @property
     def target(self) -> str:
