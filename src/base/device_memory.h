@@ -30,6 +30,9 @@ class DeviceMemory {
 
   // Each is of the same size, and none overlaps another.
   virtual void copy(std::span<const Copy> copies, size_t bytes) = 0;
+
+  // From another GPU's memory. It takes its place in the order of both.
+  virtual void copy_from(DeviceMemory& source, Copy copy, size_t bytes) = 0;
 };
 
 }  // namespace tensormill

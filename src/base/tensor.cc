@@ -33,9 +33,7 @@ void copy_bytes(const Tensor& from, size_t from_byte, const Tensor& to, size_t t
   if (from.memory() == nullptr) return to.memory()->upload(target, source, bytes);
   if (to.memory() == nullptr) return from.memory()->download(target, source, bytes);
   if (from.memory() == to.memory()) return to.memory()->copy({{{target, source}}}, bytes);
-  const std::shared_ptr<void> between = allocate(bytes);
-  from.memory()->download(between.get(), source, bytes);
-  to.memory()->upload(target, between.get(), bytes);
+  to.memory()->copy_from(*from.memory(), {target, source}, bytes);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 
@@ -27,7 +28,7 @@ Context::Scope::~Scope() {
   if (displaced_ != nullptr) driver_api().cuCtxSetCurrent.unchecked(displaced_);
 }
 
-Context::Context(CUdevice device) {
+Context::Context(CUdevice device) : device_(device) {
   driver_api().cuDevicePrimaryCtxRetain(&handle_, device);
   const Scope scope(*this);
   main_stream_ = create_stream();
@@ -47,6 +48,30 @@ void* Context::allocate(size_t bytes) {
 void Context::free(void* memory) {
   const std::lock_guard lock(side_mutex_);
   driver_api().cuMemFree(reinterpret_cast<CUdeviceptr>(memory));
+}
+
+void Context::copy_from(Context& source, void* to, const void* from, size_t bytes) {
+  if (bytes == 0) return;
+  reach(source);
+  source.reach(*this);
+  driver_api().cuMemcpyPeerAsync(reinterpret_cast<CUdeviceptr>(to), handle_, reinterpret_cast<CUdeviceptr>(from),
+                                 source.handle_, bytes, main_stream_);
+}
+
+void Context::reach(const Context& peer) {
+  if (std::ranges::count(peers_, peer.device_) > 0) return;
+  peers_.push_back(peer.device_);
+  const DriverApi& api = driver_api();
+  int is_possible = 0;
+  api.cuDeviceCanAccessPeer(&is_possible, device_, peer.device_);
+  if (is_possible == 0) return;
+  const Scope scope(*this);
+  switch (const CUresult status = api.cuCtxEnablePeerAccess.unchecked(peer.handle_, 0)) {
+    case CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED:  // By another library.
+    case CUDA_ERROR_PEER_ACCESS_UNSUPPORTED:
+    case CUDA_ERROR_TOO_MANY_PEERS: return;
+    default: api.cuCtxEnablePeerAccess.check(status);
+  }
 }
 
 // A blocking stream would be ordered with the default one, and any library's use of that would spoil a recording.

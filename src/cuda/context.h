@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <type_traits>
+#include <vector>
 
 #include "cuda/api/driver_api.h"
 
@@ -45,12 +46,19 @@ class Context {
   // No queued work may use the memory.
   void free(void* memory);
 
+  // A call under "The stream" of both. The driver goes through the host only if the GPUs cannot reach each other.
+  void copy_from(Context& source, void* to, const void* from, size_t bytes);
+
  private:
+  void reach(const Context& peer);
+
+  CUdevice device_;
   CUcontext handle_ = nullptr;
   CUstream main_stream_ = nullptr;
   CUstream side_stream_ = nullptr;
   std::recursive_mutex side_mutex_;
   bool is_recording_ = false;
+  std::vector<CUdevice> peers_;  // Those that reach() has tried.
 };
 
 // These need a Scope. What they make is never freed, unless the caller does so.

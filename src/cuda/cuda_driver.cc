@@ -97,6 +97,13 @@ class CudaDriver final : public gpu::Driver {
     queue_copy(to, from, bytes, gpu->context.stream());
   }
 
+  void copy_from(gpu::Driver& source, void* to, const void* from, size_t bytes) override {
+    Context& peer = static_cast<CudaDriver&>(source).enter()->context;
+    enter()->context.copy_from(peer, to, from, bytes);
+  }
+
+  void follow(const gpu::Event& event) override { enter()->recorder.follow(event); }
+
   void upload(void* to, const void* from_host, size_t bytes) override {
     enter()->transfers.upload(to, from_host, bytes);
   }

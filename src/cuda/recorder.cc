@@ -99,6 +99,10 @@ class Capture {
 
 std::unique_ptr<gpu::Event> Recorder::make_event() const { return std::make_unique<CudaEvent>(context_); }
 
+void Recorder::follow(const gpu::Event& event) const {
+  driver_api().cuStreamWaitEvent(context_.main_stream(), static_cast<const CudaEvent&>(event).handle().get(), 0);
+}
+
 void Recorder::record(gpu::Event& event) {
   const std::shared_ptr<CUevent_st>& handle = static_cast<CudaEvent&>(event).handle();
   if (context_.is_recording()) {

@@ -16,6 +16,7 @@ class Recorder {
 
   std::unique_ptr<gpu::Event> make_event() const;
   void record(gpu::Event& event);
+  void follow(const gpu::Event& event) const;
   std::unique_ptr<const gpu::Recording> record(std::span<const gpu::Job> jobs);
 
  private:

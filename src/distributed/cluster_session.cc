@@ -24,6 +24,7 @@ class AbsentMemory final : public DeviceMemory {
   void upload(void*, const void*, size_t) override { throw elsewhere(); }
   void download(void*, const void*, size_t) override { throw elsewhere(); }
   void copy(std::span<const Copy>, size_t) override { throw elsewhere(); }
+  void copy_from(DeviceMemory&, Copy, size_t) override { throw elsewhere(); }
 };
 
 class StandIn final : public Device {

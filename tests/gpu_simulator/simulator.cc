@@ -28,7 +28,7 @@ constexpr size_t kMemoryBytes = 1 << 30;
 constexpr size_t kMostStagedBytes = 256 << 20;
 
 struct {
-  std::atomic<int64_t> kernels, launches, recordings, replays, uploads, downloads, waits;
+  std::atomic<int64_t> kernels, launches, recordings, replays, uploads, downloads, peer_copies, waits;
 } counts;
 
 int multiprocessors() {
@@ -99,6 +99,20 @@ class Simulator final : public gpu::Driver {
     });
   }
 
+  void copy_from(gpu::Driver& source, void* to, const void* from, size_t bytes) override {
+    const auto lock = lock_outside_jobs();
+    ++counts.peer_copies;
+    stream_.push([=, this, &peer = static_cast<Simulator&>(source)] {
+      std::copy_n(peer.memory_.reach(from, bytes, Use::kRead), bytes, memory_.reach(to, bytes, Use::kWrite));
+    });
+  }
+
+  void follow(const gpu::Event& event) override {
+    const auto lock = lock_outside_jobs();
+    const auto& followed = static_cast<const Event&>(event);
+    stream_.push([&stream = followed.gpu.stream_, place = *followed.place] { stream.run_to(place); });
+  }
+
   void upload(void* to, const void* from_host, size_t bytes) override {
     const auto lock = lock_outside_jobs();
     ++counts.uploads;
@@ -152,7 +166,7 @@ class Simulator final : public gpu::Driver {
     explicit Event(Simulator& gpu) : gpu(gpu) {}
 
     void wait() const override {
-      const std::lock_guard lock(gpu.mutex_);
+      const std::lock_guard lock(mutex_);
       ++counts.waits;
       gpu.stream_.run_to(*place);
       gpu.stream_.report_fault();
@@ -226,7 +240,8 @@ class Simulator final : public gpu::Driver {
   const gpu::Properties properties_{"Simulated GPU", 90, multiprocessors(), kMemoryBytes};
   Recording* unfinished_ = nullptr;
 
-  std::mutex mutex_;  // Guards the rest, and is held while work runs.
+  // Guards the rest, and is held while work runs. The GPUs share it, since one's work may run another's.
+  static inline std::mutex mutex_;
   Memory memory_;
   Stream stream_;
   size_t staged_bytes_ = 0;
@@ -251,9 +266,9 @@ void tensormill_find_gpus(std::vector<tensormill::gpu::Driver*>& drivers) {
 int64_t tensormill_simulator_count(const char* name) {
   const auto& counts = tensormill::simulator::counts;
   const std::map<std::string_view, int64_t> by_name{
-      {"kernels", counts.kernels}, {"launches", counts.launches}, {"recordings", counts.recordings},
-      {"replays", counts.replays}, {"uploads", counts.uploads},   {"downloads", counts.downloads},
-      {"waits", counts.waits}};
+      {"kernels", counts.kernels}, {"launches", counts.launches},      {"recordings", counts.recordings},
+      {"replays", counts.replays}, {"uploads", counts.uploads},        {"downloads", counts.downloads},
+      {"waits", counts.waits},     {"peer_copies", counts.peer_copies}};
   const auto found = by_name.find(name);
   return found != by_name.end() ? found->second : -1;
 }

@@ -22,6 +22,6 @@ gpu::Driver::Function load_module(const std::string& text);
 //   launches    Kernels, products and copies that were queued one by one, outside a recording.
 //   recordings  Recordings made.
 //   replays     Recordings launched.
-//   uploads, downloads
+//   uploads, downloads, peer_copies
 //   waits       Downloads, frees and waits for events.
 extern "C" int64_t tensormill_simulator_count(const char* name);

@@ -26,7 +26,10 @@ enum CUresult : int {
   CUDA_SUCCESS = 0,
   CUDA_ERROR_OUT_OF_MEMORY = 2,
   CUDA_ERROR_NO_DEVICE = 100,
+  CUDA_ERROR_PEER_ACCESS_UNSUPPORTED = 217,
   CUDA_ERROR_NOT_READY = 600,
+  CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED = 704,
+  CUDA_ERROR_TOO_MANY_PEERS = 711,
 };
 
 enum CUdevice_attribute : int {
@@ -61,11 +64,15 @@ struct DriverApi {
   Function<CUresult(CUcontext*, CUdevice)> cuDevicePrimaryCtxRetain{library, "cuDevicePrimaryCtxRetain"};
   Function<CUresult(CUcontext*)> cuCtxGetCurrent{library, "cuCtxGetCurrent"};
   Function<CUresult(CUcontext)> cuCtxSetCurrent{library, "cuCtxSetCurrent"};
+  Function<CUresult(int*, CUdevice, CUdevice)> cuDeviceCanAccessPeer{library, "cuDeviceCanAccessPeer"};
+  Function<CUresult(CUcontext, unsigned)> cuCtxEnablePeerAccess{library, "cuCtxEnablePeerAccess"};
 
   Function<CUresult(CUdeviceptr*, size_t)> cuMemAlloc{library, "cuMemAlloc_v2"};
   Function<CUresult(CUdeviceptr)> cuMemFree{library, "cuMemFree_v2"};
   Function<CUresult(void**, size_t, unsigned)> cuMemHostAlloc{library, "cuMemHostAlloc"};
   Function<CUresult(CUdeviceptr, CUdeviceptr, size_t, CUstream)> cuMemcpyAsync{library, "cuMemcpyAsync"};
+  Function<CUresult(CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t, CUstream)> cuMemcpyPeerAsync{
+      library, "cuMemcpyPeerAsync"};
 
   Function<CUresult(CUmodule*, const void*, unsigned, CUjit_option*, void**)> cuModuleLoadDataEx{library,
                                                                                                  "cuModuleLoadDataEx"};

@@ -99,6 +99,12 @@ class Driver {
   virtual void launch(Function function, int64_t blocks, int threads, std::span<const std::byte> arguments) = 0;
   virtual void copy(void* to, const void* from, size_t bytes) = 0;
 
+  // From another GPU, whose stream's caller this is too. Only follow() orders it with that stream.
+  virtual void copy_from(Driver& source, void* to, const void* from, size_t bytes) = 0;
+
+  // Later work waits until another GPU's event is reached, at the place that it has now. The host does not wait.
+  virtual void follow(const Event& event) = 0;
+
   // Any host memory will do, and it may change as soon as this returns. The transfer may overlap earlier work.
   virtual void upload(void* to, const void* from_host, size_t bytes) = 0;
 

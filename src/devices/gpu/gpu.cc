@@ -20,6 +20,14 @@ constexpr double kWorkBetweenMilestones = 1e8;
 
 }  // namespace
 
+std::vector<std::unique_lock<std::mutex>> Gpu::lock_streams(std::vector<Gpu*> gpus) {
+  std::ranges::sort(gpus);
+  std::vector<std::unique_lock<std::mutex>> locks;
+  locks.reserve(gpus.size());
+  for (Gpu* gpu : gpus) locks.push_back(gpu->lock_stream());
+  return locks;
+}
+
 void Gpu::keep_pace(double work) {
   if ((work_since_milestone_ += work) < kWorkBetweenMilestones * driver_.properties().multiprocessors) return;
   work_since_milestone_ = 0;
@@ -48,6 +56,20 @@ void Gpu::copy(std::span<const Copy> copies, size_t bytes) {
   }
   const auto lock = lock_stream();
   for (const auto& [to, from] : copies) driver_.copy(to, from, bytes);
+}
+
+void Gpu::copy_from(DeviceMemory& source, Copy copy, size_t bytes) {
+  Gpu& peer = dynamic_cast<Gpu&>(source);
+  const auto locks = lock_streams({this, &peer});
+  follow(peer);
+  driver_.copy_from(peer.driver_, copy.to, copy.from, bytes);
+  peer.follow(*this);  // Its block may have a new owner at once.
+}
+
+void Gpu::follow(Gpu& other) {
+  if (!other.handover_) other.handover_ = other.driver_.make_event();
+  other.driver_.record(*other.handover_);
+  driver_.follow(*other.handover_);
 }
 
 std::vector<Driver::Function> Gpu::compile(std::span<const ir::GridKernel> kernels) {

@@ -41,6 +41,9 @@ class Gpu final : public DeviceMemory {
   // Held while queueing work.
   std::unique_lock<std::mutex> lock_stream() { return std::unique_lock(stream_mutex_); }
 
+  // Those of distinct GPUs. Every thread takes them in one order, so that none deadlocks.
+  static std::vector<std::unique_lock<std::mutex>> lock_streams(std::vector<Gpu*> gpus);
+
   // With that lock held, after queueing this much work. It waits if the host has got more than a few milliseconds and
   // one run ahead, so that a step which is cancelled leaves little behind.
   void keep_pace(double work);
@@ -49,6 +52,7 @@ class Gpu final : public DeviceMemory {
   void upload(void* to, const void* from_host, size_t bytes) override;
   void download(void* to_host, const void* from, size_t bytes) override;
   void copy(std::span<const Copy> copies, size_t bytes) override;
+  void copy_from(DeviceMemory& source, Copy copy, size_t bytes) override;
 
   // The code of each kernel. Those that are new are compiled in parallel.
   std::vector<Driver::Function> compile(std::span<const ir::GridKernel> kernels);
@@ -60,10 +64,14 @@ class Gpu final : public DeviceMemory {
   Lease take_mailbox(size_t bytes);
 
  private:
+  // With both locks held: later work waits for all that the other GPU has queued.
+  void follow(Gpu& other);
+
   Driver& driver_;
   Allocator allocator_;
   std::mutex stream_mutex_;
   std::array<std::unique_ptr<Event>, 2> milestones_;  // The later is first.
+  std::unique_ptr<Event> handover_;                   // For another GPU to follow.
   double work_since_milestone_ = 0;
   std::mutex mutex_;  // For the rest.
   absl::flat_hash_map<ir::GridKernel, Driver::Function> functions_;
