@@ -16,6 +16,7 @@
 #include "cuda/dots.h"
 #include "cuda/installation.h"
 #include "cuda/recorder.h"
+#include "cuda/teams.h"
 #include "cuda/transfers.h"
 #include "devices/gpu/driver.h"
 
@@ -48,35 +49,44 @@ CUfunction load_ptx(const std::string& ptx) {
 
 class CudaDriver final : public gpu::Driver {
  public:
-  CudaDriver(CUdevice device, gpu::Properties properties) : device_(device), properties_(std::move(properties)) {}
+  CudaDriver(int ordinal, CUdevice device, gpu::Properties properties)
+      : ordinal_(ordinal), device_(device), properties_(std::move(properties)) {}
 
   const gpu::Properties& properties() const override { return properties_; }
 
-  void* allocate(size_t bytes) override { return enter()->context.allocate(bytes); }
+  void* allocate(size_t bytes) override {
+    const auto lock = lock_out_teams();
+    return enter()->context.allocate(bytes);
+  }
 
   void free(void* memory) override {
     if (memory == nullptr || !may_release()) return;
     const Entry gpu = enter();
     driver_api().cuStreamSynchronize(gpu->context.main_stream());
+    const auto lock = lock_out_teams();
     gpu->context.free(memory);
   }
 
   void* allocate_shared(size_t bytes) override {
     const Entry gpu = enter();
+    const auto lock = lock_out_teams();
     return allocate_pinned(bytes);
   }
 
   Function load(const ir::GridKernel& kernel) override {
     const std::string ptx = codegen::compile_ptx(kernel, properties_.capability, libdevice());
     const Entry gpu = enter();
+    const auto lock = lock_out_teams();
     return load_ptx(ptx);
   }
 
   std::unique_ptr<const gpu::Product> prepare(const ir::Dot& dot, gpu::Precision precision) override {
+    const auto lock = lock_out_teams();
     return enter()->dots.prepare(dot, precision);
   }
 
   std::unique_ptr<const gpu::Product> prepare(const ir::Convolution& convolution, gpu::Precision precision) override {
+    const auto lock = lock_out_teams();
     return enter()->convolutions.prepare(convolution, precision);
   }
 
@@ -103,6 +113,17 @@ class CudaDriver final : public gpu::Driver {
   }
 
   void follow(const gpu::Event& event) override { enter()->recorder.follow(event); }
+
+  std::unique_ptr<const gpu::Team> team_up(std::span<gpu::Driver* const> members) override {
+    std::vector<const Context*> contexts;
+    std::vector<int> ordinals;
+    for (gpu::Driver* member : members) {
+      auto& driver = static_cast<CudaDriver&>(*member);
+      contexts.push_back(&driver.enter()->context);
+      ordinals.push_back(driver.ordinal_);
+    }
+    return make_team(std::move(contexts), ordinals);
+  }
 
   void upload(void* to, const void* from_host, size_t bytes) override {
     enter()->transfers.upload(to, from_host, bytes);
@@ -150,6 +171,7 @@ class CudaDriver final : public gpu::Driver {
     return Entry(*parts_);
   }
 
+  int ordinal_;
   CUdevice device_;
   gpu::Properties properties_;
   std::mutex start_mutex_;
@@ -189,7 +211,7 @@ std::vector<std::unique_ptr<CudaDriver>> find_gpus() {
     api.cuDeviceGet(&device, ordinal);
     const gpu::Properties properties = properties_of(device);
     if (properties.capability >= kOldestCapability) {
-      drivers.push_back(std::make_unique<CudaDriver>(device, properties));
+      drivers.push_back(std::make_unique<CudaDriver>(ordinal, device, properties));
     } else {
       why_none = fmt::format("{} is too old: its compute capability is {}.{}, and 7.5 is needed", properties.name,
                              properties.capability / 10, properties.capability % 10);

@@ -47,7 +47,7 @@ std::string find_in(const Folders& folders, const char* file) {
   return {};
 }
 
-std::string pip_library(const char* name) { return find_in(pip_folders({"cu13/lib", "cudnn/lib"}), name); }
+std::string pip_library(const char* name) { return find_in(pip_folders({"cu13/lib", "cudnn/lib", "nccl/lib"}), name); }
 std::string toolkit_library(const char* name) { return find_in(toolkit_folders({"lib64", "lib"}), name); }
 
 Error missing(std::string_view cause) {

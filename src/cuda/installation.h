@@ -9,6 +9,7 @@ namespace tensormill::cuda {
 inline constexpr const char* kDriverLibrary = "libcuda.so.1";
 inline constexpr const char* kCublasLtLibrary = "libcublasLt.so.13";
 inline constexpr const char* kCudnnLibrary = "libcudnn.so.9";
+inline constexpr const char* kNcclLibrary = "libnccl.so.2";
 
 // A shared library, which stays loaded for the life of the process.
 class Library {

@@ -29,6 +29,11 @@ Tensor convert(const Tensor& x, DType dtype) {
 
 }  // namespace
 
+Tensor combine(ir::Fn fn, const Tensor& x, const Tensor& y) {
+  const DType wide = kHalfTypes.contains(x.dtype()) ? DType::kFloat32 : x.dtype();
+  return cast(ir::apply(fn, wide, std::array{cast(x, wide), cast(y, wide)}), x.dtype());
+}
+
 HostProduct::HostProduct(const ir::Dot& dot, DType dtype)
     : dtype_(dtype),
       layouts_{ir::Layout::dense({dot.batch * dot.m * dot.k}), ir::Layout::dense({dot.batch * dot.k * dot.n}),

@@ -6,12 +6,17 @@
 #include <memory>
 
 #include "base/dtype.h"
+#include "base/tensor.h"
 #include "compiler/contraction.h"
 #include "compiler/layout.h"
+#include "compiler/scalar_function.h"
 #include "devices/cpu/contractions.h"
 #include "gpu_simulator/memory.h"
 
 namespace tensormill::simulator {
+
+// fn(x, y), rounded to the dtype of both.
+Tensor combine(ir::Fn fn, const Tensor& x, const Tensor& y);
 
 class HostProduct {
  public:

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/switches.h"
 #include "compiler/codegen/gpu_compiler.h"
 #include "gpu_simulator/products.h"
 #include "gpu_simulator/ptx_folder.h"
@@ -28,7 +29,7 @@ constexpr size_t kMemoryBytes = 1 << 30;
 constexpr size_t kMostStagedBytes = 256 << 20;
 
 struct {
-  std::atomic<int64_t> kernels, launches, recordings, replays, uploads, downloads, peer_copies, waits;
+  std::atomic<int64_t> kernels, launches, recordings, replays, uploads, downloads, peer_copies, all_reduces, waits;
 } counts;
 
 int multiprocessors() {
@@ -113,6 +114,13 @@ class Simulator final : public gpu::Driver {
     stream_.push([&stream = followed.gpu.stream_, place = *followed.place] { stream.run_to(place); });
   }
 
+  std::unique_ptr<const gpu::Team> team_up(std::span<gpu::Driver* const> members) override {
+    if (is_switched_on("TENSORMILL_SIMULATOR_NO_TEAMS")) throw Error(Code::kUnavailable, "The simulator has no teams");
+    auto team = std::make_unique<Team>();
+    for (gpu::Driver* member : members) team->gpus.push_back(static_cast<Simulator*>(member));
+    return team;
+  }
+
   void upload(void* to, const void* from_host, size_t bytes) override {
     const auto lock = lock_outside_jobs();
     ++counts.uploads;
@@ -187,6 +195,35 @@ class Simulator final : public gpu::Driver {
 
     Simulator& gpu;
     std::shared_ptr<const HostProduct> plan;
+  };
+
+  // The first member to get there brings up the others, and does the work of all.
+  struct Team final : gpu::Team {
+    void all_reduce(ir::Fn fn, DType dtype, size_t count, std::span<const Part> given) const override {
+      const std::lock_guard lock(mutex_);
+      ++counts.all_reduces;
+      std::vector<Stream::Place> arrivals;
+      arrivals.reserve(gpus.size());
+      for (Simulator* gpu : gpus) arrivals.push_back({gpu->stream_.push([] {})});
+      const auto is_done = std::make_shared<bool>();
+      const Stream::Work work = [=, this, parts = std::vector(given.begin(), given.end())] {
+        if (std::exchange(*is_done, true)) return;
+        const size_t bytes = count * size_of(dtype);
+        Tensor total;
+        for (size_t i = 0; i < gpus.size(); ++i) {
+          gpus[i]->stream_.run_to(arrivals[i]);
+          const Tensor term = Tensor::borrow(dtype, {static_cast<int64_t>(count)},
+                                             gpus[i]->memory_.reach(parts[i].from, bytes, Use::kRead));
+          total = i == 0 ? term : combine(fn, total, term);
+        }
+        for (size_t i = 0; i < gpus.size(); ++i) {
+          std::copy_n(total.data<std::byte>(), bytes, gpus[i]->memory_.reach(parts[i].to, bytes, Use::kWrite));
+        }
+      };
+      for (Simulator* gpu : gpus) gpu->stream_.push(work);
+    }
+
+    std::vector<Simulator*> gpus;
   };
 
   struct Recording final : gpu::Recording {
@@ -266,9 +303,9 @@ void tensormill_find_gpus(std::vector<tensormill::gpu::Driver*>& drivers) {
 int64_t tensormill_simulator_count(const char* name) {
   const auto& counts = tensormill::simulator::counts;
   const std::map<std::string_view, int64_t> by_name{
-      {"kernels", counts.kernels}, {"launches", counts.launches},      {"recordings", counts.recordings},
-      {"replays", counts.replays}, {"uploads", counts.uploads},        {"downloads", counts.downloads},
-      {"waits", counts.waits},     {"peer_copies", counts.peer_copies}};
+      {"kernels", counts.kernels}, {"launches", counts.launches},       {"recordings", counts.recordings},
+      {"replays", counts.replays}, {"uploads", counts.uploads},         {"downloads", counts.downloads},
+      {"waits", counts.waits},     {"all_reduces", counts.all_reduces}, {"peer_copies", counts.peer_copies}};
   const auto found = by_name.find(name);
   return found != by_name.end() ? found->second : -1;
 }

@@ -2,7 +2,8 @@
 // TENSORMILL_GPU_LIBRARY to libgpu_simulator.so. A fault of a kernel, copy or product is an Error from the next wait.
 //
 // There are two GPUs of 1 GB. Each has 4 multiprocessors, or TENSORMILL_SIMULATOR_MULTIPROCESSORS, which decides how
-// kernels are scheduled. Unlike a real GPU, it keeps float32 denormals.
+// kernels are scheduled. Unlike a real GPU, it keeps float32 denormals. TENSORMILL_SIMULATOR_NO_TEAMS=1 stands for
+// a machine without NCCL.
 #pragma once
 
 #include <cstdint>
@@ -22,6 +23,6 @@ gpu::Driver::Function load_module(const std::string& text);
 //   launches    Kernels, products and copies that were queued one by one, outside a recording.
 //   recordings  Recordings made.
 //   replays     Recordings launched.
-//   uploads, downloads, peer_copies
+//   uploads, downloads, peer_copies, all_reduces
 //   waits       Downloads, frees and waits for events.
 extern "C" int64_t tensormill_simulator_count(const char* name);

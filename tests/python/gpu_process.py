@@ -58,7 +58,7 @@ def counting():
     """Gives the simulator's counts of what happens in the block, once it has ended."""
     count = ctypes.CDLL(LIBRARY).tensormill_simulator_count
     count.restype = ctypes.c_int64
-    names = ["launches", "replays", "uploads", "downloads", "peer_copies", "waits"]
+    names = ["launches", "replays", "uploads", "downloads", "peer_copies", "all_reduces", "waits"]
     counts = Counter({name: -count(name.encode()) for name in names})
     yield counts
     counts.update({name: count(name.encode()) for name in names})

@@ -14,7 +14,7 @@ import pytest
 SOURCE = Path(__file__).parents[2] / "src"
 HEADERS = sorted((SOURCE / "cuda/api").glob("*_api.h"))
 TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "include"
-THEIR_HEADERS = ["cuda.h", "cublasLt.h", "cudnn.h"]
+THEIR_HEADERS = ["cuda.h", "cublasLt.h", "cudnn.h", "nccl.h"]
 
 PRELUDE = """
 #include <cstddef>
@@ -38,7 +38,7 @@ def claims(text):
         yield f'SYMBOL({name}) == "{symbol}"'
     for name in re.findall(r"^using (\w+) =", text, re.MULTILINE):
         yield f"kAlike<ours::{name}, {name}>"
-    for name, value in re.findall(r"\b(CU[A-Z]*_\w+) = ([^,;}]+)", text):
+    for name, value in re.findall(r"\b(CU[A-Z]*_\w+|nccl[A-Z][a-z0-9]+) = ([^,;}]+)", text):
         yield f"{name} == {value}"
     for name, body in re.findall(r"enum (\w+) : int \{([^}]+)\}", text):
         yield f"kAlike<ours::{name}, {name}>"
@@ -63,7 +63,7 @@ def has_cuda_13():
     return re.search(r"#define CUDA_VERSION 13\d{3}\b", (TOOLKIT / "cuda.h").read_text()) is not None
 
 
-pytestmark = pytest.mark.skipif(not has_cuda_13(), reason="needs the headers of CUDA 13 and cuDNN")
+pytestmark = pytest.mark.skipif(not has_cuda_13(), reason="needs the headers of CUDA 13, cuDNN and NCCL")
 
 
 def test_declarations_match():
@@ -75,5 +75,6 @@ def test_mistakes_are_found():
     result = compile_claims("""
         Function<CUresult(CUdeviceptr*, unsigned)> cuMemAlloc{library, "cuMemAlloc"};
         enum CUresult : int { CUDA_ERROR_NOT_READY = 601 };
+        enum ncclRedOp_t : int { ncclMin = 2 };
     """)
-    assert result.stderr.count("error: static assertion failed") == 3, result.stderr
+    assert result.stderr.count("error: static assertion failed") == 4, result.stderr

@@ -4,6 +4,7 @@
 #include "cuda/api/cublas_api.h"
 #include "cuda/api/cudnn_api.h"
 #include "cuda/api/driver_api.h"
+#include "cuda/api/nccl_api.h"
 
 namespace tensormill::cuda {
 namespace {
@@ -44,6 +45,11 @@ const CudnnApi& cudnn_api() {
   return api;
 }
 
+const NcclApi& nccl_api() {
+  static const NcclApi api{Library::open(kNcclLibrary)};
+  return api;
+}
+
 Error failure(CUresult status, const char* call) {
   const Code code = status == CUDA_ERROR_OUT_OF_MEMORY ? Code::kResourceExhausted : Code::kInternal;
   const char* name = nullptr;
@@ -61,6 +67,10 @@ Error failure(cublasStatus_t status, const char* call) {
   if (status == CUBLAS_STATUS_ALLOC_FAILED) code = Code::kResourceExhausted;
   if (status == CUBLAS_STATUS_NOT_SUPPORTED) code = Code::kUnimplemented;
   return {code, fmt::format("{} failed: {}", call, cublas_api().cublasLtGetStatusString.unchecked(status))};
+}
+
+Error failure(ncclResult_t status, const char* call) {
+  return {Code::kInternal, fmt::format("{} failed: {}", call, nccl_api().ncclGetErrorString.unchecked(status))};
 }
 
 Error failure(cudnnStatus_t status, const char* call) {

@@ -15,6 +15,7 @@
 
 #include "base/dtype.h"
 #include "compiler/contraction.h"
+#include "compiler/scalar_function.h"
 
 namespace tensormill::ir {
 struct GridKernel;
@@ -65,6 +66,24 @@ class Recording {
   virtual void launch() const = 0;  // A call under "The stream".
 };
 
+// Several GPUs that reduce together. It lasts as long as the process.
+class Team {
+ public:
+  struct Part {
+    const void* from;
+    void* to;
+  };
+
+  virtual ~Team() = default;
+
+  // A call under "The stream" of every member, with a part for each. `fn` is kAdd, kMul, or for integers kMin or kMax.
+  // The dtype is one of kTeamTypes, and the count is not zero.
+  virtual void all_reduce(ir::Fn fn, DType dtype, size_t count, std::span<const Part> parts) const = 0;
+};
+
+inline constexpr DTypeSet kTeamTypes =
+    kFloatTypes | kIndexTypes | DTypeSet{DType::kInt8, DType::kUInt8, DType::kUInt32, DType::kUInt64};
+
 class Driver {
  public:
   using Function = const void*;
@@ -104,6 +123,10 @@ class Driver {
 
   // Later work waits until another GPU's event is reached, at the place that it has now. The host does not wait.
   virtual void follow(const Event& event) = 0;
+
+  // Distinct GPUs, of which this is the first and whose streams' caller this is too. Throws kUnavailable if the library
+  // for it is missing or cannot start.
+  virtual std::unique_ptr<const Team> team_up(std::span<Driver* const> members) = 0;
 
   // Any host memory will do, and it may change as soon as this returns. The transfer may overlap earlier work.
   virtual void upload(void* to, const void* from_host, size_t bytes) = 0;

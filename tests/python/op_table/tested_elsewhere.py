@@ -21,6 +21,7 @@ TESTED_ELSEWHERE: dict[str, list[str]] = {
         "SampleDistortedBoundingBoxV2",
         "TensorSummaryV2",
     ],
+    "test_gpu_towers.py": ["_TowerAllReduce"],
     "test_sampling.py": ["FixedUnigramCandidateSampler", "LearnedUnigramCandidateSampler"],
     "test_cond.py": ["Assert", "Merge", "RefSwitch", "Switch"],
     "test_op_history.py": [
