@@ -52,7 +52,7 @@ class Convolutions::PlannedProduct final : public gpu::Product {
 
   size_t scratch_bytes() const override { return plan_.scratch_bytes; }
 
-  void launch(const void* first, const void* second, void* result, void* scratch) const override {
+  void launch(const void* first, const void* second, const void* /*bias*/, void* result, void* scratch) const override {
     const Context::Scope scope(owner_.context_);
     const std::lock_guard lock(owner_.context_.side_mutex());
     owner_.run(plan_, first, second, result, scratch, owner_.context_.stream());

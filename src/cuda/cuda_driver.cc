@@ -82,7 +82,12 @@ class CudaDriver final : public gpu::Driver {
 
   std::unique_ptr<const gpu::Product> prepare(const ir::Dot& dot, gpu::Precision precision) override {
     const auto lock = lock_out_teams();
-    return enter()->dots.prepare(dot, precision);
+    return enter()->dots.prepare(dot, false, precision);
+  }
+
+  std::unique_ptr<const gpu::Product> prepare(const gpu::BiasedDot& biased, gpu::Precision precision) override {
+    const auto lock = lock_out_teams();
+    return enter()->dots.prepare(biased.dot, true, precision);
   }
 
   std::unique_ptr<const gpu::Product> prepare(const ir::Convolution& convolution, gpu::Precision precision) override {

@@ -15,7 +15,7 @@ class Dots {
   explicit Dots(const Context& context) : context_(context) {}
 
   // Throws kUnimplemented if cuBLASLt has no algorithm for it.
-  std::unique_ptr<const gpu::Product> prepare(const ir::Dot& dot, gpu::Precision precision);
+  std::unique_ptr<const gpu::Product> prepare(const ir::Dot& dot, bool has_bias, gpu::Precision precision);
 
  private:
   const Context& context_;

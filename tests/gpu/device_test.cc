@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 #include <cstdlib>
+#include <functional>
 #include <optional>
 #include <thread>
 
@@ -148,6 +149,45 @@ TEST(Executables, ATracedRunGivesSpansAndTheSameAnswer) {
   const auto traced = Call(program, test.inputs()).run(*executable, 1, &spans).results();
   EXPECT_TRUE(traced == Call(program, test.inputs()).run(*executable).results());
   EXPECT_FALSE(spans.empty());
+}
+
+// How many steps a dot and what `finish` makes of it take. They must give the evaluator's results.
+size_t steps_after_dot(DType dtype, const std::function<void(Case&, const Value&)>& finish) {
+  Case test;
+  const Value a = test.integers(dtype, {6, 5}, -3, 3);
+  const Value b = test.integers(dtype, {5, 6}, -3, 3);
+  finish(test, reshape(cast(dot(widen(a), widen(b), {1, 6, 6, 5}), dtype), {6, 6}));
+  const ir::Program program = test.finish();
+  EXPECT_TRUE(matches_evaluator(program, test.inputs(), Placement::kDevice, {}, library_device()));
+  std::vector<Monitor::Span> spans;
+  Call(program, test.inputs()).run(*library_device().compile(program), 1, &spans);
+  return spans.size();
+}
+
+TEST(Biases, JoinADotOnlyWhereThatSavesAPass) {
+  const auto biased = [](Case& test, const Value& y) { return y + test.integers(y.dtype(), {6}); };
+  const auto alone = [&](Case& test, const Value& y) { test.output(biased(test, y)); };
+  EXPECT_EQ(steps_after_dot(kFloat32, alone), 1);
+  EXPECT_EQ(steps_after_dot(kFloat16, alone), 1);
+  EXPECT_LE(steps_after_dot(kFloat64, alone), 2);  // The simulator's library refuses it.
+
+  const auto steps = [](const auto& finish) { return steps_after_dot(kFloat32, finish); };
+  EXPECT_EQ(steps([](Case& test, const Value& y) { test.output(test.integers(kFloat32, {6}) + y); }), 1);
+  EXPECT_EQ(steps([&](Case& test, const Value& y) {
+              test.output(dot(biased(test, y), test.integers(kFloat32, {6, 6}), {1, 6, 6, 6}));
+            }),
+            2);
+  EXPECT_EQ(steps([&](Case& test, const Value& y) { test.output(biased(test, y) * 2); }), 2);
+  EXPECT_EQ(steps([](Case& test, const Value& y) { test.output(y + test.integers(kFloat32, {6, 1})); }), 2);
+  EXPECT_EQ(steps([](Case& test, const Value& y) { test.output(y - test.integers(kFloat32, {6})); }), 2);
+  EXPECT_EQ(steps([&](Case& test, const Value& y) { test.output(biased(test, transpose(y, {1, 0}))); }), 2);
+  EXPECT_EQ(steps([&](Case& test, const Value& y) { test.update(test.integers(kFloat32, {6, 6}), biased(test, y)); }),
+            2);
+  EXPECT_EQ(steps([&](Case& test, const Value& y) {
+              alone(test, y);
+              test.output(y);
+            }),
+            2);
 }
 
 TEST(Executables, RunAgainOnlyWhileTheFirstOutputIsTrue) {

@@ -254,7 +254,8 @@ class ProductTest : public DriverTest, public testing::WithParamInterface<Number
   }
 
   // Its first run is in a recording, and a direct one must give the same bits.
-  void check(const Product& product, const Values& first, const Values& second, const Values& expected) {
+  void check(const Product& product, const Values& first, const Values& second, const Values& expected,
+             const void* bias = nullptr) {
     const Number& number = GetParam();
     const void* a = upload(number.encode(first));
     const void* b = upload(number.encode(second));
@@ -262,8 +263,8 @@ class ProductTest : public DriverTest, public testing::WithParamInterface<Number
     void* recorded = upload(poison);
     void* direct = upload(poison);
     void* scratch = allocate(product.scratch_bytes() + 1);
-    driver_->record(std::vector<Job>{{[&] { product.launch(a, b, recorded, scratch); }, {}}})->launch();
-    product.launch(a, b, direct, scratch);
+    driver_->record(std::vector<Job>{{[&] { product.launch(a, b, bias, recorded, scratch); }, {}}})->launch();
+    product.launch(a, b, bias, direct, scratch);
 
     const Bytes bytes = download(recorded, poison.size());
     EXPECT_TRUE(download(direct, poison.size()) == bytes);
@@ -287,6 +288,14 @@ class ProductTest : public DriverTest, public testing::WithParamInterface<Number
       }
     }
     check(*driver_->prepare(dot, GetParam().precision), a, b, c);
+
+    const Values bias = random_values(n);
+    for (int64_t at = 0; at < batch * m * n; ++at) c[at] += bias[at % n];
+    try {
+      check(*driver_->prepare(BiasedDot{dot}, GetParam().precision), a, b, c, upload(GetParam().encode(bias)));
+    } catch (const Error& error) {
+      if (error.code() != Code::kUnimplemented) throw;
+    }
   }
 
   void check(ir::Convolution convolution) {

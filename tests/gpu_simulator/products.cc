@@ -42,6 +42,11 @@ HostProduct::HostProduct(const ir::Dot& dot, DType dtype)
   contraction_ = cpu::prepare(dot, DType::kFloat64, {.threads = 1});
 }
 
+HostProduct::HostProduct(const gpu::BiasedDot& biased, DType dtype) : HostProduct(biased.dot, dtype) {
+  if (dtype == DType::kFloat64) throw unimplemented("The simulator has no algorithm for a bias in float64");
+  bias_size_ = biased.dot.n;
+}
+
 HostProduct::HostProduct(const ir::Convolution& convolution, DType dtype) : dtype_(dtype) {
   check_basics(dtype, {convolution.batch, convolution.in_channels, convolution.out_channels});
   for (const auto& [input, output, taps, stride, dilation, padding] : convolution.windows) {
@@ -64,14 +69,17 @@ HostProduct::HostProduct(const ir::Convolution& convolution, DType dtype) : dtyp
   contraction_ = cpu::prepare(convolution, DType::kFloat64, {.threads = 1});
 }
 
-void HostProduct::run(const Memory& memory, const void* first, const void* second, void* result, void* scratch) const {
+void HostProduct::run(const Memory& memory, const void* first, const void* second, const void* bias, void* result,
+                      void* scratch) const {
   const auto reach = [&](const void* address, size_t bytes, Use use = Use::kRead) {
     return std::span(bytes > 0 ? memory.reach(address, bytes, use, kProductAlignment) : nullptr, bytes);
   };
   const auto bytes_of = [&](int array) { return layouts_[array].size() * size_of(dtype_); };
   const std::array arrays{reach(first, bytes_of(0)), reach(second, bytes_of(1)),
                           reach(result, bytes_of(2), Use::kWrite), reach(scratch, scratch_bytes(), Use::kWrite)};
+  const std::span biases = reach(bias, bias_size_ * size_of(dtype_));
   for (const int written : {2, 3}) {
+    if (overlap(arrays[written], biases)) throw internal_error("A GPU's product overwrites its bias");
     for (int other = 0; other < written; ++other) {
       if (overlap(arrays[written], arrays[other])) throw internal_error("A GPU's product overwrites its own arrays");
     }
@@ -87,6 +95,10 @@ void HostProduct::run(const Memory& memory, const void* first, const void* secon
   const Tensor sums(DType::kFloat64, {size});
   const Tensor own_scratch(DType::kUInt8, {static_cast<int64_t>(contraction_->scratch_bytes())});
   contraction_->run(operand(0).data(), operand(1).data(), sums.data(), own_scratch.data());
+  if (bias_size_ > 0) {
+    const Tensor row = convert(Tensor::borrow(dtype_, {bias_size_}, biases.data()), DType::kFloat64);
+    for (int64_t i = 0; i < size; ++i) sums.data<double>()[i] += row.data<double>()[i % bias_size_];
+  }
 
   const ir::Instruction write{.opcode = ir::Opcode::kWrite, .dtype = dtype_, .size = size, .detail = layouts_[2]};
   const Tensor stored = ir::evaluate(write, std::array{Tensor(dtype_, {size}), convert(sums, dtype_)});

@@ -72,6 +72,10 @@ class Simulator final : public gpu::Driver {
     return std::make_unique<Product>(*this, HostProduct(dot, precision.dtype));
   }
 
+  std::unique_ptr<const gpu::Product> prepare(const gpu::BiasedDot& biased, gpu::Precision precision) override {
+    return std::make_unique<Product>(*this, HostProduct(biased, precision.dtype));
+  }
+
   std::unique_ptr<const gpu::Product> prepare(const ir::Convolution& convolution, gpu::Precision precision) override {
     return std::make_unique<Product>(*this, HostProduct(convolution, precision.dtype));
   }
@@ -189,8 +193,8 @@ class Simulator final : public gpu::Driver {
 
     size_t scratch_bytes() const override { return plan->scratch_bytes(); }
 
-    void launch(const void* first, const void* second, void* result, void* scratch) const override {
-      gpu.queue([=, plan = plan, &memory = gpu.memory_] { plan->run(memory, first, second, result, scratch); });
+    void launch(const void* first, const void* second, const void* bias, void* result, void* scratch) const override {
+      gpu.queue([=, plan = plan, &memory = gpu.memory_] { plan->run(memory, first, second, bias, result, scratch); });
     }
 
     Simulator& gpu;

@@ -159,9 +159,9 @@ TEST_F(Simulator, ProductsKeepToTheDriversRules) {
   const auto product = gpu_->prepare(convolution, {});
   const std::array<float, 4> values{1, 2, 3, 4};
   gpu_->upload(data_ + 64, values.data(), sizeof(values));
-  product->launch(data_ + 64, data_ + 64, data_, data_ + 128);
+  product->launch(data_ + 64, data_ + 64, nullptr, data_, data_ + 128);
   EXPECT_THAT(download<float>(2), ElementsAre(1 * 1 + 2 * 2, 1 * 3 + 2 * 4));
-  product->launch(data_ + 65, data_ + 64, data_, data_ + 128);
+  product->launch(data_ + 65, data_ + 64, nullptr, data_, data_ + 128);
   expect_fault("not a multiple of 256");
 }
 

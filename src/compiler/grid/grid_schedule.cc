@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "base/memory.h"
+#include "compiler/grid/biases.h"
 
 namespace tensormill::ir {
 namespace {
@@ -113,9 +114,10 @@ class GridScheduler {
   }
 
   void add(Call call) {
-    const std::vector reads{call.operands[0], call.operands[1]};
+    std::vector<int> reads = call.operands;
+    reads.resize(input_count(call));
     std::vector writes{call.result};
-    if (call.operands.size() > 2) writes.push_back(call.operands[2]);
+    if (call.operands.size() > reads.size()) writes.push_back(call.operands.back());
     const int origin = call.instruction.origin;
     steps_.push_back({.work = std::move(call), .origin = origin});
     note(static_cast<int>(steps_.size() - 1), predecessors(reads, writes), reads, writes);

@@ -28,7 +28,7 @@ struct GridSchedule {
 // Every buffer starts at a multiple of this.
 inline constexpr size_t kGridAlignment = 256;
 
-// The schedule has no checks or bands. A call's third operand, if it has one, is scratch memory.
+// The schedule has no checks or bands. A call's operands are as grid/biases.h says.
 GridSchedule schedule_on_grid(Schedule schedule, int multiprocessors);
 
 std::string to_string(const GridSchedule& schedule);

@@ -43,8 +43,15 @@ class Product {
   virtual ~Product() = default;
   virtual size_t scratch_bytes() const = 0;
 
-  // Queues it, as a call under "The stream". Each address is a multiple of 256.
-  virtual void launch(const void* first, const void* second, void* result, void* scratch) const = 0;
+  // Queues it, as a call under "The stream". Each address is a multiple of 256. Only a BiasedDot reads `bias`.
+  virtual void launch(const void* first, const void* second, const void* bias, void* result, void* scratch) const = 0;
+};
+
+// A dot that adds a vector of `n` elements to each row of its result.
+struct BiasedDot {
+  ir::Dot dot;
+
+  bool operator==(const BiasedDot&) const = default;
 };
 
 // Operands and result have one float dtype. Sums of the 16-bit ones are kept in float32.
@@ -103,8 +110,9 @@ class Driver {
   // Compiles a kernel for the life of the process. Several threads may do so at once.
   virtual Function load(const ir::GridKernel& kernel) = 0;
 
-  // No size is zero.
+  // No size is zero. Each throws kUnimplemented if the library has no algorithm.
   virtual std::unique_ptr<const Product> prepare(const ir::Dot& dot, Precision precision) = 0;
+  virtual std::unique_ptr<const Product> prepare(const BiasedDot& biased, Precision precision) = 0;
 
   // Here the filter is [out_channels, taps, taps, in_channels], or [channels, taps, taps] if it is depthwise. Each axis
   // has the same padding at both ends: output = (input + 2 * padding - (taps - 1) * dilation - 1) / stride + 1.

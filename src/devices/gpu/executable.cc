@@ -7,6 +7,7 @@
 
 #include "base/dump.h"
 #include "base/memory.h"
+#include "compiler/grid/biases.h"
 #include "compiler/grid/library_forms.h"
 #include "compiler/grid/scatters.h"
 #include "compiler/recomputation.h"
@@ -165,6 +166,7 @@ std::unique_ptr<const Executable> compile_for(Gpu& gpu, const ir::Program& progr
   };
   const ir::Program formed = ir::use_library_forms(program, options.largest_looped_product, has_library);
   ir::Schedule schedule = ir::schedule(ir::recompute_cheap_values(ir::order_scatters(formed)));
+  ir::fold_biases(schedule, [&](const ir::Dot& dot, DType dtype) { return library.has(BiasedDot{dot}, dtype); });
   ir::Report report = ir::add_reports(schedule, program.host_outputs);
   Products products = std::move(library).serve(schedule);
   const ir::GridSchedule grid = ir::schedule_on_grid(std::move(schedule), gpu.driver().properties().multiprocessors);

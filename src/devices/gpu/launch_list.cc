@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/counters.h"
+#include "compiler/grid/biases.h"
 
 namespace tensormill::gpu {
 namespace {
@@ -45,11 +46,13 @@ LaunchList::LaunchList(const ir::GridSchedule& schedule, const ir::Report& repor
       for (const auto& [word, buffer] : launch.addresses) step.addresses.emplace_back(word, locate(buffer));
       kernels.push_back(std::move(launch.kernel));
     } else {
-      const auto& [instruction, operands, result, routine] = std::get<ir::Call>(planned.work);
+      const auto& call = std::get<ir::Call>(planned.work);
+      const auto& [instruction, operands, result, routine] = call;
       step.product = products_[routine].get();
-      step.arguments.resize(4);
-      step.addresses = {{0, locate(operands[0])}, {1, locate(operands[1])}, {2, locate(result)}};
-      if (operands.size() > 2) step.addresses.emplace_back(3, locate(operands[2]));
+      step.arguments.resize(5);
+      step.addresses = {{0, locate(operands[0])}, {1, locate(operands[1])}, {3, locate(result)}};
+      if (has_bias(call)) step.addresses.emplace_back(2, locate(operands[2]));
+      if (operands.size() > ir::input_count(call)) step.addresses.emplace_back(4, locate(operands.back()));
     }
     if (std::ranges::any_of(step.addresses, [](const auto& address) { return address.second.entry == kReport; })) {
       reporters_.push_back(static_cast<int>(steps_.size() - 1));
@@ -71,7 +74,7 @@ void LaunchList::queue(const Step& step, const Table& table) const {
     return driver_.launch(step.function, step.blocks, ir::kBlockThreads, std::as_bytes(std::span(words)));
   }
   const auto address = [&](int word) { return std::bit_cast<void*>(words[word]); };
-  step.product->launch(address(0), address(1), address(2), address(3));
+  step.product->launch(address(0), address(1), address(2), address(3), address(4));
 }
 
 void LaunchList::queue(const Table& table, Event* reported) const {

@@ -44,7 +44,7 @@ class LaunchList {
 
   struct Step {
     Driver::Function function = nullptr;
-    const Product* product = nullptr;  // If there is no function. Its arguments are its four addresses.
+    const Product* product = nullptr;  // If there is no function. Its arguments are its five addresses.
     int64_t blocks = 0;
     std::vector<int64_t> arguments;
     std::vector<std::pair<int, Location>> addresses;  // To add to words of the arguments.

@@ -2,11 +2,23 @@
 
 #include <algorithm>
 
-namespace tensormill::gpu {
+#include "compiler/grid/biases.h"
 
-bool ProductLibrary::has(const ir::Convolution& convolution, DType dtype) {
+namespace tensormill::gpu {
+namespace {
+
+ProductLibrary::Geometry geometry_of(const ir::Call& call) {
+  const auto* dot = std::get_if<ir::Dot>(&call.instruction.detail);
+  if (dot == nullptr) return std::get<ir::Convolution>(call.instruction.detail);
+  if (has_bias(call)) return BiasedDot{*dot};
+  return *dot;
+}
+
+}  // namespace
+
+bool ProductLibrary::has(const Geometry& geometry, DType dtype) {
   try {
-    find(convolution, dtype);
+    find(geometry, dtype);
     return true;
   } catch (const Error& error) {
     if (error.code() != Code::kUnimplemented) throw;
@@ -19,8 +31,7 @@ Products ProductLibrary::serve(ir::Schedule& schedule) && {
     auto* call = std::get_if<ir::Call>(&step);
     if (call == nullptr) continue;
     const ir::Instruction& product = call->instruction;
-    const auto* dot = std::get_if<ir::Dot>(&product.detail);
-    call->routine = find(dot != nullptr ? Geometry(*dot) : std::get<ir::Convolution>(product.detail), product.dtype);
+    call->routine = find(geometry_of(*call), product.dtype);
     if (const auto bytes = static_cast<int64_t>(products_[call->routine]->scratch_bytes()); bytes > 0) {
       call->operands.push_back(schedule.add({.dtype = DType::kUInt8, .size = bytes, .origin = product.origin}));
     }

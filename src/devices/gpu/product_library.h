@@ -15,16 +15,16 @@ using Products = std::vector<std::unique_ptr<const Product>>;  // By each call's
 
 class ProductLibrary {
  public:
+  using Geometry = std::variant<ir::Dot, BiasedDot, ir::Convolution>;
+
   ProductLibrary(Driver& driver, bool allows_tf32) : driver_(driver), allows_tf32_(allows_tf32) {}
 
-  bool has(const ir::Convolution& convolution, DType dtype);
+  bool has(const Geometry& geometry, DType dtype);
 
   // Gives each call its routine, and scratch memory.
   Products serve(ir::Schedule& schedule) &&;
 
  private:
-  using Geometry = std::variant<ir::Dot, ir::Convolution>;
-
   int find(const Geometry& geometry, DType dtype);
 
   Driver& driver_;
