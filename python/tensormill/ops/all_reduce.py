@@ -1,4 +1,4 @@
-"""The functions of `nccl_ops`. Towers on the GPUs of one task share an op that can use NCCL; others use ordinary ops."""
+"""The functions of `nccl_ops`. Towers on the GPUs of one task share an op that can use NCCL; others use plain ops."""
 
 from __future__ import annotations
 
