@@ -37,7 +37,7 @@ def _shared(reduction: str, combine: Callable[[Tensor, Tensor], Tensor], tensors
     tensors = [convert_to_tensor(tensor) for tensor in tensors]
     if _suits_nccl(reduction, tensors):
         with colocate_with(tensors[0]):
-            results = raw_ops._TowerAllReduce(tensors, reduction=reduction)
+            results = raw_ops._TowerAllReduce(tensors, reduction=reduction, name="NcclAllReduce")
     else:
         results = [_reduced(combine, tensors)] * len(tensors)
     copies = []

@@ -32,7 +32,7 @@ Results<Shape> shapes(const Inference& op) {
 // Without NCCL, one device computes the result, and the other towers fetch it.
 Results<Tensor> all_reduce(KernelContext& op) {
   const Fn fn = reduction_of(op);
-  if (auto results = gpu::all_reduce(fn, op.inputs())) return std::move(*results);
+  if (const auto results = gpu::all_reduce(fn, op.inputs())) return *results;
   DeviceMemory* const memory = first_device_memory(op.inputs());
   std::vector<Tensor> parts;
   for (const Tensor& part : op.inputs()) parts.push_back(part.memory() != nullptr ? part.in(memory) : part);
