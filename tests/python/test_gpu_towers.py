@@ -80,6 +80,18 @@ def test_the_host_takes_no_part(reduces, expected):
     assert {name: count for name, count in counts.items() if count and name not in ("launches", "replays")} == expected
 
 
+def test_without_gpus_the_graph_has_only_tensorflows_ops():
+    program = """
+parts = []
+for index in range(2):
+    with tf.device(f"/gpu:{index}"):
+        parts.append(tf.constant(1.0))
+tf.contrib.nccl.all_sum(parts)
+print(*sorted({op.type for op in tf.get_default_graph().get_operations()}))
+"""
+    assert python(program, TENSORMILL_GPU_LIBRARY="/missing.so").stdout == "Add Const Identity\n"
+
+
 @needs_counters
 def test_without_nccl_there_is_one_line_and_the_same_result():
     program = """

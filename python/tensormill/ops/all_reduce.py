@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
-from tensormill import raw_ops
+from tensormill import _core, raw_ops
 from tensormill.framework.device import DeviceSpec
 from tensormill.framework.graph import colocate_with
 from tensormill.framework.tensor import Tensor, convert_to_tensor
@@ -27,6 +27,9 @@ def _suits_nccl(reduction: str, tensors: Sequence[Tensor]) -> bool:
     gpus = {device.device_index for device in devices if device.device_type == "GPU"}
     tasks = {(device.job, device.replica, device.task) for device in devices}
     if not (len(gpus) == len(tensors) > 1 and len(tasks) == 1):
+        return False
+    # A graph that cannot gain keeps to the ops that TensorFlow can import.
+    if sum(device.ordinal >= 0 for device in _core.list_devices(_core.SessionOptions())) < len(gpus):
         return False
     # NCCL's minimum and maximum do not promise to keep NaN.
     return tensors[0].dtype.is_integer or (tensors[0].dtype.is_floating and reduction in ("sum", "prod"))
