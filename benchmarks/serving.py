@@ -138,7 +138,10 @@ def load_tensorflow(model: Path, value: np.ndarray, seconds: float) -> dict[str,
     tf.logging.set_verbosity(tf.logging.ERROR)
     results = []
     for threads in (0, -1):  # A pool, which is its default; or the caller's own thread.
-        with tf.Graph().as_default(), tf.Session(config=tf.ConfigProto(inter_op_parallelism_threads=threads)) as session:
+        with (
+            tf.Graph().as_default(),
+            tf.Session(config=tf.ConfigProto(inter_op_parallelism_threads=threads)) as session,
+        ):
             signature = tf.saved_model.load(session, ["serve"], str(model)).signature_def["serving_default"]
             [x], [y] = signature.inputs.values(), signature.outputs.values()
             call = session._make_callable_from_options(CallableOptions(feed=[x.name], fetch=[y.name]))
@@ -150,7 +153,9 @@ def load_tensorflow(model: Path, value: np.ndarray, seconds: float) -> dict[str,
                 marks.append(time.perf_counter())
             cpu = time.process_time() - before
         p50, p99 = np.percentile(np.diff(marks), [50, 99]) * 1e6
-        results.append({"requests": len(marks) - 1, "seconds": marks[-1] - marks[0], "cpu": cpu, "p50": p50, "p99": p99})
+        results.append(
+            {"requests": len(marks) - 1, "seconds": marks[-1] - marks[0], "cpu": cpu, "p50": p50, "p99": p99}
+        )
     return max(results, key=lambda result: result["requests"] / result["cpu"])
 
 

@@ -51,7 +51,8 @@ class RestClient {
     reply_.clear();
     while (reply_.find("\r\n\r\n") == reply_.npos) receive();
     constexpr std::string_view kLength = "Content-Length:";
-    const size_t size = reply_.find("\r\n\r\n") + 4 + std::stoul(reply_.substr(reply_.find(kLength) + kLength.size(), 20));
+    const size_t size =
+        reply_.find("\r\n\r\n") + 4 + std::stoul(reply_.substr(reply_.find(kLength) + kLength.size(), 20));
     while (reply_.size() < size) receive();
     return reply_.starts_with("HTTP/1.1 200");
   }
@@ -93,7 +94,8 @@ class GrpcClient {
     grpc::ChannelArguments arguments;
     arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // Or all the clients would share a connection.
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-    return grpc::CreateCustomChannel(fmt::format("ipv4:127.0.0.1:{}", port), grpc::InsecureChannelCredentials(), arguments);
+    return grpc::CreateCustomChannel(fmt::format("ipv4:127.0.0.1:{}", port), grpc::InsecureChannelCredentials(),
+                                     arguments);
   }
 
   std::string method_;

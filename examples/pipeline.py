@@ -27,7 +27,9 @@ LARGEST_SKEW = 0.05  # Between the training and the test data: in a label's shar
 PATIENCE_SECONDS = 60
 
 
-def anomalies(images: np.ndarray, labels: np.ndarray, test_images: np.ndarray, test_labels: np.ndarray) -> Iterator[str]:
+def anomalies(
+    images: np.ndarray, labels: np.ndarray, test_images: np.ndarray, test_labels: np.ndarray
+) -> Iterator[str]:
     for split, (x, y) in {"training": (images, labels), "test": (test_images, test_labels)}.items():
         if len(x) != len(y):
             yield f"the {split} data has {len(x)} images but {len(y)} labels"
@@ -40,7 +42,7 @@ def anomalies(images: np.ndarray, labels: np.ndarray, test_images: np.ndarray, t
         if abs(share - usual) > LARGEST_SKEW:
             yield f"label {label} is {share:.0%} of the training data, but {usual:.0%} of the test data"
     if abs(images.mean() - test_images.mean()) > LARGEST_SKEW:
-        yield f"the mean pixel is {images.mean():.2f} in the training data, but {test_images.mean():.2f} in the test data"
+        yield f"the mean pixel is {images.mean():.2f} for training, but {test_images.mean():.2f} in the test data"
 
 
 class ServedModel:
@@ -53,7 +55,9 @@ class ServedModel:
 
     def accuracy(self, images: np.ndarray, labels: np.ndarray) -> float:
         batches = (images[start : start + BATCH].tolist() for start in range(0, len(images), BATCH))
-        predictions = [label for batch in batches for label in self.ask(":predict", {"instances": batch})["predictions"]]
+        predictions = [
+            label for batch in batches for label in self.ask(":predict", {"instances": batch})["predictions"]
+        ]
         return float(np.mean(labels == predictions))
 
     def wait_for(self, version: int, server: subprocess.Popen[bytes]) -> None:

@@ -127,9 +127,7 @@ class ServerMetrics final : public Metrics {
     examples_.add({model}, count);
   }
 
-  void on_dequeue(Duration waited) override {
-    queuing_latency_.add({"shared_batch_threads"}, microseconds(waited));
-  }
+  void on_dequeue(Duration waited) override { queuing_latency_.add({"shared_batch_threads"}, microseconds(waited)); }
 
   void on_batch(int64_t rows) override {
     batches_.add({});

@@ -62,7 +62,8 @@ class RestServer final : public FrontEnd {
 
   HttpResponse monitoring_response(const HttpRequest& request) const {
     if (request.method == "GET" || request.method == "HEAD") {
-      if (request.path == "/readyz" && !service_.is_ready()) throw Error(Code::kUnavailable, "The server is stopping, or has no model available");
+      if (request.path == "/readyz" && !service_.is_ready())
+        throw Error(Code::kUnavailable, "The server is stopping, or has no model available");
       if (request.path == "/readyz" || request.path == "/livez") return {.body = R"({"status":"ok"})"};
       if (!options_.metrics_path.empty() && request.path == options_.metrics_path) {
         return {.body = metrics_.prometheus_text(), .content_type = "text/plain; version=0.0.4; charset=utf-8"};
