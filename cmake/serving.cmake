@@ -19,7 +19,8 @@ target_link_libraries(tensormill_serving_proto PUBLIC tensormill_proto)
 file(GLOB_RECURSE serving_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/serving/*.cc)
 add_executable(tensormill_model_server ${serving_sources})
 target_link_libraries(tensormill_model_server PRIVATE tensormill tensormill_serving_proto ${grpc_library}
-                                                      ${gpr_library} ${microhttpd_library} absl::status)
+                                                      ${gpr_library} ${microhttpd_library} absl::status
+                                                      absl::synchronization)
 target_compile_options(tensormill_model_server PRIVATE -fPIC)  # As the engine is, so one precompiled header fits both.
 add_dependencies(tensormill_installed tensormill_model_server)
 

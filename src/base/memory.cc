@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 
@@ -9,6 +10,7 @@
 
 #include "base/counters.h"
 #include "base/error.h"
+#include "base/spare_memory.h"
 
 namespace tensormill {
 namespace {
@@ -28,8 +30,12 @@ class SpareBlocks {
       if (*static_cast<size_t*>(block) == space) return block;
       std::free(slot.exchange(block));
     }
-    for (std::atomic<void*>& slot : slots_) std::free(slot.exchange(nullptr));
+    clear();
     return std::malloc(space);
+  }
+
+  void clear() {
+    for (std::atomic<void*>& slot : slots_) std::free(slot.exchange(nullptr));
   }
 
   void give_back(void* block, size_t space) {
@@ -79,6 +85,11 @@ size_t memory_limit() {
     return sysinfo(&info) == 0 ? (info.totalram + info.totalswap) * info.mem_unit : SIZE_MAX / 2;
   }();
   return limit;
+}
+
+void release_spare_memory() {
+  spare_blocks.clear();
+  malloc_trim(0);
 }
 
 std::shared_ptr<void> allocate(size_t bytes) {

@@ -2,6 +2,7 @@
 #include "serving/grpc_server.h"
 
 #include <absl/strings/numbers.h>
+#include <absl/synchronization/mutex.h>
 #include <grpc/byte_buffer.h>
 #include <grpc/grpc.h>
 #include <grpc/grpc_security.h>
@@ -274,6 +275,8 @@ GrpcServer::GrpcServer(const GrpcOptions& options, Manager& manager)
       rpc_options_{.packs_tensors = options.packs_tensors},
       most_queued_requests_(options.most_queued_requests),
       free_turns_(options.threads) {
+  // Debian's Abseil otherwise keeps a graph of the order in which gRPC takes its locks.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   grpc_init();
   create_server(options);
   events_ = grpc_completion_queue_create_for_next(nullptr);

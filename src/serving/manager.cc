@@ -1,6 +1,5 @@
 #include "serving/manager.h"
 
-#include <malloc.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -9,6 +8,7 @@
 
 #include "base/file_confinement.h"
 #include "base/file_system.h"
+#include "base/spare_memory.h"
 #include "serving/loader.h"
 #include "serving/log.h"
 
@@ -170,12 +170,16 @@ std::optional<Error> Manager::update(Model& model, Occasion occasion) {
 // A version that does not load is passed over, so the one below it is served.
 std::set<int64_t> Manager::load_wanted(Model& model, const ByVersion<std::string>& folders, Occasion occasion) {
   std::set<int64_t> wanted;
+  std::set<int64_t> awaited;
   for (auto next = folders.begin(); next != folders.end() && wanted.size() < model.config.policy.count; ++next) {
     const auto& [version, folder] = *next;
     if (const auto found = model.loaded.find(version); found == model.loaded.end() || found->second.folder != folder) {
       Attempt& attempt = model.attempts[version];
       attempt.status.version = version;
-      if (!is_due(attempt, folder, occasion)) continue;
+      if (!is_due(attempt, folder, occasion)) {
+        awaited.insert(version);
+        continue;
+      }
       if (options_.unloads_first) {
         std::set<int64_t> kept = wanted;
         for (auto later = std::next(next); later != folders.end(); ++later) {
@@ -188,6 +192,9 @@ std::set<int64_t> Manager::load_wanted(Model& model, const ByVersion<std::string
     }
     wanted.insert(version);
   }
+  std::erase_if(model.attempts, [&](const auto& attempt) {
+    return attempt.second.status.state == State::kStart && !awaited.contains(attempt.first);
+  });
   return wanted;
 }
 
@@ -221,10 +228,12 @@ bool Manager::load(Model& model, int64_t version, const std::string& folder) {
     attempt.status = {.version = version, .state = State::kEnd, .error = error};
     attempt.retry_time = Clock::now() + options_.retry_period;
     ++attempt.failures;
+    release_spare_memory();
     publish(model);
     return false;
   }
   attempt.failures = 0;
+  release_spare_memory();
   publish(model);
   observer_.on_load(name, std::nullopt, Clock::now() - start);
   log_line("Loaded version {} of '{}' from {} in {} ms", version, name, folder, (Clock::now() - start) / 1ms);
@@ -283,7 +292,7 @@ void Manager::free_unused() {
     }
   }
   retired_.erase(unused.begin(), unused.end());
-  malloc_trim(0);
+  release_spare_memory();
 }
 
 void Manager::wait_until_freed() {

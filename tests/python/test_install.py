@@ -52,6 +52,10 @@ def test_the_prefix_has_one_name_of_its_own_among_the_headers(prefix):
     assert os.listdir(prefix / "include") == ["tensormill"]
 
 
+def test_the_model_server_finds_the_engine(prefix):
+    assert run(prefix / "bin" / "tensormill_model_server", "--version").startswith("Tensormill model server")
+
+
 def test_python_and_tensorflow_read_the_checkpoint(trained, tensorflow):
     checkpoint = str(trained / "checkpoint-1000")
     for layer, shape in ("hidden", [2, 64]), ("logits", [64, 3]):

@@ -36,7 +36,8 @@ def copy_binary(source, folder, libraries):
 def main(build, folder, corpus=None):
     shutil.rmtree(folder, ignore_errors=True)
     for source in SOURCES:
-        shutil.copytree(ROOT / source, folder / source, ignore=shutil.ignore_patterns("__pycache__", "*.so"))
+        built = shutil.ignore_patterns("__pycache__", "*.so", "tensormill_model_server")
+        shutil.copytree(ROOT / source, folder / source, ignore=built)
     shutil.copy(ROOT / "pyproject.toml", folder)
     shutil.copy(ROOT / "LICENSE", folder)
     shutil.copy(Path(__file__).with_name("run.py"), folder)

@@ -203,9 +203,12 @@ def _run_program(arguments: list[str]) -> NoReturn:
     os.execv(sys.executable, [sys.executable, *arguments])
 
 
-def _serve(flags: list[str]) -> NoReturn:
+def _serve(parser: _Parser, flags: list[str]) -> NoReturn:
     server = os.path.join(os.path.dirname(os.path.dirname(__file__)), "tensormill_model_server")
-    os.execv(server, [server, *flags])
+    try:
+        os.execv(server, [server, *flags])
+    except OSError as error:
+        parser.exit(1, f"{parser.prog}: cannot start {printable(server)}: {error.strerror}\n")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -217,7 +220,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     name, *rest = words
     parser = commands[name]
     if name == "serve":
-        _serve(rest)  # Which has its own --help.
+        _serve(parser, rest)  # Which has its own --help.
     if name == "run":
         # Whatever follows the program is the program's, even --help.
         parser.parse_args([first for first in rest[:1] if first in ("-h", "--help")])
