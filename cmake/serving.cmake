@@ -16,18 +16,22 @@ add_library(tensormill_serving_proto STATIC ${serving_proto_sources})
 target_compile_options(tensormill_serving_proto PRIVATE -O1 -w)
 target_link_libraries(tensormill_serving_proto PUBLIC tensormill_proto)
 
+# These do next to nothing while requests are served, and unoptimised they compile faster. As an archive they come last,
+# so the linker takes each inline function from an optimised file if one has it.
+set(setup_sources config flags inner_inputs loader manager rpc_management source)
+list(TRANSFORM setup_sources REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/serving/\\0.cc")
+add_library(tensormill_serving_setup STATIC ${setup_sources})
+target_compile_options(tensormill_serving_setup PRIVATE -O0)
+target_link_libraries(tensormill_serving_setup PUBLIC tensormill tensormill_serving_proto)
+
 file(GLOB_RECURSE serving_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/serving/*.cc)
+list(REMOVE_ITEM serving_sources ${setup_sources})
 add_executable(tensormill_model_server ${serving_sources})
-target_link_libraries(tensormill_model_server PRIVATE tensormill tensormill_serving_proto ${grpc_library}
+target_link_libraries(tensormill_model_server PRIVATE tensormill_serving_setup ${grpc_library}
                                                       ${gpr_library} ${microhttpd_library} absl::status
                                                       absl::synchronization)
 target_compile_options(tensormill_model_server PRIVATE -fPIC)  # As the engine is, so one precompiled header fits both.
 add_dependencies(tensormill_installed tensormill_model_server)
-
-# These do next to nothing while requests are served, and unoptimised they compile in half the time.
-foreach(name config flags inner_inputs loader main manager rpc_management source)
-  set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/serving/${name}.cc PROPERTY COMPILE_OPTIONS -O0)
-endforeach()
 
 # For benchmarks/serving.py, and built only when named.
 find_library(grpcxx_library grpc++)
