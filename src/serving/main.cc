@@ -1,4 +1,5 @@
 // tensormill_model_server: loads the models, opens the ports, and serves until SIGTERM or SIGINT.
+#include <malloc.h>
 #include <pthread.h>
 
 #include <csignal>
@@ -46,7 +47,15 @@ void load_models(Manager& manager, const ServerOptions& options, std::string& co
   configure(manager, parse_model_config(config_text, path));
 }
 
+// Left alone, glibc raises these limits to tens of megabytes, and each thread's heap keeps that much of old versions.
+void limit_kept_memory() {
+  mallopt(M_MMAP_THRESHOLD, 2 << 20);
+  mallopt(M_TRIM_THRESHOLD, 2 << 20);
+}
+
 [[noreturn]] void serve(const ServerOptions& options) {
+  limit_kept_memory();
+
   // Every thread inherits this mask. Only while the first models load does a signal end the process at once.
   sigset_t stop_signals;
   sigemptyset(&stop_signals);
