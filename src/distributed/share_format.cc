@@ -10,6 +10,8 @@
 #include "graph/holding_kernels.h"
 #include "graph/import/node_def.h"
 #include "graph/moving_slices.h"
+#include "graph/variables.h"
+#include "runtime/variable_handles.h"
 #include "tensormill/distributed/tasks.pb.h"
 #include "tensormill/graph.pb.h"
 
@@ -62,7 +64,12 @@ class ShareWriter {
     for (const Operand& input : task.inputs) {
       // A loop never looks at the variables among its inputs, which may be another task's.
       const bool is_unused = task.kind == Kind::kLoop && input.variable != nullptr;
-      write(is_unused ? Operand{.constant = Tensor::scalar(0)} : input, *proto.add_inputs());
+      const Variable* const named = variable_in(input.constant);
+      if (named != nullptr && are_in_one_task(named->device(), *task.device)) {
+        proto.add_inputs()->set_handle_of(number_of(named));
+      } else {
+        write(is_unused ? Operand{.constant = Tensor::scalar(0)} : input, *proto.add_inputs());
+      }
     }
     append(*proto.mutable_outputs(), task.outputs);
     for (const auto& [successor, dies_too] : task.successors)
@@ -165,7 +172,9 @@ class ShareWriter {
       if (library.function_size() > 0) proto.set_library(library.SerializeAsString());
       for (const Output& input : node.inputs()) {
         wire::Type& type = *proto.add_inputs();
-        write_type(input.dtype(), input.shape(), type);
+        type.set_is_handle(input.dtype() == DType::kResource && value_dtype(input) != DType::kInvalid);
+        type.is_handle() ? write_type(value_dtype(input), value_shape(input), type)
+                         : write_type(input.dtype(), input.shape(), type);
         type.set_is_ref(input.is_ref());
       }
     }
@@ -249,7 +258,8 @@ class ShareReader {
   Graph& hollow_graph() const { return graph_.attachment<Graph>(); }
 
   Output stand_in(const wire::Type& type) {
-    const OpDef& op = OpRegistry::global().find(type.is_ref() ? "VariableV2" : "Placeholder");
+    const char* const plain = type.is_ref() ? "VariableV2" : "Placeholder";
+    const OpDef& op = OpRegistry::global().find(type.is_handle() ? "VarHandleOp" : plain);
     const Attrs attrs{{"dtype", dtype_if_known(type.dtype())}, {"shape", shape_of(type)}};
     return graph_.add_node({&op, fmt::format(".input/{}", graph_.size()), {}, {}, attrs}).output(0);
   }
@@ -287,6 +297,7 @@ class ShareReader {
   }
 
   Operand read(const wire::Operand& proto, const wire::Plan& plan) const {
+    if (proto.handle_of() != 0) return {.constant = handle_of(*variable(proto.handle_of()))};
     return {below(proto.slot(), plan.use_counts_size() + 1) - 1, variable(proto.variable()),
             values_.read(proto.constant()), proto.is_held()};
   }

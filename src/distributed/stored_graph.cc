@@ -29,6 +29,13 @@ std::set<std::string> names_in(const tensorflow::GraphDef& def) {
   return names;
 }
 
+// The client's Python functions are not here, and this process may have others under the same tokens.
+void disown_python_functions(google::protobuf::RepeatedPtrField<tensorflow::NodeDef>& nodes) {
+  for (tensorflow::NodeDef& node : nodes) {
+    if (node.op().starts_with("PyFunc")) (*node.mutable_attr())["token"].mutable_s()->append(" of the client");
+  }
+}
+
 template <typename List, typename Name>
 void merge_by_name(List& into, const List& more, Name name_of) {
   std::map<std::string, int> places;
@@ -93,6 +100,9 @@ StoredGraph::~StoredGraph() = default;
 
 int64_t StoredGraph::extend(const std::string& graph_def) {
   auto more = parse_message<tensorflow::GraphDef>(graph_def, MessageForm::kBinary, "a client's graph");
+  disown_python_functions(*more.mutable_node());
+  for (auto& function : *more.mutable_library()->mutable_function())
+    disown_python_functions(*function.mutable_node_def());
   State& state = *state_;
   const std::lock_guard lock(state.mutex);
   tensorflow::GraphDef& whole = state.whole;

@@ -3,6 +3,7 @@
 #include "runtime/executor.h"
 #include "runtime/kernel_call.h"
 #include "runtime/planner.h"
+#include "runtime/variable_handles.h"
 
 namespace tensormill {
 namespace {
@@ -11,12 +12,6 @@ namespace {
 struct PlannedFunction final : Object {
   std::shared_ptr<const Plan> plan;
 };
-
-Variable* variable_in(const Tensor& tensor) {
-  if (tensor.dtype() != DType::kResource || tensor.size() != 1) return nullptr;
-  const auto* handle = dynamic_cast<VariableHandle*>(tensor.data<Handle>()->get());
-  return handle != nullptr ? &handle->variable : nullptr;
-}
 
 }  // namespace
 

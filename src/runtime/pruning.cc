@@ -9,6 +9,7 @@
 #include "runtime/placer.h"
 #include "runtime/planner.h"
 #include "runtime/sharing.h"
+#include "runtime/variable_handles.h"
 
 namespace tensormill {
 namespace {
@@ -508,11 +509,7 @@ class Pruner {
   // The same value, as a tensor and not a variable.
   Resolved by_value(Node& consumer, const Resolved& input, const std::vector<int>& controls = {}) {
     if (input.source.variable == nullptr) return input;
-    if (input.is_handle) {
-      const Tensor handle(DType::kResource, {});
-      *handle.data<Handle>() = std::make_shared<VariableHandle>(*input.source.variable);
-      return {add_constant(consumer, handle), input.gate};
-    }
+    if (input.is_handle) return {add_constant(consumer, handle_of(*input.source.variable)), input.gate};
     return {Source{append({Kind::kSnapshot,
                            &consumer,
                            &input.source.variable->device(),

@@ -184,6 +184,17 @@ def test_reset_clears_its_containers_and_ends_the_sessions(target):
         assert session.run([kept, tf.is_variable_initialized(cleared)]) == [1, False]
 
 
+def test_a_resource_variable_is_checked_and_destroyed_where_it_is(here):
+    with tf.device(PS0):
+        variable = tf.Variable(1.0, use_resource=True)
+    with tf.Session(here, config=config()) as session:
+        session.run(variable.initializer)
+        with pytest.raises(tf.errors.InvalidArgumentError, match="shapes of both tensors"):
+            session.run(variable.assign(tf.placeholder_with_default([1.0, 2.0], None)))
+        session.run(tf.raw_ops.DestroyResourceOp(resource=variable.handle))
+        assert not session.run(variable.is_initialized())
+
+
 def test_a_graph_may_grow_between_steps(target):
     queue = tf.FIFOQueue(3, [tf.float32])
     with tf.device(PS0):
@@ -315,11 +326,13 @@ def test_a_server_holds_little_more_than_its_variables_and_slots(here, cluster):
         assert 1 <= (resident_bytes() - before) / (2 * (64 << 20)) + 0.1 <= 1.4
 
 
-def test_python_functions_run_in_the_sessions_process(here):
+def test_python_functions_run_in_the_sessions_process(here, cluster):
     with tf.device(PS0):
         pid = tf.py_func(lambda: np.int64(os.getpid()), [], tf.int64) + 0
     with tf.Session(here, config=config()) as session:
         assert session.run(pid) == os.getpid()
+    with tf.Session(cluster.target("worker", 1)) as session, pytest.raises(tf.errors.NotFoundError, match="the client"):
+        session.run(pid)
 
 
 def test_placement_is_logged_once(here, capfd):
