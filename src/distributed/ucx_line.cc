@@ -32,6 +32,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr auto kSpin = std::chrono::microseconds(100);  // An answer often comes sooner than a thread could wake.
 constexpr auto kLongestBusyWait = std::chrono::milliseconds(20);
+constexpr auto kLongestClosing = std::chrono::seconds(5);
 constexpr int kLongestSleepMs = 100;
 constexpr uint32_t kMostParts = 1 << 20;
 
@@ -155,11 +156,12 @@ class UcxLine::State {
     UCX(ucp_worker_signal)(worker_.get());
     thread_.join();
     if (endpoint_ == nullptr) return;
+    // UCX aborts if a worker is destroyed with work queued, such as reads or its own closing of a failed endpoint.
     const ucp_request_param_t force{.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS, .flags = UCP_EP_CLOSE_FLAG_FORCE};
-    void* const request = UCX(ucp_ep_close_nbx)(endpoint_, &force);
-    while (UCX(ucp_worker_progress)(worker_.get()) != 0) {
-    }
-    if (UCS_PTR_IS_PTR(request)) UCX(ucp_request_free)(request);
+    const ucp_request_param_t plain{};
+    const bool is_drained = complete(UCX(ucp_ep_close_nbx)(endpoint_, &force)) &&
+                            complete(UCX(ucp_worker_flush_nbx)(worker_.get(), &plain));
+    if (!is_drained) std::ignore = worker_.release();  // Nothing drives it again.
   }
   State(const State&) = delete;
   State& operator=(const State&) = delete;
@@ -211,6 +213,20 @@ class UcxLine::State {
     int64_t missing = 0;  // Parts, and the head.
   };
 
+  // Drives the worker until the request and all reads have ended, and says whether they did so in time.
+  bool complete(void* request) {
+    const auto is_busy = [&] {
+      return reads_ > 0 || (UCS_PTR_IS_PTR(request) && UCX(ucp_request_check_status)(request) == UCS_INPROGRESS);
+    };
+    const Clock::time_point limit = Clock::now() + kLongestClosing;
+    while (UCX(ucp_worker_progress)(worker_.get()) != 0 || is_busy()) {
+      if (Clock::now() > limit) return false;
+      std::this_thread::yield();
+    }
+    if (UCS_PTR_IS_PTR(request)) UCX(ucp_request_free)(request);
+    return true;
+  }
+
   void note(ucs_status_t status) {
     if (status != UCS_OK && !failure_) failure_ = failure_of(status);
   }
@@ -251,6 +267,7 @@ class UcxLine::State {
         std::fputs("Tensormill: refused a UCX peer without the key\n", stderr);
       return UCS_OK;
     }
+    if (line.is_stopping_) return UCS_OK;
     try {
       line.receive(label, data, bytes, (parameters->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0);
     } catch (...) {
@@ -277,11 +294,13 @@ class UcxLine::State {
                                    .user_data = &incoming};
     parameters.cb.recv_am = [](void* request, ucs_status_t status, size_t, void* data) {
       auto& arrived = *static_cast<Incoming*>(data);
+      --arrived.line->reads_;
       status == UCS_OK ? void(--arrived.missing) : arrived.line->note(status);
       UCX(ucp_request_free)(request);
     };
     void* const request = UCX(ucp_am_recv_data_nbx)(worker_.get(), data, bulk[label.index].data(), bytes, &parameters);
     if (request == nullptr) --incoming.missing;
+    if (UCS_PTR_IS_PTR(request)) ++reads_;
     if (UCS_PTR_IS_ERR(request)) note(UCS_PTR_STATUS(request));
   }
 
@@ -332,6 +351,7 @@ class UcxLine::State {
   std::mutex mutex_;
   std::list<Outgoing> outgoing_;
   std::map<uint64_t, Incoming> incoming_;
+  int reads_ = 0;  // In progress.
   uint64_t last_parcel_ = 0;
   std::optional<Error> failure_;
   bool has_refused_ = false;
