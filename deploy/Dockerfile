@@ -2,7 +2,7 @@
 #
 #   docker build -f deploy/Dockerfile -t tensormill .
 #
-# Then make an image of your own from it, with your program under /work. For the model server alone, with no Python:
+# Then make an image of your own from it, with your program under /app. For the model server alone, with no Python:
 #
 #   docker build -f deploy/Dockerfile --target serving -t tensormill-serving .
 
@@ -37,10 +37,10 @@ COPY --from=build /packages /tmp/packages
 RUN apt-get update \
     && xargs -a /tmp/packages apt-get install -y --no-install-recommends python3 liblapacke libopenblas0-pthread \
     && rm -rf /var/lib/apt/lists/* /tmp/packages \
-    && useradd --uid 65532 --create-home --home-dir /work tensormill
+    && useradd --uid 65532 --create-home --home-dir /app tensormill
 COPY --from=build /opt/tensormill /opt/tensormill
 ENV PATH=/opt/tensormill/bin:$PATH
 USER 65532
-WORKDIR /work
+WORKDIR /app
 ENTRYPOINT ["tensormill"]
 CMD ["--help"]

@@ -70,8 +70,8 @@ BatchingOptions batching_of(const proto::BatchingParameters& file) {
   if (file.has_num_batch_threads()) {
     options.threads = static_cast<int>(within("num_batch_threads", file.num_batch_threads().value(), 1, 4096));
   }
-  options.timeout = std::chrono::microseconds(
-      within("batch_timeout_micros", file.batch_timeout_micros().value(), 0, INT32_MAX));
+  options.timeout =
+      std::chrono::microseconds(within("batch_timeout_micros", file.batch_timeout_micros().value(), 0, INT32_MAX));
 
   std::vector<int64_t>& sizes = options.allowed_sizes;
   sizes.assign(file.allowed_batch_sizes().begin(), file.allowed_batch_sizes().end());

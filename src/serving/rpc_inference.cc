@@ -1,9 +1,9 @@
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
 #include <algorithm>
-#include <utility>
 #include <mutex>
 #include <set>
+#include <utility>
 
 #include "formats/messages.h"
 #include "formats/tensor_proto.h"

@@ -13,8 +13,9 @@ namespace {
 using Port = SignatureRunner::Port;
 
 // Parts of the names of the stateful ops that only read, draw random numbers, or keep what lasts for one step.
-constexpr std::array kHarmlessOps = {"Assert",    "CandidateSampler", "HashTable", "LookupTableFind", "LookupTableSize",
-                                     "Multinomial", "Random", "ResourceGather", "Stack", "TensorArray", "TruncatedNormal"};
+constexpr std::array kHarmlessOps = {"Assert",          "CandidateSampler", "HashTable",      "LookupTableFind",
+                                     "LookupTableSize", "Multinomial",      "Random",         "ResourceGather",
+                                     "Stack",           "TensorArray",      "TruncatedNormal"};
 
 // Apart from what its functions do.
 bool changes_state(const Node& node) {

@@ -190,7 +190,7 @@ def test_manifests_hold_the_key_and_keep_arguments_as_text():
         "--volume",
         "data:/mnt",
     ]
-    finish(start(*options, "/work/train.py", "$(HOME)", '"\n- x: y'))
+    finish(start(*options, "/app/train.py", "$(HOME)", '"\n- x: y'))
     secret, service, job = json.loads(Path("job.json").read_text())["items"]
     assert Path("job.json").stat().st_mode & 0o077 == 0
     assert base64.b64decode(secret["data"]["cluster.pem"]) == Path(cluster_key_file()).read_bytes()
@@ -198,7 +198,7 @@ def test_manifests_hold_the_key_and_keep_arguments_as_text():
     assert service["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
     assert (job["spec"]["completions"], job["spec"]["successPolicy"]["rules"]) == (4, [{"succeededIndexes": "0-2"}])
     (container,) = pod["spec"]["containers"]
-    assert container["args"] == ["/work/train.py", "$$(HOME)", '"\n- x: y']
+    assert container["args"] == ["/app/train.py", "$$(HOME)", '"\n- x: y']
     assert container["command"] == ["tensormill", "launch", "--workers=3", "--ps=1", "--pod-of=mnist", "--"]
 
 

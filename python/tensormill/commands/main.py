@@ -121,7 +121,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         "[OPTION ...] (PROGRAM.py | -m MODULE) [ARGUMENT ...]",
         "run a program as every task of a cluster",
         "--ps 2 --workers 4 train.py",
-        "--workers 8 --kubernetes job.json --image trainer:1 /work/train.py",
+        "--workers 8 --kubernetes job.json --image trainer:1 /app/train.py",
         details="\nEach gets TF_CONFIG and the cluster key. The processes of mpirun or srun share out the tasks.",
     )
     _add_launching(launch)
