@@ -38,7 +38,9 @@ Environment::Environment(SessionOptions session_options, const std::shared_ptr<S
       devices(site->devices),
       largest_memory(std::ranges::max(site->descriptions, {}, &DeviceInfo::memory_bytes).memory_bytes),
       cluster(std::move(cluster)),
-      resources(server && !options.isolates_state ? &server->resources : nullptr) {}
+      resources(server && !options.isolates_state ? &server->resources : nullptr) {
+  options.mixes_precision |= is_switched_on("TENSORMILL_BFLOAT16");
+}
 
 const Devices& Environment::devices_beside(const Device& device) const {
   return cluster ? *cluster->devices_of(task_of(device)) : devices;
