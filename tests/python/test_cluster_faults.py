@@ -155,6 +155,7 @@ class Training:
         wait_until(lambda: self.saved_step() > saved + 30)
 
     def finish(self, workers):
+        wait_until(lambda: self.saved_step() >= 120)  # Each step takes about an eighth off the error.
         (self.folder / "stop").touch()
         assert [self.tasks["worker", index].wait(PATIENCE) for index in workers] == [0] * len(workers)
         np.testing.assert_allclose(tf.train.load_variable(self.folder, "slopes"), cluster_trainer.SLOPES, atol=1e-4)
