@@ -113,5 +113,6 @@ else:  # To a type checker these would make the whole package one cycle.
     tensormill.framework.exports.export_lazily("python", lambda: _import_module("tensormill.python"))
     tensormill.framework.exports.export_lazily("data", lambda: _import_module("tensormill.data"))
     tensormill.framework.exports.export_lazily("distributions", lambda: _import_module("tensormill.distributions"))
+    tensormill.framework.exports.export_lazily("keras", lambda: _import_module("tensormill.keras"))
     tensormill.framework.exports.export_lazily("metrics", lambda: _import_module("tensormill.metrics"))
     tensormill.framework.exports.export_lazily("feature_column", lambda: _import_module("tensormill.feature_column"))

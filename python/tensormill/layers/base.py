@@ -137,10 +137,7 @@ class Layer(Module):
         flat = nest.flatten(inputs)
         with self._called(flat, scope) as opened:
             if not self.built:
-                self._check_inputs(flat)
-                if self._dtype is None and flat and is_tensor(flat[0]):
-                    self._dtype = flat[0].dtype.base_dtype.name
-                self.build(nest.map_structure(lambda x: getattr(x, "shape", None), inputs))
+                self._build_for(inputs)
             self._check_inputs(flat)
             if _takes_scope(type(self).call):
                 kwargs["scope"] = opened
@@ -151,6 +148,13 @@ class Layer(Module):
                     self.add_loss([self._activity_loss(output) for output in nest.flatten(outputs)])
         self._calls.append((inputs, outputs))
         return outputs
+
+    def _build_for(self, inputs: Any) -> None:
+        flat = nest.flatten(inputs)
+        self._check_inputs(flat)
+        if self._dtype is None and flat and is_tensor(flat[0]):
+            self._dtype = flat[0].dtype.base_dtype.name
+        self.build(nest.map_structure(lambda x: getattr(x, "shape", None), inputs))
 
     def apply(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         return self(inputs, *args, **kwargs)
