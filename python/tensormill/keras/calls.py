@@ -12,6 +12,7 @@ from tensormill.framework import nest
 from tensormill.framework.graph import Operation
 from tensormill.framework.sparse_tensor import SparseTensor
 from tensormill.framework.tensor import Tensor
+from tensormill.ops.sources import identity
 
 if TYPE_CHECKING:
     from tensormill.keras.layer import Layer
@@ -35,6 +36,16 @@ def history_of(value: Any) -> History | None:
 
 def mask_of(value: Any) -> Any:
     return getattr(value, "_keras_mask", None)
+
+
+def with_masks(tensors: Any, masks: Any) -> list[Any]:
+    """The tensors as a flat list, with a copy in place of each that has another mask than the given one."""
+    flat = nest.flatten(tensors)
+    for index, (x, mask) in enumerate(zip(flat, [] if masks is None else nest.flatten(masks), strict=False)):
+        if mask is not mask_of(x):
+            flat[index] = identity(x)
+            flat[index]._keras_mask = mask
+    return flat
 
 
 def is_symbolic(value: Any) -> bool:

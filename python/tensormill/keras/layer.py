@@ -30,7 +30,7 @@ from tensormill.ops.sources import identity, placeholder
 from tensormill.ops.variable_store import VariableStore, regularization_loss
 from tensormill.ops.variables import Variable, VariableAggregation, VariableSynchronization, is_trained
 
-__all__ = ["AddedMetric", "InputSpec", "Layer", "as_shapes", "call_takes"]
+__all__ = ["AddedMetric", "InputSpec", "Layer", "as_shapes", "call_parameters", "call_takes"]
 
 # Attributes that hold no layer and no weight of their own, and may be long.
 _BOOKKEEPING = frozenset({"_calls", "_inbound_nodes", "_outbound_nodes", "_losses", "_updates", "_initial_weights"})
@@ -51,8 +51,12 @@ def _parameters(call: Callable[..., Any]) -> list[str]:
     return list(inspect.signature(call).parameters)[2:]
 
 
+def call_parameters(layer: Any) -> list[str]:
+    return _parameters(type(layer).call)
+
+
 def call_takes(layer: Any, keyword: str) -> bool:
-    return keyword in _parameters(type(layer).call)
+    return keyword in call_parameters(layer)
 
 
 def as_shapes(shapes: Any) -> Any:
@@ -151,7 +155,7 @@ class Layer(base.Layer, serialization.Configurable):
 
     def _complete_arguments(self, node: Node, kwargs: dict[str, Any]) -> Any:
         """Adds the `training` and `mask` that the caller left out, and gives the mask."""
-        positional = dict(zip(_parameters(type(self).call), node.positional, strict=False))
+        positional = dict(zip(call_parameters(self), node.positional, strict=False))
         given = positional | kwargs
         inherited = [outer.training for outer in reversed(calls.open_calls())]
         choices = given.get("training"), *inherited, state.fixed_learning_phase()
@@ -190,7 +194,7 @@ class Layer(base.Layer, serialization.Configurable):
         raise TypeError(f"Layer {self.name} does not support masking, but was passed an input_mask: {mask}")
 
     def compute_output_shape(self, input_shape: Any) -> Any:
-        """Found by calling a copy of the layer on placeholders: in a graph of its own, unless it has weights already."""
+        """Found by calling a copy of the layer on placeholders, in a graph of its own unless it has weights."""
         shapes = as_shapes(input_shape)
         known = nest.flatten(self._inbound_nodes[0].input_tensors) if self._inbound_nodes else []
         dtypes = iter([x.dtype for x in known if calls.is_symbolic(x)])
@@ -466,7 +470,7 @@ class Layer(base.Layer, serialization.Configurable):
             named = {each.name for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)}
             if extra := named - set(super().get_config()):
                 raise NotImplementedError(
-                    f"Layer {self.name} must override `get_config`, since {cls.__name__} takes {', '.join(sorted(extra))}"
+                    f"Layer {self.name} must override `get_config`, to store {', '.join(sorted(extra))}"
                 )
         shape = {"batch_input_shape": self._batch_input_shape} if "_batch_input_shape" in vars(self) else {}
         return {"name": self.name, "trainable": self.trainable, **shape, "dtype": self.dtype, **super().get_config()}

@@ -9,7 +9,8 @@ from __future__ import annotations
 import inspect
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Any, ClassVar, TypeVar
@@ -58,6 +59,7 @@ def is_built_in(value: Any) -> bool:
 
 class _Scopes(threading.local):
     stack: tuple[Mapping[str, Any], ...] = ()  # Innermost first.
+    noted: dict[str, Any] | None = None
 
 
 _scopes = _Scopes()
@@ -109,7 +111,7 @@ def deserialize_keras_object(
     custom_objects: Mapping[str, Any] | None = None,
     printable_module_name: str = "object",
 ) -> Any:
-    """The object for a name, or for `{"class_name": ..., "config": ...}`. A class that is only named gets no arguments."""
+    """The object for a name, or for `{"class_name": ..., "config": ...}`. A named class is given no arguments."""
     kind = printable_module_name
     if identifier is None:
         return None
@@ -145,14 +147,30 @@ def get(kind: str, identifier: Any) -> Any:
 # From objects to configs.
 
 
+@contextmanager
+def noting_objects() -> Iterator[dict[str, Any]]:
+    """Gathers the user's classes and functions that are serialised meanwhile, as custom objects to read them with."""
+    outer, _scopes.noted = _scopes.noted, {}
+    try:
+        yield _scopes.noted
+    finally:
+        _scopes.noted = outer
+
+
+def _name_of(named: Any) -> str:
+    if _scopes.noted is not None and not is_built_in(named):
+        _scopes.noted[named.__name__] = named
+    return named.__name__
+
+
 def serialize_keras_object(instance: Any) -> Any:
     """A class's name and a config, or a function's name."""
     if instance is None:
         return None
     if hasattr(instance, "get_config") and not isinstance(instance, type):
-        return {"class_name": type(instance).__name__, "config": instance.get_config()}
+        return {"class_name": _name_of(type(instance)), "config": instance.get_config()}
     if hasattr(instance, "__name__"):
-        return instance.__name__
+        return _name_of(instance)
     raise ValueError(f"Cannot serialize {instance!r}, which has neither `get_config` nor a name")
 
 
