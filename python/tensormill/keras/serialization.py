@@ -118,7 +118,8 @@ def deserialize_keras_object(
     with CustomObjectScope(custom_objects):
         if isinstance(identifier, str):
             found = look_up(kind, identifier, module_objects)
-            return found() if isinstance(found, type) else found
+            is_maker = kind in ("initializer", "regularizer") and found in _registered[kind].values()  # As "l2" is.
+            return found() if is_maker or isinstance(found, type) else found
         is_config = isinstance(identifier, Mapping) and isinstance(identifier.get("class_name"), str)
         if not is_config or "config" not in identifier:
             raise ValueError(f"Could not interpret serialized {kind}: {identifier!r:.200}")
