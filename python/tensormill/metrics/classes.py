@@ -21,7 +21,7 @@ from tensormill.ops.variable_scope import variable_scope
 from tensormill.ops.weighting import confusion_matrix
 
 
-def _flattened(labels: Any, predictions: Any, weights: Any, dtype: Any) -> list[Tensor]:
+def flattened(labels: Any, predictions: Any, weights: Any, dtype: Any) -> list[Tensor]:
     """Three vectors of one length. Weights that are not one for each label must broadcast."""
     labels = convert_to_tensor(labels)
     flat = [array.reshape(math.cast(x, dtypes.int64), [-1]) for x in (labels, predictions)]
@@ -29,6 +29,14 @@ def _flattened(labels: Any, predictions: Any, weights: Any, dtype: Any) -> list[
     if weights is not None and convert_to_tensor(weights).shape.rank == 1:
         labels = flat[0]
     return [*flat, array.reshape(weights_for(math.cast(labels, dtype), weights), [-1])]
+
+
+def mean_overlap(matrix: Tensor) -> Tensor:
+    """The intersection over the union, for the classes that a confusion matrix has seen."""
+    intersections = array.reshape(matrix, [-1])[:: int(matrix.shape[0]) + 1]
+    unions = reduce_sum(matrix, 0) + reduce_sum(matrix, 1) - intersections
+    seen = reduce_sum(math.cast(math.not_equal(unions, 0), unions.dtype))
+    return math.divide_no_nan(reduce_sum(math.divide_no_nan(intersections, unions)), seen)
 
 
 @export("metrics.mean_iou")
@@ -43,16 +51,11 @@ def mean_iou(
 ) -> Metric:
     """Intersection over union, for the classes that have been seen. The update gives the confusion matrix."""
     with variable_scope(name, "mean_iou", [predictions, labels, weights]):
-        labels, predictions, weights = _flattened(labels, predictions, weights, dtypes.float64)
+        labels, predictions, weights = flattened(labels, predictions, weights, dtypes.float64)
         batch = confusion_matrix(labels, predictions, num_classes, dtypes.float64, weights=weights)
         matrix, update = total("total_confusion_matrix", batch, [num_classes, num_classes])
-        intersections = array.reshape(matrix, [-1])[:: num_classes + 1]
-        unions = reduce_sum(matrix, 0) + reduce_sum(matrix, 1) - intersections
-        seen = reduce_sum(math.cast(math.not_equal(unions, 0), dtypes.float64))
-        value = math.divide_no_nan(reduce_sum(math.divide_no_nan(intersections, unions)), seen)
-        return collected(
-            (math.cast(value, dtypes.float32, "mean_iou"), update), metrics_collections, updates_collections
-        )
+        value = math.cast(mean_overlap(matrix), dtypes.float32, "mean_iou")
+        return collected((value, update), metrics_collections, updates_collections)
 
 
 @export("metrics.mean_per_class_accuracy")
@@ -67,7 +70,7 @@ def mean_per_class_accuracy(
 ) -> Metric:
     """The update gives the accuracy of each class."""
     with variable_scope(name, "mean_accuracy", [predictions, labels, weights]):
-        labels, predictions, weights = _flattened(labels, predictions, weights, dtypes.float32)
+        labels, predictions, weights = flattened(labels, predictions, weights, dtypes.float32)
 
         def by_class(name: str, counts: Tensor) -> Total:
             return total(name, array.scatter_nd(labels[:, None], counts, [num_classes]), [num_classes])

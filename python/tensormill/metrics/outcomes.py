@@ -45,9 +45,9 @@ def _total(outcome: str, labels: Any, predictions: Any, weights: Any, name: str 
         )
 
 
-def totals_at(
+def counts_at(
     thresholds: Sequence[float], outcomes: Sequence[str], labels: Any, predictions: Any, weights: Any
-) -> list[Total]:
+) -> list[Tensor]:
     """For each outcome, a count at each threshold. A prediction above a threshold is a positive there."""
     labels, predictions = paired(labels, math.cast(predictions, dtypes.float32))
     is_probability = reduce_all((predictions >= 0) & (predictions <= 1))
@@ -56,7 +56,14 @@ def totals_at(
             array.reshape(x, [-1]) for x in (labels, predictions, weights_for(predictions, weights))
         )
     verdicts = scores > constant([[float(threshold)] for threshold in thresholds])
-    return [total(outcome, _count(outcome, labels, verdicts, weights, 1), [len(thresholds)]) for outcome in outcomes]
+    return [_count(outcome, labels, verdicts, weights, 1) for outcome in outcomes]
+
+
+def totals_at(
+    thresholds: Sequence[float], outcomes: Sequence[str], labels: Any, predictions: Any, weights: Any
+) -> list[Total]:
+    counts = counts_at(thresholds, outcomes, labels, predictions, weights)
+    return [total(outcome, count, [len(thresholds)]) for outcome, count in zip(outcomes, counts, strict=True)]
 
 
 def even_thresholds(count: int) -> list[float]:
@@ -137,7 +144,7 @@ _define_rates("precision", FP)
 _define_rates("recall", FN)
 
 
-def _interpolated_area(tp: Tensor, fn: Tensor, fp: Tensor) -> Tensor:
+def interpolated_area(tp: Tensor, fn: Tensor, fp: Tensor) -> Tensor:
     """Under precision by recall, if the counts are linear between thresholds, as Davis and Goadrich propose."""
     positives, gained = tp + fp, tp[:-1] - tp[1:]
     more, fewer = positives[:-1], positives[1:]
@@ -153,6 +160,11 @@ _HEIGHTS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "minoring": math.minimum,
     "majoring": math.maximum,
 }
+
+
+def area_under(x: Tensor, y: Tensor, summation_method: str) -> Tensor:
+    """Of a curve whose `x` falls."""
+    return reduce_sum((x[:-1] - x[1:]) * _HEIGHTS[summation_method](y[:-1], y[1:]))
 
 
 @export("metrics.auc")
@@ -176,11 +188,11 @@ def auc(
 
     def area(tp: Tensor, fn: Tensor, tn: Tensor, fp: Tensor) -> Tensor:
         if (curve, summation_method) == ("PR", "careful_interpolation"):
-            return _interpolated_area(tp, fn, fp)
+            return interpolated_area(tp, fn, fp)
         tiny = 1e-6
         recall = (tp + tiny) / (tp + fn + tiny)
         x, y = (fp / (fp + tn + tiny), recall) if curve == "ROC" else (recall, (tp + tiny) / (tp + fp + tiny))
-        return reduce_sum((x[:-1] - x[1:]) * _HEIGHTS[summation_method](y[:-1], y[1:]))
+        return area_under(x, y, summation_method)
 
     with variable_scope(name, "auc", [labels, predictions, weights]):
         cuts = even_thresholds(num_thresholds) if thresholds is None else [-EPSILON, *sorted(thresholds), 1 + EPSILON]
@@ -192,7 +204,7 @@ def auc(
         )
 
 
-def _nearest(rates: Tensor, target: float) -> Tensor:
+def nearest(rates: Tensor, target: float) -> Tensor:
     if not 0 <= target <= 1:
         raise ValueError(f"A sensitivity or specificity must be in the range [0, 1], but is {target}")
     return argmin(math.abs(rates - target))
@@ -210,7 +222,7 @@ def sensitivity_at_specificity(
     name: str | None = None,
 ) -> Metric:
     def best(tp: Tensor, fn: Tensor, tn: Tensor, fp: Tensor) -> Tensor:
-        return share(tp, fn)[_nearest(share(tn, fp), specificity)]
+        return share(tp, fn)[nearest(share(tn, fp), specificity)]
 
     with variable_scope(name, "sensitivity_at_specificity", [predictions, labels, weights]):
         totals = totals_at(even_thresholds(num_thresholds), [TP, FN, TN, FP], labels, predictions, weights)
@@ -229,7 +241,7 @@ def specificity_at_sensitivity(
     name: str | None = None,
 ) -> Metric:
     def best(tp: Tensor, fn: Tensor, tn: Tensor, fp: Tensor) -> Tensor:
-        return share(tn, fp)[::-1][_nearest(share(tp, fn)[::-1], sensitivity)]  # Of equals, the highest threshold.
+        return share(tn, fp)[::-1][nearest(share(tp, fn)[::-1], sensitivity)]  # Of equals, the highest threshold.
 
     with variable_scope(name, "specificity_at_sensitivity", [predictions, labels, weights]):
         totals = totals_at(even_thresholds(num_thresholds), [TP, FN, TN, FP], labels, predictions, weights)

@@ -144,6 +144,13 @@ def mean_squared_error(
         return compute_weighted_loss(terms, weights, scope, loss_collection, reduction)
 
 
+def huber_terms(errors: Tensor, delta: Any) -> Tensor:
+    """Half the squared error up to an error of `delta`, and straight from there on."""
+    size = math.abs(errors)
+    near = math.minimum(size, delta)
+    return 0.5 * near * near + (size - near) * delta
+
+
 @export("losses.huber_loss")
 def huber_loss(
     labels: Any,
@@ -154,12 +161,9 @@ def huber_loss(
     loss_collection: str | None = _LOSSES,
     reduction: str = _BY_COUNT,
 ) -> Tensor:
-    """Half the squared error up to an error of `delta`, and straight from there on."""
     with name_scope(scope, "huber_loss", [predictions, labels, weights]) as scope:
         labels, predictions = _matched(labels, predictions)
-        error = math.abs(predictions - labels)
-        near = math.minimum(error, delta)
-        terms = 0.5 * near * near + (error - near) * delta
+        terms = huber_terms(predictions - labels, delta)
         return compute_weighted_loss(terms, weights, scope, loss_collection, reduction)
 
 

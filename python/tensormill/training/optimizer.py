@@ -41,6 +41,12 @@ def _gate(grads: list[Gradient]) -> list[Operation]:
     return [raw_ops.IdentityN(values, name="gate")[0].op] if len(values) > 1 else []
 
 
+def summed_by_row(values: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
+    """The values and indices of a sparse gradient, with each index only once."""
+    distinct, positions = raw_ops.Unique(indices)
+    return raw_ops.UnsortedSegmentSum(values, positions, raw_ops.Size(distinct)), distinct
+
+
 @export("train.Optimizer")
 class Optimizer:
     """Adds the ops that move variables against the gradient of a loss."""
@@ -185,8 +191,7 @@ class Optimizer:
         raise NotImplementedError
 
     def _apply_sparse_duplicate_indices(self, grad: IndexedSlices, var: Variable) -> Any:
-        indices, positions = raw_ops.Unique(grad.indices)
-        values = raw_ops.UnsortedSegmentSum(grad.values, positions, raw_ops.Size(indices))
+        values, indices = summed_by_row(grad.values, grad.indices)
         if isinstance(var, ResourceVariable):
             return self._resource_apply_sparse(values, var, indices)
         return self._apply_sparse(IndexedSlices(values, indices, grad.dense_shape), var)
