@@ -192,11 +192,11 @@ def test_variables_and_functions(tf):
         fed = backend.placeholder((None,))
         seen = [v.name, backend.dtype(v), backend.dtype(fed), backend.eval(v * 2), backend.get_value(w)]
         step = backend.function([fed], [v + fed, *backend.gradients(backend.sum(v * fed), [v])], [(w, w + 1)])
-        seen += [step([[3, 4]]), backend.function([fed], fed * 2)([[1]]), backend.batch_get_value([v, w])]
+        seen += [step([y(2)]), backend.function([fed], fed * 2)([y(1)]), backend.batch_get_value([v, w])]
         backend.set_value(v, [5, 6])
         backend.batch_set_value([(w, [7, 8])])
         for update in backend.update_add, backend.update_sub, backend.update:
-            backend.function([fed], [fed + 1], [update(v, v * fed)])([[3, 2]])
+            backend.function([fed], [fed + 1], [update(v, v * fed)])([x(2)])
             seen.append(backend.batch_get_value([v, w]))
         placeholders = [backend.placeholder(ndim=2), backend.placeholder(), backend.placeholder((2, 3), sparse=True)]
         return seen, [(backend.is_sparse(each), backend.ndim(each)) for each in placeholders]
