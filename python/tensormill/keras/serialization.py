@@ -60,6 +60,7 @@ def is_built_in(value: Any) -> bool:
 class _Scopes(threading.local):
     stack: tuple[Mapping[str, Any], ...] = ()  # Innermost first.
     noted: dict[str, Any] | None = None
+    allows_code = False
 
 
 _scopes = _Scopes()
@@ -89,6 +90,20 @@ def get_custom_objects() -> dict[str, Any]:
 
 def custom_objects_in_scope() -> dict[str, Any]:
     return {name: value for objects in (_custom_objects, *reversed(_scopes.stack)) for name, value in objects.items()}
+
+
+@contextmanager
+def allowing_stored_code(is_allowed: bool = True) -> Iterator[None]:
+    """Within it, a Lambda layer may take its function from a config, which can then run whatever it likes."""
+    outer, _scopes.allows_code = _scopes.allows_code, is_allowed
+    try:
+        yield
+    finally:
+        _scopes.allows_code = outer
+
+
+def is_stored_code_allowed() -> bool:
+    return _scopes.allows_code
 
 
 # From configs to objects.
@@ -193,7 +208,7 @@ def serialize(value: Any) -> Any:
 
 
 @cache
-def _config_keys(cls: type[Configurable]) -> tuple[str, ...]:
+def config_keys(cls: type[Configurable]) -> tuple[str, ...]:
     keys: list[str] = []
     for base in cls.__mro__:
         if is_built_in(base) and "__init__" in vars(base):
@@ -214,7 +229,7 @@ class Configurable:
     _not_in_config: ClassVar[tuple[str, ...]] = ()
 
     def get_config(self) -> dict[str, Any]:
-        return {key: serialize(self._config_value(key)) for key in _config_keys(type(self))}
+        return {key: serialize(self._config_value(key)) for key in config_keys(type(self))}
 
     def _config_value(self, key: str) -> Any:
         return getattr(self, key)

@@ -43,8 +43,14 @@ def named_activation(activation: Any) -> Any:
     return None if activation == "linear" else getattr(namespace("nn"), activation)
 
 
+def weight_options(layer: Layer, name: str) -> dict[str, Any]:
+    """The keywords of `add_weight` for weight `w` or `w_kernel`: the layer's `w_initializer`, and so on."""
+    prefix = name.partition("_")[0]
+    return {key: getattr(layer, f"{prefix}_{key}") for key in ("initializer", "regularizer", "constraint")}
+
+
 class AffineLayer(Layer):
-    """A linear map, then a bias, then an activation. Weight `w` has the options `w_initializer` and so on."""
+    """A linear map, then a bias, then an activation."""
 
     def __init__(
         self,
@@ -76,9 +82,7 @@ class AffineLayer(Layer):
         return channels
 
     def _weight(self, name: str, shape: list[int]) -> Any:
-        prefix = name.partition("_")[0]
-        options = {key: getattr(self, f"{prefix}_{key}") for key in ("initializer", "regularizer", "constraint")}
-        return self.add_weight(name, shape, **options)
+        return self.add_weight(name, shape, **weight_options(self, name))
 
     def _add_bias(self, count: int) -> None:
         self.bias = self._weight("bias", [count]) if self.use_bias else None
@@ -128,9 +132,13 @@ class Dropout(Layer):
         super().__init__(name=name, **kwargs)
         self.rate, self.noise_shape, self.seed = rate, noise_shape, seed
 
+    def _get_noise_shape(self, inputs: Any) -> Any:
+        """Programs override it, so it keeps this name."""
+        return self.noise_shape
+
     def call(self, inputs: Any, training: Any = False) -> Tensor:
         def dropped() -> Tensor:
-            return nn.dropout(inputs, rate=self.rate, noise_shape=self.noise_shape, seed=self.seed)
+            return nn.dropout(inputs, rate=self.rate, noise_shape=self._get_noise_shape(inputs), seed=self.seed)
 
         return smart_cond(False if training is None else training, dropped, lambda: identity(inputs))
 

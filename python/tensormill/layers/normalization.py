@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tensormill.framework import dtypes
@@ -9,7 +11,7 @@ from tensormill.framework.exports import export
 from tensormill.framework.tensor import Tensor, constant_value, convert_to_tensor
 from tensormill.framework.tensor_shape import TensorShape
 from tensormill.layers.base import InputSpec, Layer
-from tensormill.layers.core import ZEROS
+from tensormill.layers.core import ZEROS, weight_options
 from tensormill.ops import array, math, nn
 from tensormill.ops.control_flow import smart_cond
 from tensormill.ops.initializers import Ones
@@ -17,6 +19,19 @@ from tensormill.ops.normalization import fused_batch_norm
 from tensormill.training.moving_averages import assign_moving_average
 
 ONES = Ones()
+
+
+def normalized_axes(layer: Layer, axis: Any, input_shape: Any) -> list[int]:
+    """One or several axes, counted from the front. The input's extents along them must be known."""
+    shape, given = TensorShape(input_shape), list(axis) if isinstance(axis, (list, tuple)) else [axis]
+    if shape.rank is None:
+        raise ValueError(f"Input of layer {layer.name} has undefined rank: {input_shape}")
+    axes = [each + shape.rank if each < 0 else each for each in given]
+    if len(set(axes)) != len(axes) or not set(axes) <= set(range(shape.rank)):
+        raise ValueError(f"Invalid axis: {given}, for layer {layer.name} on the shape {shape}")
+    if any(shape[each].value is None for each in axes):
+        raise ValueError(f"Input of layer {layer.name} has undefined `axis` dimension. Input shape: {shape}")
+    return axes
 
 
 @export("layers.BatchNormalization")
@@ -61,44 +76,42 @@ class BatchNormalization(Layer):
         self.center, self.scale = center, scale
         self.gamma: Any = None
         self.beta: Any = None
-        self._parameter_options = {
-            "gamma": {
-                "initializer": gamma_initializer,
-                "regularizer": gamma_regularizer,
-                "constraint": gamma_constraint,
-            },
-            "beta": {"initializer": beta_initializer, "regularizer": beta_regularizer, "constraint": beta_constraint},
-        }
-        self._moving_initializers = moving_mean_initializer, moving_variance_initializer
+        self.beta_initializer, self.gamma_initializer = beta_initializer, gamma_initializer
+        self.beta_regularizer, self.gamma_regularizer = beta_regularizer, gamma_regularizer
+        self.beta_constraint, self.gamma_constraint = beta_constraint, gamma_constraint
+        self.moving_mean_initializer = moving_mean_initializer
+        self.moving_variance_initializer = moving_variance_initializer
 
     def build(self, input_shape: Any) -> None:
-        if TensorShape(input_shape).rank is None:
-            raise ValueError(f"Input has undefined rank: {input_shape}")
-        sizes = TensorShape(input_shape).as_list()
-        given = list(self.axis) if isinstance(self.axis, (list, tuple)) else [self.axis]
-        self.axis = [axis + len(sizes) if axis < 0 else axis for axis in given]
-        if len(set(self.axis)) != len(given) or not set(self.axis) <= set(range(len(sizes))):
-            raise ValueError(f"Invalid axis: {given}")
-        if any(sizes[axis] is None for axis in self.axis):
-            raise ValueError(f"Input has undefined `axis` dimension. Input shape: {input_shape}")
+        self.axis, sizes = normalized_axes(self, self.axis, input_shape), TensorShape(input_shape).as_list()
         self.input_spec = InputSpec(ndim=len(sizes), axes={axis: sizes[axis] for axis in self.axis})
         self.fused = self.fused is not False and len(sizes) == 4 and self.axis in ([1], [3])
         self.fused = self.fused and self.dtype != "float64"
         self._broadcast_shape = [size if axis in self.axis else 1 for axis, size in enumerate(sizes)]
 
-        shape = [sizes[self.axis[0]]] if len(given) == 1 else self._broadcast_shape
+        shape = [sizes[self.axis[0]]] if len(self.axis) == 1 else self._broadcast_shape
         dtype = dtypes.float32 if self.dtype in (None, "float16", "bfloat16") else self.dtype
         for key in self._parameter_order:
             if self.scale if key == "gamma" else self.center:
-                setattr(self, key, self.add_weight(key, shape, dtype, **self._parameter_options[key]))
-        self._set_scope()
-        partitioner, self._scope.partitioner = self._scope.partitioner, None  # The averages are assigned whole.
-        self.moving_mean, self.moving_variance = (
-            self.add_weight(key, shape, dtype, initializer, trainable=False)
-            for key, initializer in zip(("moving_mean", "moving_variance"), self._moving_initializers, strict=True)
-        )
-        self._scope.partitioner = partitioner
+                setattr(self, key, self.add_weight(key, shape, dtype, **weight_options(self, key)))
+        with self._unpartitioned():  # The averages are assigned whole.
+            self.moving_mean, self.moving_variance = (
+                self.add_weight(key, shape, dtype, getattr(self, f"{key}_initializer"), trainable=False)
+                for key in ("moving_mean", "moving_variance")
+            )
         self.built = True
+
+    @contextmanager
+    def _unpartitioned(self) -> Iterator[None]:
+        self._set_scope()
+        if self._scope is None:
+            yield
+            return
+        partitioner, self._scope.partitioner = self._scope.partitioner, None
+        try:
+            yield
+        finally:
+            self._scope.partitioner = partitioner
 
     def call(self, inputs: Any, training: Any = False) -> Tensor:
         training = False if training is None else training

@@ -44,7 +44,7 @@ class _Window(Layer):
         return [batch, channels, *spatial] if self._channels_first else [batch, *spatial, channels]
 
 
-class _Conv(AffineLayer, _Window):
+class Convolution(AffineLayer, _Window):
     def __init__(
         self,
         filters: int,
@@ -83,7 +83,9 @@ class _Conv(AffineLayer, _Window):
         )
 
 
-class _ConvTranspose(_Conv):
+class _ConvTranspose(Convolution):
+    output_padding: tuple[int, ...] | None = None  # Chooses among the sizes that a stride takes to that of the input.
+
     def __init__(
         self,
         filters: int,
@@ -101,14 +103,21 @@ class _ConvTranspose(_Conv):
 
     def _convolve(self, inputs: Any, padding: str) -> Tensor:
         batch, *rest = extents(inputs)
-        axes = zip(rest[1:] if self._channels_first else rest[:-1], self.kernel_size, self.strides, strict=True)
-        spatial = [size * step + (max(window - step, 0) if padding == "VALID" else 0) for size, window, step in axes]
+        sizes = rest[1:] if self._channels_first else rest[:-1]
+        spatial = [size * self.strides[axis] + self._overhang(axis) for axis, size in enumerate(sizes)]
         transpose = convolutions.conv2d_transpose if self.rank == 2 else convolutions.conv3d_transpose
         shape, strides = self._laid_out(batch, spatial, self.filters), self._laid_out(1, self.strides, 1)
-        return transpose(inputs, self.kernel, shape, strides, padding, self._op_format)
+        return transpose(inputs, self.kernel, shape, strides, padding, self._op_format, dilations=self.dilation_rate)
+
+    def _overhang(self, axis: int) -> int:
+        """By how much the output is longer than the input times the stride."""
+        window, step = (self.kernel_size[axis] - 1) * self.dilation_rate[axis] + 1, self.strides[axis]
+        if self.output_padding is None:
+            return max(window - step, 0) if self.padding == "valid" else 0
+        return (window if self.padding == "valid" else window % 2) - step + self.output_padding[axis]
 
 
-class _SeparableConv(_Conv):
+class _SeparableConv(Convolution):
     def __init__(
         self,
         filters: int,
@@ -155,7 +164,7 @@ class _SeparableConv(_Conv):
         return array.squeeze(outputs, [height]) if self.rank == 1 else outputs
 
 
-class _Pooling(_Window):
+class Pooling(_Window):
     _reduction: ClassVar[str]
 
     def __init__(
@@ -177,23 +186,23 @@ class _Pooling(_Window):
         return pooling.pool(inputs, self.pool_size, self._reduction, padding, None, self.strides, name, self._op_format)
 
 
-def _as_pooling_function(layer: type[_Pooling]) -> Callable[..., Tensor]:
+def _as_pooling_function(layer: type[Pooling]) -> Callable[..., Tensor]:
     return lambda inputs, *args, **kwargs: layer(*args, **kwargs)(inputs)
 
 
 @export("layers.Conv1D")
-class Conv1D(_Conv):
+class Conv1D(Convolution):
     rank = 1
     _paddings = "valid", "same", "causal"
 
 
 @export("layers.Conv2D")
-class Conv2D(_Conv):
+class Conv2D(Convolution):
     rank = 2
 
 
 @export("layers.Conv3D")
-class Conv3D(_Conv):
+class Conv3D(Convolution):
     rank = 3
 
 
@@ -218,37 +227,37 @@ class SeparableConv2D(_SeparableConv):
 
 
 @export("layers.MaxPooling1D")
-class MaxPooling1D(_Pooling):
+class MaxPooling1D(Pooling):
     rank = 1
     _reduction = "MAX"
 
 
 @export("layers.MaxPooling2D")
-class MaxPooling2D(_Pooling):
+class MaxPooling2D(Pooling):
     rank = 2
     _reduction = "MAX"
 
 
 @export("layers.MaxPooling3D")
-class MaxPooling3D(_Pooling):
+class MaxPooling3D(Pooling):
     rank = 3
     _reduction = "MAX"
 
 
 @export("layers.AveragePooling1D")
-class AveragePooling1D(_Pooling):
+class AveragePooling1D(Pooling):
     rank = 1
     _reduction = "AVG"
 
 
 @export("layers.AveragePooling2D")
-class AveragePooling2D(_Pooling):
+class AveragePooling2D(Pooling):
     rank = 2
     _reduction = "AVG"
 
 
 @export("layers.AveragePooling3D")
-class AveragePooling3D(_Pooling):
+class AveragePooling3D(Pooling):
     rank = 3
     _reduction = "AVG"
 

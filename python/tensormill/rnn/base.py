@@ -57,6 +57,16 @@ def zero_state_of(state_size: Any, batch_size: Any, dtype: Any) -> Any:
     return nest.map_structure(lambda size: batch_of_zeros(batch_size, size, dtype), state_size)
 
 
+def batch_and_dtype(inputs: Any, batch_size: Any, dtype: Any) -> tuple[Any, Any]:
+    """What the arguments of `get_initial_state` say."""
+    if inputs is not None:
+        first = nest.flatten(inputs)[0]
+        batch_size, dtype = extent(first, 0), dtype or first.dtype
+    if batch_size is None or dtype is None:
+        raise ValueError("batch_size and dtype cannot be None while constructing initial state")
+    return batch_size, dtype
+
+
 def check_cell(what: str, cell: Any) -> None:
     """A cell need not inherit from RNNCell."""
     sized = all(hasattr(type(cell), name) or hasattr(cell, name) for name in ("output_size", "state_size"))
@@ -101,11 +111,7 @@ class RNNCell(Layer):
             return zero_state_of(self.state_size, batch_size, dtype)
 
     def get_initial_state(self, inputs: Any = None, batch_size: Any = None, dtype: Any = None) -> Any:
-        if inputs is not None:
-            batch_size, dtype = extent(inputs, 0), dtype or inputs.dtype
-        if batch_size is None or dtype is None:
-            raise ValueError("batch_size and dtype cannot be None while constructing initial state")
-        return self.zero_state(batch_size, dtype)
+        return self.zero_state(*batch_and_dtype(inputs, batch_size, dtype))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> RNNCell:
         """Copies the cells inside it too, but nothing that belongs to a graph."""

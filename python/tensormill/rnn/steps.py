@@ -66,9 +66,17 @@ def blanked(finished: Tensor, outputs: Any) -> Any:
     return held(finished, nest.map_structure(array.zeros_like, outputs), outputs)
 
 
+def _advanced(cell: Any, inputs: Any, state: Any) -> tuple[Any, Any]:
+    """A cell of Keras takes even one state in a list."""
+    if not hasattr(cell, "inbound_nodes"):
+        return cell(inputs, state)
+    output, new_state = cell(inputs, state if nest.is_nested(state) else [state])
+    return output, nest.pack_sequence_as(state, nest.flatten(new_state))
+
+
 def step(cell: Any, inputs: Any, state: Any, time: Any, lengths: Tensor | None) -> tuple[Any, Any]:
     """Past its end, a sequence gives zeros and keeps its state."""
-    output, new_state = cell(inputs, state)
+    output, new_state = _advanced(cell, inputs, state)
     if lengths is None:
         return output, new_state
     finished = time >= lengths
