@@ -42,9 +42,9 @@ struct Example {
   Values result;
 };
 
-Example example_of(const ir::Dot& dot, std::mt19937& random) {
+Example example_of(const ir::Dot& dot, Values first, Values second) {
   const auto [batch, m, n, k, transpose_a, transpose_b] = dot;
-  Example example = {integers(random, batch * m * k), integers(random, batch * k * n), Values(batch * m * n)};
+  Example example = {std::move(first), std::move(second), Values(batch * m * n)};
   double* c = example.result.data();
   for (int64_t h = 0; h < batch; ++h) {
     const double* a = &example.first[h * m * k];
@@ -58,6 +58,18 @@ Example example_of(const ir::Dot& dot, std::mt19937& random) {
     }
   }
   return example;
+}
+
+// An operand that is sparse, the first or the second, keeps a quarter of its elements.
+enum class Sparse : uint8_t { kNeither, kFirst, kSecond };
+
+Example example_of(const ir::Dot& dot, std::mt19937& random, Sparse sparse = Sparse::kNeither) {
+  Values first = integers(random, dot.batch * dot.m * dot.k);
+  Values second = integers(random, dot.batch * dot.k * dot.n);
+  if (sparse != Sparse::kNeither) {
+    for (double& value : sparse == Sparse::kFirst ? first : second) value *= random() % 4 == 0 ? 1 : 0;
+  }
+  return example_of(dot, std::move(first), std::move(second));
 }
 
 Values convolve(const ir::Convolution& convolution, const Values& first, const Values& second) {
@@ -150,12 +162,12 @@ Values run(const Contraction& contraction, const Example& example) {
   return result.values();
 }
 
-void check_every_transpose(ir::Dot dot, std::mt19937& random) {
+void check_every_transpose(ir::Dot dot, std::mt19937& random, Sparse sparse = Sparse::kNeither) {
   for (const int transposes : {0, 1, 2, 3}) {
     dot.transpose_a = (transposes & 1) != 0;
     dot.transpose_b = (transposes & 2) != 0;
     SCOPED_TRACE(fmt::format("{} of {}x{}x{}, transposes {}", dot.batch, dot.m, dot.k, dot.n, transposes));
-    const Example example = example_of(dot, random);
+    const Example example = example_of(dot, random, sparse);
     for (const InstructionSet* set : instruction_sets()) {
       EXPECT_TRUE(run<float>(*prepare_dot(dot, set->float32), example) == example.result) << set->name;
       EXPECT_TRUE(run<float>(*prepare_dot(dot, set->float32, kReused), example) == example.result) << set->name;
@@ -244,6 +256,41 @@ TEST(Dot, ShapesOfSeveralBlocks) {
                                Extents{9, 7, 3000}, Extents{790, 10, 35}, Extents{2000, 9, 5}, Extents{5, 512, 300},
                                Extents{230, 280, 45}, Extents{20, 700, 600}, Extents{2, 528, 1003}}) {
     check_every_transpose({1, m, n, k}, random);
+  }
+}
+
+TEST(Dot, OperandsOfManyZeros) {
+  std::mt19937 random(12);
+  for (const auto [m, n, k] : {Extents{16, 128, 130}, Extents{300, 131, 33}, Extents{131, 401, 70},
+                               Extents{17, 200, 1100}, Extents{531, 137, 65}, Extents{129, 17, 200}}) {
+    for (const Sparse sparse : {Sparse::kFirst, Sparse::kSecond}) check_every_transpose({1, m, n, k}, random, sparse);
+  }
+}
+
+TEST(Dot, SkipsZerosUnlessTheyMeetAnInfinity) {
+  static int full_blocks = 0;
+  std::mt19937 random(13);
+  const ir::Dot dot = {1, 140, 133, 70};
+  for (const InstructionSet* set : instruction_sets()) {
+    static const MicroKernels<float>* real = nullptr;
+    real = &set->float32;
+    MicroKernels<float> counting = *real;
+    counting.multiply_panels = [](const PanelProduct<float>& product) {
+      ++full_blocks;
+      real->multiply_panels(product);
+    };
+    const auto contraction = prepare_dot(dot, counting, {.threads = 1});
+    for (const Sparse sparse : {Sparse::kFirst, Sparse::kSecond}) {
+      Example example = example_of(dot, random, sparse);
+      full_blocks = 0;
+      EXPECT_TRUE(run<float>(*contraction, example) == example.result);
+      EXPECT_EQ(full_blocks, 0) << set->name;
+
+      (sparse == Sparse::kFirst ? example.second : example.first).back() = kInfinity;
+      example = example_of(dot, example.first, example.second);
+      const auto is_same = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+      EXPECT_TRUE(std::ranges::equal(run<float>(*contraction, example), example.result, is_same)) << set->name;
+    }
   }
 }
 

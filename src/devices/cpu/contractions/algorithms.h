@@ -18,6 +18,11 @@ template <typename T>
 std::unique_ptr<const Contraction> prepare_dot(const ir::Dot& dot, const MicroKernels<T>& kernels,
                                                const Usage& usage = {});
 
+// Leaves a run to `full` unless one operand has many zeros. `full` arranges its weights as panels, if at all.
+template <typename T>
+std::unique_ptr<const Contraction> with_zero_skipping(const ir::Dot& dot, std::unique_ptr<const Contraction> full,
+                                                      const MicroKernels<T>& kernels, const Usage& usage = {});
+
 // For a few rows by many weights, all of them bfloat16 numbers.
 bool suits_pairs(const ir::Dot& dot, const InstructionSet& set, const Usage& usage = {});
 std::unique_ptr<const Contraction> prepare_paired(const ir::Dot& dot, const InstructionSet& set,

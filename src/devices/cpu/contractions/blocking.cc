@@ -17,8 +17,6 @@ int64_t threads_for(double cycles, int64_t max_threads) {
   return static_cast<int64_t>(std::clamp<double>(cycles / kForkCycles, 1, max_threads));
 }
 
-namespace {
-
 template <typename T>
 void fill_panels(const MicroKernels<T>& kernels, Matrix<const T> b, int64_t k, int64_t n, Panels<T> to) {
   if (b.column_stride == 1) return kernels.pack({b.data, b.row_stride}, k, n, to);
@@ -27,8 +25,6 @@ void fill_panels(const MicroKernels<T>& kernels, Matrix<const T> b, int64_t k, i
                       {to.from(0, column, kernels.panel_width).data, to.row_stride});
   }
 }
-
-}  // namespace
 
 template <typename T>
 Panels<const T> pack_panels(const MicroKernels<T>& kernels, Matrix<const T> b, int64_t k, int64_t n, T* buffer) {
@@ -87,6 +83,8 @@ void add_partial_sums(const MicroKernels<T>& kernels, Strided<const T> partial_s
   });
 }
 
+template void fill_panels(const MicroKernels<float>&, Matrix<const float>, int64_t, int64_t, Panels<float>);
+template void fill_panels(const MicroKernels<double>&, Matrix<const double>, int64_t, int64_t, Panels<double>);
 template Panels<const float> pack_panels(const MicroKernels<float>&, Matrix<const float>, int64_t, int64_t, float*);
 template Panels<const double> pack_panels(const MicroKernels<double>&, Matrix<const double>, int64_t, int64_t, double*);
 template void arrange_panels(const MicroKernels<float>&, Matrix<const float>, int64_t, int64_t, float*);

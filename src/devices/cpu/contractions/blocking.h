@@ -122,6 +122,16 @@ struct Matrix {
   Matrix transposed() const { return {data, column_stride, row_stride}; }
 };
 
+template <typename T>
+Matrix<T> dense(T* data, int64_t rows, int64_t columns, bool transposed) {
+  return transposed && rows > 1 && columns > 1 ? Matrix<T>{data, 1, rows} : Matrix<T>{data, columns, 1};
+}
+
+// The product b' a', whose result is the transpose of a b.
+constexpr ir::Dot transposed(const ir::Dot& dot) {
+  return {dot.batch, dot.n, dot.m, dot.k, !dot.transpose_b, !dot.transpose_a};
+}
+
 // A block of b fills part of the smallest second-level caches. The depth is the most terms a tile sums in one go.
 inline constexpr int64_t kBlockBytes = 128 << 10;
 inline constexpr int64_t kBlockDepth = 256;
@@ -151,6 +161,10 @@ Panels<Element> panels_in(const MicroKernels<T>& kernels, Element* buffer, int64
 }
 
 template <typename T>
+void fill_panels(const MicroKernels<T>& kernels, Matrix<const T> b, int64_t k, int64_t n, Panels<T> to);
+
+// The same, unless b lies as panels already.
+template <typename T>
 Panels<const T> pack_panels(const MicroKernels<T>& kernels, Matrix<const T> b, int64_t k, int64_t n, T* buffer);
 
 // All of b[k, n] as panels, in `arranged_size` elements, on the thread pool.
@@ -176,6 +190,14 @@ struct RightOperand {
   // Gives `product` the block at (k, j), and tells it of the next: the one below, or else the first to the right.
   void supply(const MicroKernels<T>& kernels, PanelProduct<T>& product, int64_t k, int64_t j, const Extents& whole,
               T* buffer) const;
+};
+
+template <typename T>
+struct MatrixOperands {
+  Matrix<const T> a;
+  RightOperand<T> b;
+  Matrix<T> c;
+  Extents size;
 };
 
 // c[m, n] = a[m, k] b[k, n], on the calling thread.

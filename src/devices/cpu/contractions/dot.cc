@@ -101,7 +101,7 @@ Plan share_between_threads(Plan plan, int64_t lanes, int64_t max_threads) {
 }
 
 Plan choose_plan(const ir::Dot& dot, int64_t lanes, int64_t arranged_width, int64_t threads) {
-  const ir::Dot swapped = {dot.batch, dot.n, dot.m, dot.k, !dot.transpose_b, !dot.transpose_a};
+  const ir::Dot swapped = transposed(dot);
   Plan best = share_between_threads({dot, false, false, arranged_width}, lanes, threads);
   // Weights come from memory, and only their panels are prefetched.
   if (arranged_width > 0 && dot.n >= 4 * arranged_width) return best;
@@ -111,11 +111,6 @@ Plan choose_plan(const ir::Dot& dot, int64_t lanes, int64_t arranged_width, int6
     if (estimate_cycles(plan, lanes) < estimate_cycles(best, lanes)) best = plan;
   }
   return best;
-}
-
-template <typename T>
-Matrix<T> dense(T* data, int64_t rows, int64_t columns, bool transposed) {
-  return transposed && rows > 1 && columns > 1 ? Matrix<T>{data, 1, rows} : Matrix<T>{data, columns, 1};
 }
 
 template <typename T>
@@ -167,12 +162,7 @@ class MatrixProduct final : public TypedContraction<T> {
   using TypedContraction<T>::is_arranged;
   using TypedContraction<T>::kernels_;
 
-  struct Operands {
-    Matrix<const T> a;
-    RightOperand<T> b;
-    Matrix<T> c;
-    Extents size;
-  };
+  using Operands = MatrixOperands<T>;
 
   void arrange_weights(const T* b, T* arranged) const override {
     const ir::Dot& dot = plan_.dot;
@@ -325,8 +315,8 @@ template <typename T>
 std::unique_ptr<const Contraction> prepare_dot(const ir::Dot& dot, const MicroKernels<T>& kernels, const Usage& usage) {
   const bool arranges = usage.reuses_weights && dot.batch == 1 && dot.m * usage.slices > kFewRows &&
                         !lies_as_panels(kernels, dense<const T>(nullptr, dot.k, dot.n, dot.transpose_b), dot.n);
-  return std::make_unique<MatrixProduct<T>>(
-      choose_plan(dot, kernels.lanes, arranges ? kernels.panel_width : 0, usage.threads), kernels, usage);
+  const Plan plan = choose_plan(dot, kernels.lanes, arranges ? kernels.panel_width : 0, usage.threads);
+  return with_zero_skipping(dot, std::make_unique<MatrixProduct<T>>(plan, kernels, usage), kernels, usage);
 }
 
 template std::unique_ptr<const Contraction> prepare_dot(const ir::Dot&, const MicroKernels<float>&, const Usage&);

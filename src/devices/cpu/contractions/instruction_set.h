@@ -5,6 +5,7 @@
 #include "devices/cpu/contractions/channel_tiles.h"
 #include "devices/cpu/contractions/matrix_moves.h"
 #include "devices/cpu/contractions/micro_kernels.h"
+#include "devices/cpu/contractions/nonzero_rows.h"
 #include "devices/cpu/contractions/register_tiles.h"
 #include "devices/cpu/contractions/sparse_entries.h"
 #include "devices/cpu/contractions/winograd_transforms.h"
@@ -23,6 +24,7 @@ constexpr MicroKernels<T> kMicroKernels = {
     .pack = pack<T>,
     .transpose = transpose<T>,
     .add = add<T>,
+    .skipping = kSkippingKernels<T>,
     .winograd = std::span(kWinogradTransforms).first(std::is_same_v<T, float> ? kWinogradTransforms.size() : 0),
 };
 

@@ -63,14 +63,32 @@ void transpose_square(Strided<const T> from, int64_t rows, int64_t columns, Stri
   }
 }
 
+// It follows the rows of the matrix whose rows lie farther apart, since the other is usually a buffer in the cache.
 template <typename T>
 void transpose(Strided<const T> from, int64_t rows, int64_t columns, Strided<T> to) {
-  for (int64_t i = 0; i < rows; i += kLanes<T>) {
-    for (int64_t j = 0; j < columns; j += kLanes<T>) {
-      const int64_t height = std::min(kLanes<T>, rows - i);
-      const int64_t width = std::min(kLanes<T>, columns - j);
-      const auto square = std::min(height, width) == kLanes<T> ? transpose_square<T, true> : transpose_square<T, false>;
-      square({from.row(i) + j, from.stride}, height, width, {to.row(j) + i, to.stride});
+  const auto move_square = [&](int64_t i, int64_t j) TENSORMILL_INLINE {
+    const int64_t height = std::min(kLanes<T>, rows - i);
+    const int64_t width = std::min(kLanes<T>, columns - j);
+    const auto square = std::min(height, width) == kLanes<T> ? transpose_square<T, true> : transpose_square<T, false>;
+    square({from.row(i) + j, from.stride}, height, width, {to.row(j) + i, to.stride});
+  };
+  if (to.stride <= from.stride) {
+    for (int64_t i = 0; i < rows; i += kLanes<T>) {
+      for (int64_t j = 0; j < columns; j += kLanes<T>) {
+        if (j % kLineElements<T> == 0 && i + kLanes<T> < rows) {
+          unroll<kLanes<T>>([&](auto next) { __builtin_prefetch(from.row(i + kLanes<T> + next) + j, 0, 2); });
+        }
+        move_square(i, j);
+      }
+    }
+    return;
+  }
+  for (int64_t j = 0; j < columns; j += kLanes<T>) {
+    for (int64_t i = 0; i < rows; i += kLanes<T>) {
+      if (i % kLineElements<T> == 0 && j + kLanes<T> < columns) {
+        unroll<kLanes<T>>([&](auto next) { __builtin_prefetch(to.row(j + kLanes<T> + next) + i, 0, 2); });
+      }
+      move_square(i, j);
     }
   }
 }

@@ -72,6 +72,32 @@ struct PanelProduct {
   Panels<const T> upcoming = {};
 };
 
+// c[m, n] = a[m, k] b[k, n], for one block of b, where only some elements of a are not zero.
+template <typename T>
+struct SkippingProduct {
+  struct Block {
+    Panels<const T> b;
+    Extents size;
+  };
+
+  Strided<const T> a;
+  const uint64_t* nonzeros;  // A bit for each element of a row.
+  Panels<const T> b;         // Its row stride is the panels' width.
+  Strided<T> c;
+  Extents size;
+  bool accumulate = false;
+  Block upcoming = {};  // To prefetch.
+};
+
+template <typename T>
+struct SkippingKernels {
+  int64_t width;  // Of the largest block of b, as is the depth.
+  int64_t depth;
+  double densest;  // The largest share of nonzero elements at which skipping pays.
+  void (*find_nonzeros)(Strided<const T> from, int64_t rows, int64_t columns, uint64_t* masks);
+  bool (*multiply)(const SkippingProduct<T>&);  // Does nothing, and returns false, if b is not finite.
+};
+
 // c[m, n] = a[m, k] b[k, n], where b is bfloat16. Each row of `b` is a panel of two vectors' columns, with a vector of
 // words for each k: the first vector's elements are their low halves, and the second's their high ones.
 struct PairedProduct {
@@ -172,6 +198,7 @@ struct MicroKernels {
   void (*transpose)(Strided<const T> from, int64_t rows, int64_t columns, Strided<T> to);
   void (*add)(Strided<const T> from, int64_t rows, int64_t columns, Strided<T> to);
 
+  SkippingKernels<T> skipping;
   std::span<const WinogradTransforms> winograd;  // None for float64, whose users want every digit.
 };
 

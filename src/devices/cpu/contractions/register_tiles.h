@@ -10,7 +10,6 @@
 namespace tensormill::cpu {
 namespace {
 
-constexpr int64_t kCacheLine = 64;
 // A tile prefetches at most one row for this many that it multiplies, which is about as fast as memory delivers them.
 constexpr int kRowsToPrefetchOne = 4;
 
@@ -46,7 +45,7 @@ template <typename T, int kRows, int kVectors>
   const int64_t* const end = column + product.size.k;
   if constexpr (kVectors >= kPanelVectors) {
     for (; end - column >= kRowsToPrefetchOne; column += kRowsToPrefetchOne, upcoming.data += upcoming.stride) {
-      for (size_t i = 0; i < kPanelWidth<T>; i += kCacheLine / sizeof(T)) __builtin_prefetch(upcoming.data + i, 0, 2);
+      for (size_t i = 0; i < kPanelWidth<T>; i += kLineElements<T>) __builtin_prefetch(upcoming.data + i, 0, 2);
       unroll<kRowsToPrefetchOne>([&](auto i) TENSORMILL_INLINE { step(column[i]); });
     }
   }

@@ -40,6 +40,9 @@ using Vector = std::conditional_t<std::is_same_v<T, float>, Floats, Doubles>;
 template <typename T>
 constexpr int64_t kLanes = kVectorBytes / sizeof(T);
 
+template <typename T>
+constexpr int64_t kLineElements = 64 / sizeof(T);  // In a cache line.
+
 // The columns of the result that one register tile covers.
 constexpr int kPanelVectors = kRegisters / 8;
 
@@ -117,6 +120,24 @@ template <typename T>
 template <typename T>
 [[gnu::noinline]] void store_first(T* to, Vector<T> value, int64_t count) {
   for (int lane = 0; lane < kLanes<T> && lane < count; ++lane) to[lane] = value[lane];
+}
+#endif
+
+// A bit for each lane, which is set unless the lane is zero.
+#if defined(__AVX512F__)
+inline uint64_t nonzero_lanes(Floats value) { return _mm512_cmp_ps_mask(value, Floats{}, _CMP_NEQ_UQ); }
+inline uint64_t nonzero_lanes(Doubles value) { return _mm512_cmp_pd_mask(value, Doubles{}, _CMP_NEQ_UQ); }
+#elif defined(__AVX2__)
+inline uint64_t nonzero_lanes(Floats value) { return _mm256_movemask_ps(_mm256_cmp_ps(value, Floats{}, _CMP_NEQ_UQ)); }
+inline uint64_t nonzero_lanes(Doubles value) {
+  return _mm256_movemask_pd(_mm256_cmp_pd(value, Doubles{}, _CMP_NEQ_UQ));
+}
+#else
+template <typename V>
+uint64_t nonzero_lanes(V value) {
+  uint64_t mask = 0;
+  for (size_t lane = 0; lane < sizeof value / sizeof value[0]; ++lane) mask |= uint64_t{value[lane] != 0} << lane;
+  return mask;
 }
 #endif
 
