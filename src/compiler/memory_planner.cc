@@ -3,19 +3,29 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "base/memory.h"
 
 namespace tensormill::ir {
 namespace {
 
-// Best fit, with neighbouring gaps merged.
+// What keeping each place for buffers of one size may add to an arena: half of a last-level cache.
+constexpr size_t kSpareBytes = 16 << 20;
+
+// Best fit, with neighbouring gaps merged, or else exact fit alone.
 class Gaps {
  public:
+  explicit Gaps(Reuse reuse) : reuse_(reuse) {}
+
   size_t end() const { return end_; }
 
   size_t take(size_t bytes) {
-    if (const auto best = by_size_.lower_bound({bytes, 0}); best != by_size_.end()) {
+    const auto best = by_size_.lower_bound({bytes, 0});
+    if (reuse_ == Reuse::kEqualSizes && (best == by_size_.end() || best->first != bytes)) {
+      return std::exchange(end_, end_ + bytes);
+    }
+    if (best != by_size_.end()) {
       const auto [size, offset] = *best;
       remove(by_offset_.find(offset));
       if (size > bytes) insert(offset + bytes, size - bytes);
@@ -30,6 +40,7 @@ class Gaps {
   }
 
   void give_back(size_t offset, size_t bytes) {
+    if (reuse_ == Reuse::kEqualSizes) return insert(offset, bytes);
     if (const auto next = by_offset_.find(offset + bytes); next != by_offset_.end()) bytes += remove(next);
     if (auto previous = by_offset_.lower_bound(offset); previous != by_offset_.begin()) {
       if (--previous; previous->first + previous->second == offset) {
@@ -53,6 +64,7 @@ class Gaps {
     return bytes;
   }
 
+  Reuse reuse_;
   std::map<size_t, size_t> by_offset_;
   std::set<std::pair<size_t, size_t>> by_size_;
   size_t end_ = 0;
@@ -90,20 +102,31 @@ bool only_streams(const LoopNest& nest, int buffer, Statement::Kind kind) {
   });
 }
 
+bool is_shared_among_threads(const Schedule::Step& step) {
+  if (const auto* band = std::get_if<Band>(&step)) return band->parts > 1;
+  const auto* nest = std::get_if<LoopNest>(&step);
+  return nest != nullptr && nest->parts > 1;
+}
+
 }  // namespace
 
 ArenaPlan plan_memory(const Schedule& schedule) {
   std::vector<BufferList> touched;
   for (const Schedule::Step& step : schedule.steps) touched.push_back(temporaries_of(schedule, step));
-  return plan_memory(schedule.buffers, touched, kAlignment, [&](size_t step, int old, int buffer) {
+  const auto may_replace = [&](size_t step, int old, int buffer) {
     const auto* nest = std::get_if<LoopNest>(&schedule.steps[step]);
     return nest != nullptr && only_streams(*nest, old, Statement::Kind::kLoad) &&
            only_streams(*nest, buffer, Statement::Kind::kStore);
-  });
+  };
+  ArenaPlan tight = plan_memory(schedule.buffers, touched, kAlignment, may_replace);
+  if (!std::ranges::any_of(schedule.steps, is_shared_among_threads)) return tight;
+  // Threads cut buffers of one size at the same places. So a cache line keeps its writer, and need not change cores.
+  ArenaPlan steady = plan_memory(schedule.buffers, touched, kAlignment, may_replace, Reuse::kEqualSizes);
+  return steady.bytes <= tight.bytes + kSpareBytes ? std::move(steady) : std::move(tight);
 }
 
 ArenaPlan plan_memory(std::span<const Buffer> buffers, std::span<const BufferList> touched, size_t alignment,
-                      absl::FunctionRef<bool(size_t, int, int)> may_replace) {
+                      absl::FunctionRef<bool(size_t, int, int)> may_replace, Reuse reuse) {
   std::vector<size_t> last_step(buffers.size());
   for (size_t step = 0; step < touched.size(); ++step) {
     for (int buffer : touched[step]) last_step[buffer] = step;
@@ -111,7 +134,7 @@ ArenaPlan plan_memory(std::span<const Buffer> buffers, std::span<const BufferLis
 
   ArenaPlan plan{.offsets = std::vector<size_t>(buffers.size())};
   std::vector<bool> has_memory(buffers.size());
-  Gaps gaps;
+  Gaps gaps(reuse);
   for (size_t now = 0; now < touched.size(); ++now) {
     BufferList newcomers;
     std::ranges::copy_if(touched[now], std::back_inserter(newcomers), [&](int buffer) { return !has_memory[buffer]; });

@@ -160,6 +160,7 @@ class CallList::Binder {
       auto* band = std::get_if<ir::Band>(&step);
       list_.steps_.push_back(band != nullptr ? Step{bind_bodies(*band)} : Step{});
     }
+    add_band_arenas();
     locate_buffers(input_count, output_count);
 
     bool has_updated = false;
@@ -184,23 +185,38 @@ class CallList::Binder {
   }
 
  private:
-  // The band gains a last link, to an arena for each part.
   BandCall bind_bodies(ir::Band& band) {
     BandCall call;
     call.units = band.units;
     call.slices = band.slices;
     call.parts = band.parts;
     call.slices_in_round = 1 + static_cast<int64_t>(kWorkOfRound / (band.parts * work_of(band.bodies.front())));
-    size_t bytes = 0;
     for (ir::Schedule& body : band.bodies) {
       call.bodies.push_back(Binder(body, routines_, function_).bind(static_cast<int>(band.links.size()), 0));
-      bytes = std::max(bytes, call.bodies.back().arena_bytes());
     }
-    const auto pitch = static_cast<int64_t>(bytes + kGapBetweenParts);
-    const int arenas = schedule_.add(
-        {.dtype = DType::kUInt8, .size = band.parts * pitch, .origin = call.bodies.front().hungriest_origin()});
-    band.links.push_back({.buffer = arenas, .part_stride = pitch});
     return call;
+  }
+
+  // Each band gains a last link, to an arena for each part. All bands share those, and nothing else does, so that their
+  // cache lines stay with one core.
+  void add_band_arenas() {
+    const CallList* largest = nullptr;
+    int parts = 0;
+    for (const Step& step : list_.steps_) {
+      const auto* band = std::get_if<BandCall>(&step.call);
+      if (band == nullptr) continue;
+      parts = std::max(parts, band->parts);
+      for (const CallList& body : band->bodies) {
+        if (largest == nullptr || body.arena_bytes() > largest->arena_bytes()) largest = &body;
+      }
+    }
+    if (largest == nullptr) return;
+    const auto pitch = static_cast<int64_t>(largest->arena_bytes() + kGapBetweenParts);
+    const int arenas =
+        schedule_.add({.dtype = DType::kUInt8, .size = parts * pitch, .origin = largest->hungriest_origin()});
+    for (ir::Schedule::Step& step : schedule_.steps) {
+      if (auto* band = std::get_if<ir::Band>(&step)) band->links.push_back({.buffer = arenas, .part_stride = pitch});
+    }
   }
 
   void bind_links(const ir::Band& band, BandCall& call) const {
