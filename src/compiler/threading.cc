@@ -1,5 +1,7 @@
 #include "compiler/threading.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
 
 namespace tensormill::ir {
@@ -8,6 +10,9 @@ namespace {
 // More parts than threads let a thread that falls behind be helped. Parts this large make that free.
 constexpr double kAmpleWorkOfPart = 2'000'000;
 constexpr int kMostPartsForEachThread = 8;
+
+// What one thread alone would spend on fetching an element from another core.
+constexpr double kWorkOfForeignElement = 10;
 
 // Parts of the innermost loop, and partial results, come in multiples of this: whole vectors and whole cache lines.
 constexpr int64_t kGrain = 64;
@@ -33,10 +38,26 @@ class Splitter {
     for (LoopNest& combination : combinations) schedule_.steps.emplace_back(std::move(combination));
   }
 
+  void append(Schedule::Step step) {
+    const auto* call = std::get_if<Call>(&step);
+    if (call != nullptr && work_of(step) > 2 * kLeastWorkOfPart) spread_.insert(call->result);
+    schedule_.steps.push_back(std::move(step));
+  }
+
  private:
+  // Those that a nest touches of products' results, which lie in several cores' caches.
+  double spread_elements(const LoopNest& nest) const {
+    int64_t count = 0;
+    for (const Access& access : nest.accesses) {
+      if (!spread_.contains(access.buffer)) continue;
+      count += std::min(schedule_.buffers[access.buffer].size, element_count(nest.extents));
+    }
+    return static_cast<double>(count);
+  }
+
   // The outermost loop that is safe and divides fairly, since its parts are the most compact in memory.
   bool choose_split(LoopNest& nest) const {
-    const double work = work_of(nest);
+    const double work = work_of(nest) + kWorkOfForeignElement * spread_elements(nest);
     const int threads = static_cast<int>(std::min<double>(threads_, work / kLeastWorkOfPart));
     for (int axis = 0; threads > 1 && axis < nest.kernel.rank; ++axis) {
       const int64_t grains = nest.extents[axis] / grain_of(nest, axis);
@@ -58,6 +79,7 @@ class Splitter {
 
   Schedule& schedule_;
   int threads_;
+  absl::flat_hash_set<int> spread_;
 };
 
 }  // namespace
@@ -68,7 +90,7 @@ Schedule split_among_threads(Schedule schedule, int threads) {
     if (auto* nest = std::get_if<LoopNest>(&step)) {
       splitter.append(std::move(*nest));
     } else {
-      schedule.steps.push_back(std::move(step));
+      splitter.append(std::move(step));
     }
   }
   return schedule;

@@ -1,6 +1,7 @@
 // Matrix products and convolutions on the CPU, split over the thread pool.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
 
@@ -18,6 +19,9 @@ struct Usage {
   // Whether one second operand serves many runs, so that it pays to put it in the algorithm's own form beforehand. The
   // weights of a batched product, and the second operand of a filter's gradient, are always taken as they are.
   bool reuses_weights = false;
+
+  // For each operand, whether the threads write it between runs, so that each has only its share in its cache.
+  std::array<bool, 2> is_fresh = {};
 
   int64_t slices = 1;  // It is one of this many slices of a larger product.
 

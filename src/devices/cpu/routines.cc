@@ -50,7 +50,9 @@ class Chooser {
   void choose_alone(ir::Call& call) {
     const int weights = call.operands[1];
     const bool is_reused = steady(weights) || readers_.at(weights_of(call)) > 1;
-    call.operands[1] = choose(schedule_, call, weights, {.reuses_weights = is_reused});
+    const bool is_computed = schedule_.buffers[call.operands[0]].kind == ir::Buffer::Kind::kTemporary;
+    call.operands[1] =
+        choose(schedule_, call, weights, {.reuses_weights = is_reused, .is_fresh = {is_computed, !steady(weights)}});
   }
 
   void choose_within(ir::Band& band) {

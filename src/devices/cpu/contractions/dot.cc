@@ -27,6 +27,7 @@ struct Plan {
   bool swapped;                // Computes the result's transpose, b' a'.
   bool inner_products;         // Instead of panels.
   int64_t arranged_width = 0;  // Of the panels that b is arranged in beforehand, if it is.
+  std::array<bool, 2> is_fresh = {};
   PerAxis parts = {1, 1, 1, 1};
 
   PerAxis extents() const { return {dot.batch, dot.m, dot.n, dot.k}; }
@@ -50,12 +51,26 @@ struct Plan {
   bool transposes_result() const { return swapped && !inner_products && dot.m > 1 && dot.n > 1; }
 };
 
+// The elements that one part takes from other cores' caches. Loops share an array by its rows as it is stored, so those
+// are the ones that a core has at hand.
+double foreign_elements(const Plan& plan, int64_t lanes) {
+  const PerAxis size = plan.largest_part(lanes);
+  const auto of_matrix = [&](Axis rows, Axis columns, bool is_transposed) {
+    const auto at_hand = static_cast<double>(plan.parts[kBatch] * plan.parts[is_transposed ? columns : rows]);
+    return (1 - at_hand / static_cast<double>(plan.part_count())) * static_cast<double>(size[rows] * size[columns]);
+  };
+  const double of_a = plan.is_fresh[plan.swapped ? 1 : 0] ? of_matrix(kRows, kDepth, plan.dot.transpose_a) : 0;
+  const double of_b = plan.is_fresh[plan.swapped ? 0 : 1] ? of_matrix(kDepth, kColumns, plan.dot.transpose_b) : 0;
+  return of_a + of_b + of_matrix(kRows, kColumns, plan.swapped);
+}
+
 // For a core that starts two multiply-adds in a cycle.
 double estimate_cycles(const Plan& plan, int64_t lanes) {
   constexpr double kRead = 1.5;  // Each of these is for one vector.
   constexpr double kTranspose = 3;
   constexpr double kSumLanes = 4;
   constexpr double kMerge = 8;
+  constexpr double kForeign = 6;
   constexpr double kSharedRow = 400;  // For each row of the result that another thread writes to as well.
   constexpr double kOverrun = 48;     // For each row of b in memory: the hardware prefetches on into the next part.
 
@@ -79,6 +94,7 @@ double estimate_cycles(const Plan& plan, int64_t lanes) {
     const bool reads_in_place = plan.arranged_width == 0 && m <= kFewRows && plan.b_runs_along_columns();
     if (plan.parts[kColumns] > 1 && reads_in_place && plan.dot.k * plan.dot.n > kCachedElements) cycles += kOverrun * k;
   }
+  cycles += kForeign * foreign_elements(plan, lanes) / lanes;
   if (plan.parts[kDepth] > 1) cycles += kMerge * m * n / lanes + kForkCycles / 4 / batch;
   return cycles * batch + (plan.part_count() > 1 ? kForkCycles : 0);
 }
@@ -100,14 +116,15 @@ Plan share_between_threads(Plan plan, int64_t lanes, int64_t max_threads) {
   return plan;
 }
 
-Plan choose_plan(const ir::Dot& dot, int64_t lanes, int64_t arranged_width, int64_t threads) {
+Plan choose_plan(const ir::Dot& dot, int64_t lanes, int64_t arranged_width, const Usage& usage) {
   const ir::Dot swapped = transposed(dot);
-  Plan best = share_between_threads({dot, false, false, arranged_width}, lanes, threads);
+  Plan best = share_between_threads({dot, false, false, arranged_width, usage.is_fresh}, lanes, usage.threads);
   // Weights come from memory, and only their panels are prefetched.
   if (arranged_width > 0 && dot.n >= 4 * arranged_width) return best;
   for (Plan plan : {Plan{swapped, true, false}, Plan{dot, false, true}, Plan{swapped, true, true}}) {
     if (plan.inner_products && !plan.a_runs_along_depth()) continue;
-    plan = share_between_threads(plan, lanes, threads);
+    plan.is_fresh = usage.is_fresh;
+    plan = share_between_threads(plan, lanes, usage.threads);
     if (estimate_cycles(plan, lanes) < estimate_cycles(best, lanes)) best = plan;
   }
   return best;
@@ -315,7 +332,7 @@ template <typename T>
 std::unique_ptr<const Contraction> prepare_dot(const ir::Dot& dot, const MicroKernels<T>& kernels, const Usage& usage) {
   const bool arranges = usage.reuses_weights && dot.batch == 1 && dot.m * usage.slices > kFewRows &&
                         !lies_as_panels(kernels, dense<const T>(nullptr, dot.k, dot.n, dot.transpose_b), dot.n);
-  const Plan plan = choose_plan(dot, kernels.lanes, arranges ? kernels.panel_width : 0, usage.threads);
+  const Plan plan = choose_plan(dot, kernels.lanes, arranges ? kernels.panel_width : 0, usage);
   return with_zero_skipping(dot, std::make_unique<MatrixProduct<T>>(plan, kernels, usage), kernels, usage);
 }
 
