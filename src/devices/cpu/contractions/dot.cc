@@ -160,7 +160,7 @@ class MatrixProduct final : public TypedContraction<T> {
     }
     transposes_a_ = a.column_stride != 1 && n >= 128 && k >= 40;
     // Blocks are long in the direction that b is read in, and large where a is transposed again for each.
-    const int64_t max_depth = b_in_place_                                    ? kStreams
+    const int64_t max_depth = b_in_place_ ? (dot.k * dot.n > kCachedElements ? kStreams : 4 * kStreams)
                               : plan.b_runs_along_columns() || is_arranged() ? kBlockDepth
                                                                              : 2 * kBlockDepth;
     block_ = block_of(kernels, k, n, max_depth, transposes_a_ ? 2 * kBlockBytes : kBlockBytes);
