@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -50,6 +51,11 @@ def with_masks(tensors: Any, masks: Any) -> list[Any]:
 
 def is_symbolic(value: Any) -> bool:
     return isinstance(value, (Tensor, SparseTensor))
+
+
+def scope_safe(name: str) -> str:
+    """A layer may have any name, but a node may not."""
+    return re.sub(r"[^\w.\-/]|^[_\-/]", ".", name, flags=re.ASCII)
 
 
 def shapes_of(tensors: Any) -> Any:

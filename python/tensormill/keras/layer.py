@@ -32,9 +32,6 @@ from tensormill.ops.variables import Variable, VariableAggregation, VariableSync
 
 __all__ = ["AddedMetric", "InputSpec", "Layer", "as_shapes", "call_parameters", "call_takes"]
 
-# Attributes that hold no layer and no weight of their own, and may be long.
-_BOOKKEEPING = frozenset({"_calls", "_inbound_nodes", "_outbound_nodes", "_losses", "_updates", "_initial_weights"})
-
 
 @dataclass(eq=False)
 class AddedMetric:
@@ -88,7 +85,8 @@ class Layer(base.Layer, serialization.Configurable):
     call, or the learning phase if one was set. Otherwise it keeps its default, and None stands for `learning_phase()`.
     """
 
-    _not_in_config: ClassVar[tuple[str, ...]] = ()
+    # Attributes in which no layer or weight is its own.
+    _bookkeeping: ClassVar[set[str]] = {"_calls", "_inbound_nodes", "_outbound_nodes", "_losses", "_updates"}
     supports_masking = False
     stateful = False
 
@@ -225,7 +223,7 @@ class Layer(base.Layer, serialization.Configurable):
 
     @property
     def _scope_safe_name(self) -> str:
-        return re.sub(r"[^\w.\-/]|^[_\-/]", ".", self.name, flags=re.ASCII)
+        return calls.scope_safe(self.name)
 
     @contextmanager
     def _called(self, inputs: list[Any], scope: Any) -> Iterator[Any]:
@@ -318,7 +316,7 @@ class Layer(base.Layer, serialization.Configurable):
     # What it holds, with its inner layers.
 
     def _attributes(self, kind: type) -> list[Any]:
-        values = [value for name, value in vars(self).items() if name not in _BOOKKEEPING]
+        values = [value for name, value in vars(self).items() if name not in self._bookkeeping]
         return [item for item in _unique(_held(values, kind)) if item is not self]
 
     def _inner_layers(self) -> list[Any]:

@@ -61,7 +61,7 @@ class Network(Layer):
         """Calls a model that is not functional on placeholders, which become its `inputs`."""
         takes_phase = call_takes(self, "training")
         outputs = self(inputs, **{"training": state.learning_phase()} if takes_phase else {})
-        self._define(self._inbound_nodes[-1], _names(inputs, "input"), _names(outputs, "output"))
+        self._define(self._inbound_nodes[-1], tensor_names(inputs, "input"), tensor_names(outputs, "output"))
 
     @property
     def _is_graph_network(self) -> bool:
@@ -237,7 +237,7 @@ class Network(Layer):
         return import_module("yaml").safe_dump(json.loads(self.to_json()), **kwargs)
 
 
-def _names(tensors: Any, stem: str) -> list[str]:
+def tensor_names(tensors: Any, stem: str) -> list[str]:
     flat = nest.flatten(tensors)
     is_named = isinstance(tensors, Mapping) and not any(map(nest.is_nested, tensors.values()))
     return sorted(tensors) if is_named else [f"{stem}_{number}" for number in range(1, len(flat) + 1)]
