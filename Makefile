@@ -76,6 +76,7 @@ bench: setup .venv/installed-test .venv-peers/installed
 	$(PYTHON) benchmarks/scaling.py
 	$(PYTHON) benchmarks/checkpoints.py
 	$(PYTHON) benchmarks/saved_models.py
+	$(PYTHON) benchmarks/keras_fit.py
 	$(PYTHON) benchmarks/input_pipelines.py tensorflow
 	$(PYTHON) benchmarks/input_pipelines.py tensormill
 	ninja -C build -j$(JOBS) op_sweep_loop serving_load

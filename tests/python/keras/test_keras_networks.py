@@ -120,6 +120,7 @@ def test_a_custom_layer(tf):
         def __init__(self, factor, **kwargs):
             super().__init__(**kwargs)
             self.factor, self.inner = factor, tf.keras.layers.Dense(2)
+            self.supports_masking = True
 
         def build(self, input_shape):
             self.shift = self.add_weight("shift", (2,), initializer="ones", regularizer="l1")

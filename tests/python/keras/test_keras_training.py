@@ -74,7 +74,7 @@ def test_two_outputs_take_lists_and_dictionaries(tf):
         loss_weights={"kind": 3.0},
     )
     by_name = trained(model, {"a": X, "b": -X}, {"value": Y, "kind": LABELS}, sample_weight={"value": WEIGHTS})
-    by_place = trained(model, [X, -X], [Y, LABELS], batch_size=4, class_weight={"kind": {0: 1.0, 1: 2.0}})
+    by_place = trained(model, [X, -X], [Y, LABELS], batch_size=4, sample_weight=[WEIGHTS, None])
     return model.metrics_names, by_name, by_place, model.predict([X[:3], X[:3]], batch_size=2)
 
 
@@ -190,7 +190,7 @@ def test_a_subclass_is_built_from_its_data(tf):
     model = Net()
     model.compile("sgd", "mse", metrics=["mae"])
     data = {"a": X, "b": X**2}
-    return trained(model, data, Y, validation_split=0.2), [weight.name for weight in model.weights], model.output_names
+    return trained(model, data, Y, validation_data=(data, -Y)), [weight.name for weight in model.weights], model.output_names
 
 
 @recorded
