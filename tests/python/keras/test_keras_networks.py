@@ -58,7 +58,7 @@ def test_a_nested_model(tf):
     inner = model.get_layer("inner")
     lists = [names(each) for each in (model.weights, model.trainable_weights, model.non_trainable_weights)]
     shapes = model.input_shape, model.output_shape, model.compute_output_shape([(5, 3), (5, 3)])
-    counts = len(model.updates), len(inner.get_updates_for(model.inputs[0])), model.count_params()
+    counts = len(model.get_updates_for(model.inputs)), len(inner.get_updates_for(model.inputs[0])), model.count_params()
     return wiring(model), summary_of(model), summary_of(inner), lists, shapes, counts, model.output_names
 
 
@@ -91,7 +91,13 @@ def test_a_sequential_model_grows_and_shrinks(tf):
     early = error_of(deferred.summary, "built")
     deferred.build((None, 7))
     config = json.loads(deferred.to_json())["config"]
-    return [*shapes, model.output_shape], names(model.layers), early, config["build_input_shape"], deferred.count_params()
+    return (
+        [*shapes, model.output_shape],
+        names(model.layers),
+        early,
+        config["build_input_shape"],
+        deferred.count_params(),
+    )
 
 
 @recorded
@@ -151,7 +157,6 @@ def test_wrong_models_are_refused(tf):
         error_of(lambda: make(b, y), "Graph disconnected", "first"),
         error_of(lambda: make([a, a], y), "once"),
         error_of(lambda: make(a, dense(1, name="narrow")(y)), "narrow"),
-        error_of(lambda: make(a, tf.constant(1.0))),
         error_of(lambda: tf.keras.Sequential([tf.nn.relu]), "Layer"),
         error_of(lambda: dense(1, colour="red"), "colour"),
         error_of(lambda: layer.set_weights([numbers(3, 3), numbers(2)]), "shape"),

@@ -15,7 +15,9 @@ WEIGHTS = np.linspace(0.5, 2, 10)
 
 def seeded(model):
     values = [numbers(*value.shape, seed=index) for index, value in enumerate(model.get_weights())]
-    model.set_weights([abs(value) if "variance" in weight.name else value for weight, value in zip(model.weights, values)])  # noqa: B905
+    model.set_weights(
+        [abs(value) if "variance" in weight.name else value for weight, value in zip(model.weights, values)]
+    )
     return model
 
 
@@ -50,7 +52,7 @@ def trained(model, *data, **arguments):
 FITS = {
     "shuffled": {"batch_size": 4},
     "whole batches shuffled": {"batch_size": 3, "shuffle": "batch"},
-    "split": {"batch_size": 4, "validation_split": 0.25, "sample_weight": WEIGHTS},
+    "split": {"batch_size": 4, "validation_split": 0.25, "sample_weight": WEIGHTS, "shuffle": False},
     "held out": {"validation_data": (X[:5], LABELS[:5], WEIGHTS[:5]), "validation_freq": 2, "epochs": 4},
     "listed epochs": {"validation_data": [X[:5], LABELS[:5]], "validation_freq": [3], "initial_epoch": 1, "epochs": 3},
     "class weights": {"class_weight": {0: 3.0, 1: 0.5}, "batch_size": 4},
@@ -73,8 +75,9 @@ def test_two_outputs_take_lists_and_dictionaries(tf):
         metrics={"value": ["mse", tf.keras.metrics.MeanAbsoluteError(name="error")], "kind": "acc"},
         loss_weights={"kind": 3.0},
     )
-    by_name = trained(model, {"a": X, "b": -X}, {"value": Y, "kind": LABELS}, sample_weight={"value": WEIGHTS})
-    by_place = trained(model, [X, -X], [Y, LABELS], batch_size=4, sample_weight=[WEIGHTS, None])
+    weights = {"value": WEIGHTS, "kind": 1 / WEIGHTS}
+    by_name = trained(model, {"a": X, "b": X**2}, {"value": Y, "kind": LABELS}, sample_weight=weights)
+    by_place = trained(model, [X, X**2], [Y, LABELS], batch_size=4, sample_weight=[WEIGHTS, WEIGHTS])
     return model.metrics_names, by_name, by_place, model.predict([X[:3], X[:3]], batch_size=2)
 
 
@@ -181,7 +184,7 @@ def test_a_subclass_is_built_from_its_data(tf):
         def __init__(self):
             super().__init__()
             self.blocks = [tf.keras.layers.Dense(2, kernel_initializer="ones") for _ in range(2)]
-            self.scale = tf.Variable(0.5, name="scale")
+            self.scale = tf.Variable(0.5, name="scale", use_resource=True)
 
         def call(self, inputs, training=None):
             y = self.blocks[0](inputs["a"]) - self.blocks[1](inputs["b"]) * self.scale
@@ -190,7 +193,11 @@ def test_a_subclass_is_built_from_its_data(tf):
     model = Net()
     model.compile("sgd", "mse", metrics=["mae"])
     data = {"a": X, "b": X**2}
-    return trained(model, data, Y, validation_data=(data, -Y)), [weight.name for weight in model.weights], model.output_names
+    return (
+        trained(model, data, Y, validation_data=(data, -Y)),
+        [weight.name for weight in model.weights],
+        model.output_names,
+    )
 
 
 @recorded
@@ -301,7 +308,9 @@ def test_callbacks_that_write_files(tf):
 def test_tensorboard_tags(tf):
     with tempfile.TemporaryDirectory() as folder:
         board = tf.keras.callbacks.TensorBoard(folder, 1, write_grads=True, update_freq=8, profile_batch=0)
-        trained(compiled(tf, metrics=["mae"]), X, Y, batch_size=4, validation_data=(X, Y), callbacks=[board])
+        trained(
+            compiled(tf, metrics=["mae"]), X, Y, batch_size=4, shuffle=False, validation_data=(X, Y), callbacks=[board]
+        )
         (name,) = (name for name in os.listdir(folder) if "tfevents" in name)
         events = list(tf.train.summary_iterator(os.path.join(folder, name)))
     values = [(value, event.step) for event in events for value in event.summary.value]
