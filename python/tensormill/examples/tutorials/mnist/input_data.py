@@ -22,7 +22,7 @@ def _find(folder: str, name: str) -> str | None:
     return next(filter(os.path.isfile, (os.path.join(folder, each) for each in spellings)), None)
 
 
-def _read_idx(path: str, rank: int) -> NDArray[np.uint8]:
+def read_idx(path: str, rank: int) -> NDArray[np.uint8]:
     with open(path, "rb") as file:
         data = file.read()
     try:
@@ -132,8 +132,8 @@ def read_data_sets(
     if missing := [f"{name}.gz" for name, path in zip(_FILES, paths, strict=True) if not path]:
         source = f" from {source_url}" if source_url else ""
         raise FileNotFoundError(f"Tensormill downloads nothing. Put {', '.join(missing)}{source} in {folder}")
-    images, test_images = (_read_idx(path, 3)[..., None] for path in paths[::2])
-    labels, test_labels = (_read_idx(path, 1) for path in paths[1::2])
+    images, test_images = (read_idx(path, 3)[..., None] for path in paths[::2])
+    labels, test_labels = (read_idx(path, 1) for path in paths[1::2])
     if not 0 <= validation_size <= len(images):
         raise ValueError(f"Validation size should be between 0 and {len(images)}. Received: {validation_size}.")
     return Datasets(
