@@ -116,3 +116,7 @@ else:  # To a type checker these would make the whole package one cycle.
     tensormill.framework.exports.export_lazily("keras", lambda: _import_module("tensormill.keras"))
     tensormill.framework.exports.export_lazily("metrics", lambda: _import_module("tensormill.metrics"))
     tensormill.framework.exports.export_lazily("feature_column", lambda: _import_module("tensormill.feature_column"))
+    tensormill.framework.exports.export_lazily("estimator", lambda: _import_module("tensormill.estimator"))
+    tensormill.framework.exports.export_lazily("tpu", lambda: _import_module("tensormill.tpu"))
+    tensormill.framework.exports.export_from("tensormill.tpu", "distribute.cluster_resolver.TPUClusterResolver")
+    tensormill.framework.exports.export_from("tensormill.tpu", "compiler.tf2xla.python.xla.replica_id")

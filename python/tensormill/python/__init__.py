@@ -29,6 +29,13 @@ _PUBLIC = {
     "data": "data.ops.dataset_ops data.ops.iterator_ops data.ops.readers",
     "debugging": "ops.check_ops",
     "errors": "framework.errors framework.errors_impl",
+    "estimator": """
+        estimator.estimator estimator.estimator_lib estimator.exporter estimator.model_fn estimator.run_config
+        estimator.training
+    """,
+    "estimator.export": "estimator.export.export estimator.export.export_output",
+    "estimator.inputs": "estimator.inputs.numpy_io estimator.inputs.pandas_io",
+    "feature_column": "feature_column.feature_column feature_column.feature_column_lib",
     "flags": "platform.flags",
     "gfile": "platform.gfile",
     "image": "ops.image_ops ops.image_ops_impl",
@@ -48,6 +55,7 @@ _PUBLIC = {
     "sets": "ops.sets ops.sets_impl",
     "summary": "summary.summary",
     "test": "platform.test",
+    "tpu": "tpu.tpu_function tpu.tpu_optimizer",
 }
 
 # Modules that draw on several, or rename something.

@@ -34,6 +34,12 @@ class GlobalStepHook(SessionRunHook):
     def _step(self, session: Session) -> int:
         return global_step(session, self._global_step_tensor)
 
+    def _step_after(self, run_context: SessionRunContext) -> int:
+        """For `after_run`. The hooks of a step share one read, which in a cluster is a round trip."""
+        if run_context._step_after is None:
+            run_context._step_after = self._step(run_context.session)
+        return run_context._step_after
+
 
 class StopAtStepHook(GlobalStepHook):
     def __init__(self, num_steps: int | None = None, last_step: int | None = None) -> None:
@@ -47,7 +53,7 @@ class StopAtStepHook(GlobalStepHook):
             self._last_step = self._step(session) + self._num_steps
 
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
-        if self._step(run_context.session) >= self._last_step:
+        if self._step_after(run_context) >= self._last_step:
             run_context.request_stop()
 
 

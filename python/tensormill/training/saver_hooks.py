@@ -86,7 +86,7 @@ class CheckpointSaverHook(GlobalStepHook):
         self._save(session, self._step(session))
 
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
-        step = self._step(run_context.session)
+        step = self._step_after(run_context)
         if self._timer.should_trigger_for_step(step) and self._save(run_context.session, step):
             run_context.request_stop()
 
@@ -144,7 +144,7 @@ class StepCounterHook(_WritingHook):
         super().__init__(every_n_secs, every_n_steps, output_dir, summary_writer)
 
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
-        step = self._step(run_context.session)
+        step = self._step_after(run_context)
         if self._timer.should_trigger_for_step(step):
             seconds, steps = self._timer.update_last_triggered_step(step)
             if seconds:
@@ -182,7 +182,7 @@ class SummarySaverHook(_WritingHook):
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         if self._summary_writer is None:
             return
-        step = self._step(run_context.session)
+        step = self._step_after(run_context)
         if self._next_step is None:
             log_start(self._summary_writer, step)
         if run_values.results is not None:
@@ -222,7 +222,7 @@ class ProfilerHook(_WritingHook):
         return SessionRunArgs(None, options=protos.RunOptions(trace_level=protos.RunOptions.FULL_TRACE))
 
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
-        step = self._step(run_context.session)
+        step = self._step_after(run_context)
         if self._is_tracing or self._next_step is None:
             self._timer.update_last_triggered_step(step)
         if self._is_tracing:

@@ -28,6 +28,7 @@ class SessionRunContext:
         self.original_args = original_args
         self.session = session
         self.stop_requested = False
+        self._step_after: int | None = None
 
     def request_stop(self) -> None:
         self.stop_requested = True

@@ -1,0 +1,3 @@
+"""`tf.contrib.cluster_resolver`."""
+
+from tensormill.tpu import TPUClusterResolver as TPUClusterResolver
