@@ -99,14 +99,14 @@ def dnn_logit_fn_builder(
             x = input_layer(features, feature_columns)
         for index, width in enumerate(hidden_units):
             with variable_scope(f"hiddenlayer_{index}") as scope:
-                x = Dense(width, activation_fn, name=scope)(x)
+                x = Dense(width, activation_fn, _scope=scope)(x)
                 if dropout is not None and is_training:
                     x = drop(x, dropout, training=True)
                 if batch_norm:
                     x = BatchNormalization(momentum=0.999, name=f"batchnorm_{index}")(x, training=is_training)
             _summarize(x, scope.name)
         with variable_scope("logits") as scope:
-            x = Dense(units, name=scope)(x)
+            x = Dense(units, _scope=scope)(x)
         _summarize(x, scope.name)
         return x
 

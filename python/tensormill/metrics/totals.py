@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from tensormill.framework.graph import GraphKeys
+from tensormill.framework.graph import GraphKeys, control_dependencies
 from tensormill.framework.tensor import Tensor, convert_to_tensor
 from tensormill.ops import array
 from tensormill.ops.assign import assign_add
@@ -58,7 +58,13 @@ def paired(labels: Any, predictions: Any) -> tuple[Tensor, Tensor]:
 
 
 def weights_for(values: Tensor, weights: Any) -> Tensor:
-    """A weight for each value, from none, or from some with a last axis too many or too few."""
+    """A weight for each value, from none, or from some with a last axis too many or too few.
+
+    They wait for the values, so that the step that meets the end of the input counts nothing.
+    """
     if weights is None:
-        return array.ones_like(values)
-    return broadcast_weights(with_rank_of(squeezed_to(convert_to_tensor(weights), values), values), values)
+        weights = array.ones_like(values)
+    else:
+        weights = broadcast_weights(with_rank_of(squeezed_to(convert_to_tensor(weights), values), values), values)
+    with control_dependencies([convert_to_tensor(values)]):
+        return identity(weights)

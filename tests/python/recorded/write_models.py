@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -45,10 +46,23 @@ def write_served_model():
             )
 
 
+def write_wide_and_deep():
+    """The last checkpoint of an estimator."""
+    sys.path.append(str(FOLDER.parents[1]))
+    from estimator_models import input_fn, wide_and_deep
+
+    with tempfile.TemporaryDirectory() as scratch:
+        prefix = wide_and_deep(tf, scratch).train(input_fn(tf, [1, 1, 0, 0, 1, 0])).latest_checkpoint()
+        (FOLDER / "wide_and_deep").mkdir()
+        for path in tf.gfile.Glob([prefix + ".index", prefix + ".data-*"]):
+            shutil.copy(path, str(FOLDER / "wide_and_deep"))
+    (FOLDER / "wide_and_deep" / "checkpoint").write_text(f'model_checkpoint_path: "{Path(prefix).name}"\n')
+
+
 if __name__ == "__main__":
     shutil.rmtree(FOLDER, ignore_errors=True)
     (FOLDER / "run").mkdir(parents=True)
     os.chdir(FOLDER)
-    for write in write_training_run, write_served_model:
+    for write in write_training_run, write_served_model, write_wide_and_deep:
         with tf.Graph().as_default():
             write()
