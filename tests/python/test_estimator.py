@@ -276,7 +276,6 @@ def test_each_receiver_gets_the_signatures_that_can_take_it(tf):
             load(path)({"input": ["1.5"]}),
             load(path, "raw:serving_default")({"input": [2.0]}),
             load(path, "kind")({"inputs": ["3"]}),
-            error_of(lambda: load(path, "other")),
         )
 
 
@@ -291,6 +290,8 @@ def test_exports_are_numbered_in_order_and_a_failed_one_leaves_nothing(tf, train
     assert named({"a": [1]})["b"] == direct({"x": [1]})["y"] == trained.get_variable_value("w")
     with pytest.raises(ValueError, match=r"unexpected keys in input_dict: \['x'"):
         named({"x": [1]})
+    with pytest.raises(ValueError, match="no signature 'other'"):
+        tf.contrib.predictor.from_saved_model(paths[0], "other")
 
 
 def test_an_export_takes_its_vocabulary_along(tf, tmp_path):

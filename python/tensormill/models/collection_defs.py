@@ -11,6 +11,7 @@ from tensormill.compat import as_bytes
 from tensormill.framework.elements import Operation, Tensor
 from tensormill.framework.graph import Graph, GraphKeys
 from tensormill.framework.scoped_names import is_in_scope, with_scope, without_scope
+from tensormill.ops.partitioned_variables import PartitionedVariable
 from tensormill.ops.variables import Variable
 from tensormill.platform import logs
 from tensormill.training.queue_runner import QueueRunner
@@ -52,6 +53,8 @@ def _collection_def(key: str, items: Sequence[Any], scope: str | None) -> Any:
     if key in _OBJECTS and are(_OBJECTS[key][0]):
         messages = (item.to_proto(export_scope=scope) for item in items)
         return protos.CollectionDef(bytes_list={"value": [m.SerializeToString() for m in messages if m is not None]})
+    if are(PartitionedVariable):
+        return _collection_def(key, [part for item in items for part in item], scope)
     if are(Tensor, Operation, Variable):
         elements = [_element(item) for item in items if is_in_scope(item.name, scope)]
         outside_loops = (each for each in elements if not getattr(each, "op", each)._node.is_in_function)
