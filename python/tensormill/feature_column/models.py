@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import pairwise
 from math import prod
@@ -20,7 +20,7 @@ from tensormill.ops.reductions import reduce_prod
 from tensormill.ops.variable_scope import variable_scope
 
 
-def _sorted(feature_columns: Any, kind: type, are_sequences: bool = False) -> list[Any]:
+def sorted_columns(feature_columns: Any, kind: type, are_sequences: bool = False) -> list[Any]:
     columns = [feature_columns] if isinstance(feature_columns, Column) else list(feature_columns)
     if not columns:
         raise ValueError("feature_columns must not be empty.")
@@ -45,7 +45,7 @@ def _recording(inputs: Inputs, cols_to_vars: dict[Any, Any] | None, key: Any) ->
         cols_to_vars[key] = [part for v in made for part in (v if isinstance(v, PartitionedVariable) else [v])]
 
 
-def _matrix(column: DenseColumn, inputs: Inputs) -> Tensor:
+def matrix_of(column: DenseColumn, inputs: Inputs) -> Tensor:
     values = column.values(inputs)
     return array.reshape(values, [array.shape(values)[0], prod(column.variable_shape)])
 
@@ -62,9 +62,9 @@ def input_layer(
     inputs = Inputs(features, weight_collections, trainable)
     outputs = {}
     with variable_scope(None, "input_layer"):
-        for column in _sorted(feature_columns, DenseColumn):
+        for column in sorted_columns(feature_columns, DenseColumn):
             with variable_scope(None, column.scope_name), _recording(inputs, cols_to_vars, column):
-                outputs[column] = _matrix(column, inputs)
+                outputs[column] = matrix_of(column, inputs)
         if cols_to_output_tensors is not None:
             cols_to_output_tensors.update(outputs)
         return array.concat(list(outputs.values()), 1)
@@ -78,21 +78,27 @@ def sequence_input_layer(
 ) -> tuple[Tensor, Tensor]:
     """The values as [examples, steps, width], and the length of each example, on which the columns must agree."""
     inputs = Inputs(features, weight_collections, trainable)
-    outputs, lengths = [], []
     with variable_scope(None, "sequence_input_layer"):
-        for column in _sorted(feature_columns, DenseColumn, are_sequences=True):
-            with variable_scope(None, column.scope_name):
-                values = column.values(inputs)
-                outputs.append(array.reshape(values, [array.shape(values)[0], -1, prod(column.variable_shape)]))
-                lengths.append(column.lengths(inputs))
-        checks = [assert_equal(lengths[0], other) for other in lengths[1:]]
-        return array.concat(outputs, -1), with_dependencies(checks, lengths[0])
+        columns = sorted_columns(feature_columns, DenseColumn, are_sequences=True)
+        return joined_sequences(columns, inputs, lambda name: variable_scope(None, name))
+
+
+def joined_sequences(columns: list[Any], inputs: Inputs, scope: Callable[[str], Any]) -> tuple[Tensor, Tensor]:
+    """`scope` gives the context in which a column of that name makes its variables."""
+    outputs, lengths = [], []
+    for column in columns:
+        with scope(column.scope_name):
+            values = column.values(inputs)
+            outputs.append(array.reshape(values, [array.shape(values)[0], -1, prod(column.variable_shape)]))
+            lengths.append(column.lengths(inputs))
+    checks = [assert_equal(lengths[0], other) for other in lengths[1:]]
+    return array.concat(outputs, -1), with_dependencies(checks, lengths[0])
 
 
 def _weighted_sum(column: Any, inputs: Inputs, units: int, combiner: str) -> Tensor:
     if not isinstance(column, CategoricalColumn):
         weights = inputs.variable("weights", [prod(column.variable_shape), units], Zeros())
-        return math.matmul(_matrix(column, inputs), weights)
+        return math.matmul(matrix_of(column, inputs), weights)
     weights = inputs.variable("weights", [column.num_buckets, units], Zeros())
     ids, amounts = inputs.ids(column)
     rows = sparse.reshape(ids, [ids.dense_shape[0], reduce_prod(ids.dense_shape[1:])])
@@ -117,7 +123,7 @@ def linear_model(
 ) -> Tensor:
     """A bias plus a weighted sum of the columns, for each example and unit. All weights start at zero."""
     inputs = Inputs(features, weight_collections, trainable)
-    columns = _sorted(feature_columns, Column)
+    columns = sorted_columns(feature_columns, Column)
     # Checkpoints have these names made unique in the enclosing scope, as in "linear_model_1/age_1/weights".
     scopes = {_unused_scope_name(column.scope_name): column for column in columns}
     terms = []

@@ -29,6 +29,8 @@ from tensormill.keras.layers.core import (
     RepeatVector,
     Reshape,
 )
+from tensormill.keras.layers.cudnn import CuDNNGRU, CuDNNLSTM
+from tensormill.keras.layers.features import DenseFeatures, SequenceFeatures
 from tensormill.keras.layers.gated_cells import GRUCell, LSTMCell, PeepholeLSTMCell, SimpleRNNCell
 from tensormill.keras.layers.lambdas import Lambda
 from tensormill.keras.layers.locally_connected import LocallyConnected1D, LocallyConnected2D
@@ -76,7 +78,7 @@ from tensormill.keras.layers.pooling import (
     MaxPooling3D,
 )
 from tensormill.keras.layers.recurrence import RNN
-from tensormill.keras.layers.recurrent import GRU, LSTM, CuDNNGRU, CuDNNLSTM, SimpleRNN
+from tensormill.keras.layers.recurrent import GRU, LSTM, SimpleRNN
 from tensormill.keras.layers.resizing import (
     Cropping1D,
     Cropping2D,
