@@ -10,7 +10,8 @@ CXX_FILES = $(shell find src include tests examples tools $(wildcard benchmarks)
 BUILD_PACKAGES := ccache clang-19 cmake libabsl-dev libeigen3-dev libfarmhash-dev libfmt-dev libgif-dev libgmock-dev \
   libgtest-dev libicu-dev libjpeg-dev liblapacke-dev libleveldb-dev libmicrohttpd-dev libopenblas0-pthread libpng-dev \
   libprotobuf-dev libre2-dev libsimdjson-dev libsleef-dev libsnappy-dev libzstd-dev lld-19 llvm-19-dev ninja-build \
-  libgloo-dev libgrpc++-dev libssl-dev libucx-dev protobuf-compiler python3-dev python3-venv zlib1g-dev
+  libgloo-dev libgnutls28-dev libgrpc++-dev libnghttp2-dev libssl-dev libucx-dev protobuf-compiler python3-dev \
+  python3-venv zlib1g-dev
 
 TOOLCHAIN := -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
   $(foreach kind,EXE MODULE SHARED,-DCMAKE_$(kind)_LINKER_FLAGS=-fuse-ld=lld-19)
@@ -81,6 +82,7 @@ bench: setup .venv/installed-test .venv-peers/installed
 	$(PYTHON) benchmarks/input_pipelines.py tensormill
 	ninja -C build -j$(JOBS) op_sweep_loop serving_load
 	$(PYTHON) benchmarks/serving.py
+	$(PYTHON) benchmarks/serving_stress.py
 	$(PYTHON) benchmarks/op_sweep.py
 	$(PYTHON) benchmarks/compare.py --json build/workloads.json $(WORKLOADS)
 	$(PYTHON) benchmarks/compare.py --json build/more_workloads.json --file benchmarks/more_workloads.py

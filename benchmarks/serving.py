@@ -9,6 +9,7 @@ cores and the load generator the other half. Build `serving_load` first.
 
 import argparse
 import contextlib
+import functools
 import json
 import os
 import socket
@@ -19,6 +20,7 @@ import time
 import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO, NamedTuple
 
 import numpy as np
 from workloads import dense, weight
@@ -49,6 +51,9 @@ def recommender(tf, rng, candidates=64, fields=26, rows=1_000_000, width=16):
     return ids, tf.sigmoid(linear + pairs + dense(tf, rng, deep, 1)[:, 0]), rng.zipf(1.1, (candidates, fields)) % rows
 
 
+BUILDERS = {"tiny": tiny, "recommender": recommender, "small_recommender": functools.partial(recommender, rows=50_000)}
+
+
 def exported(name: str, cache: Path) -> Path:
     """A SavedModel with one input, and a value for that in assets.extra/input.npy."""
     folder = cache / name
@@ -60,7 +65,7 @@ def exported(name: str, cache: Path) -> Path:
 
         draft = Path(tempfile.mkdtemp(dir=cache), "model")
         with tf.Graph().as_default(), tf.Session() as session:
-            x, y, value = {"tiny": tiny, "recommender": recommender}[name](tf, np.random.default_rng(0))
+            x, y, value = BUILDERS[name](tf, np.random.default_rng(0))
             session.run(tf.global_variables_initializer())
             tf.saved_model.simple_save(session, str(draft), {"x": x}, {"y": y})
         (draft / "assets.extra").mkdir(exist_ok=True)
@@ -87,30 +92,36 @@ def request_body(transport: str, value: np.ndarray, rest_port: int) -> bytes:
     return field(1, field(1, b"model")) + field(2, field(1, name.encode()) + field(2, tensor))  # A PredictRequest.
 
 
+class Server(NamedTuple):
+    pid: int
+    ports: dict[str, int]
+    base: Path
+    log: IO[str]
+
+    def wait_for(self, *starts: str) -> None:
+        lines = []
+        for line in self.log:
+            if line.startswith(starts):
+                return
+            lines.append(line)
+        sys.exit("".join(lines))
+
+
 @contextlib.contextmanager
-def serving(model: Path, flags: list[str]) -> Iterator[tuple[int, dict[str, int]]]:
-    """A server's process id and ports."""
+def serving(model: Path, flags: list[str]) -> Iterator[Server]:
     with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
         ports = {"rest": one.getsockname()[1], "grpc": other.getsockname()[1]}
     with tempfile.TemporaryDirectory() as base:
         Path(base, "1").symlink_to(model)
         flags = [f"--port={ports['grpc']}", f"--rest_api_port={ports['rest']}", f"--model_base_path={base}", *flags]
-        server = subprocess.Popen([sys.executable, "-m", "tensormill", "serve", "--model_name=model", *flags])
-        try:
-            for port in ports.values():
-                while not is_open(port):
-                    if server.poll() is not None:
-                        sys.exit("The server did not start")
-                    time.sleep(0.02)
-            yield server.pid, ports
-        finally:
-            server.terminate()
-            server.wait()
-
-
-def is_open(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+        command = [sys.executable, "-m", "tensormill", "serve", "--model_name=model", *flags]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                server = Server(process.pid, ports, Path(base), process.stderr)
+                server.wait_for("Started")
+                yield server
+            finally:
+                process.terminate()
 
 
 def cpu_seconds(pid: int) -> float:
@@ -118,11 +129,21 @@ def cpu_seconds(pid: int) -> float:
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
+def start_load(transport: str, port: int, body: bytes, clients: int, seconds: float) -> subprocess.Popen[bytes]:
+    command = [BUILD / "serving_load", transport, port, PATHS[transport], "/dev/stdin", clients, seconds]
+    command = ["taskset", "-c", ",".join(map(str, CLIENT_CORES)), *map(str, command)]
+    with tempfile.TemporaryFile(buffering=0) as file:
+        file.write(body)
+        return subprocess.Popen(command, stdin=file, stdout=subprocess.PIPE)
+
+
+def result_of(generator: subprocess.Popen[bytes]) -> dict[str, float]:
+    return json.loads(generator.communicate()[0] or sys.exit("The load generator failed"))
+
+
 def load_server(transport: str, port: int, pid: int, body: bytes, clients: int, seconds: float) -> dict[str, float]:
     def load(seconds: float) -> dict[str, float]:
-        command = [BUILD / "serving_load", transport, port, PATHS[transport], "/dev/stdin", clients, seconds]
-        command = ["taskset", "-c", ",".join(map(str, CLIENT_CORES)), *map(str, command)]
-        return json.loads(subprocess.run(command, input=body, stdout=subprocess.PIPE, check=True).stdout)
+        return result_of(start_load(transport, port, body, clients, seconds))
 
     load(WARM_UP_SECONDS)
     before = cpu_seconds(pid)
@@ -185,7 +206,7 @@ def main() -> None:
         model = exported(name, arguments.cache)
         value = np.load(model / "assets.extra/input.npy")
         for transport in (transport for transport in PATHS if transport in arguments.only):
-            with serving(model, arguments.flag) as (pid, ports):
+            with serving(model, arguments.flag) as (pid, ports, *_):
                 body = request_body(transport, value, ports["rest"])
                 for clients in (1, CLIENTS_PER_CORE[name] * len(SERVER_CORES)):
                     result = load_server(transport, ports[transport], pid, body, clients, arguments.seconds)

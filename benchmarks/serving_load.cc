@@ -2,7 +2,8 @@
 //
 //   serving_load rest|grpc PORT PATH BODY_FILE CLIENTS SECONDS
 //
-// Each client has a connection and a thread, and sends its next request when it has the answer to the last.
+// Each client has a connection and a thread, and sends its next request when it has the answer to the last, or a
+// tenth of a second after a failure. SIGTERM ends the run early.
 #include <arpa/inet.h>
 #include <fmt/core.h>
 #include <grpcpp/create_channel.h>
@@ -11,17 +12,22 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
+#include <csignal>
 #include <fstream>
 #include <future>
 #include <iterator>
 #include <stdexcept>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace {
 
 using Clock = std::chrono::steady_clock;
+
+std::atomic<bool> is_told_to_stop;
 
 struct Target {
   int port;
@@ -104,21 +110,26 @@ class GrpcClient {
   grpc::CompletionQueue queue_;
 };
 
+// In microseconds.
 struct Tally {
-  std::vector<double> microseconds;  // Of each success.
-  int64_t failures = 0;
+  std::vector<double> successes;
+  std::vector<double> failures;
 };
+
+double percentile(std::vector<double>& times, int percent) {
+  std::ranges::sort(times);
+  return times.empty() ? 0 : times[times.size() * percent / 100];
+}
 
 template <typename Client>
 Tally run_client(const Target& target, Clock::time_point end) {
   Client client(target);
   Tally tally;
-  for (auto start = Clock::now(); start < end; start = Clock::now()) {
-    if (client.call()) {
-      tally.microseconds.push_back(std::chrono::duration<double, std::micro>(Clock::now() - start).count());
-    } else {
-      ++tally.failures;
-    }
+  for (auto start = Clock::now(); start < end && !is_told_to_stop; start = Clock::now()) {
+    const bool has_succeeded = client.call();
+    const std::chrono::duration<double, std::micro> time = Clock::now() - start;
+    (has_succeeded ? tally.successes : tally.failures).push_back(time.count());
+    if (!has_succeeded) std::this_thread::sleep_for(std::chrono::milliseconds(100));
   }
   return tally;
 }
@@ -136,24 +147,25 @@ void run(const std::vector<std::string>& arguments) {
   std::vector<std::future<Tally>> clients(std::stoul(arguments[4]));
   for (auto& future : clients) future = std::async(std::launch::async, client, std::cref(target), end);
 
-  std::vector<double> times;
-  int64_t failures = 0;
+  Tally all;
   for (auto& future : clients) {
     const Tally tally = future.get();
-    times.insert(times.end(), tally.microseconds.begin(), tally.microseconds.end());
-    failures += tally.failures;
+    std::ranges::copy(tally.successes, std::back_inserter(all.successes));
+    std::ranges::copy(tally.failures, std::back_inserter(all.failures));
   }
   const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
-  if (times.empty()) throw std::runtime_error(fmt::format("All {} requests failed", failures));
-  std::ranges::sort(times);
-  fmt::print(R"({{"requests": {}, "failures": {}, "seconds": {}, "p50": {}, "p99": {}}})"
+  if (all.successes.empty()) throw std::runtime_error(fmt::format("All {} requests failed", all.failures.size()));
+  fmt::print(R"({{"requests": {}, "failures": {}, "seconds": {}, "p50": {}, "p99": {}, )"
+             R"("failure_p50": {}, "failure_p99": {}}})"
              "\n",
-             times.size(), failures, seconds, times[times.size() / 2], times[times.size() * 99 / 100]);
+             all.successes.size(), all.failures.size(), seconds, percentile(all.successes, 50),
+             percentile(all.successes, 99), percentile(all.failures, 50), percentile(all.failures, 99));
 }
 
 }  // namespace
 
 int main(int count, char** arguments) {
+  std::signal(SIGTERM, [](int) { is_told_to_stop = true; });
   try {
     run({arguments + 1, arguments + count});
   } catch (const std::exception& error) {

@@ -1,7 +1,7 @@
-# The program tensormill_model_server. Only it links to gRPC's core library and to the HTTP library.
-find_library(grpc_library grpc REQUIRED)
-find_library(gpr_library gpr REQUIRED)
+# The program tensormill_model_server. Only it links to the HTTP libraries, and to their TLS.
+find_library(gnutls_library gnutls REQUIRED)
 find_library(microhttpd_library microhttpd REQUIRED)
+find_library(nghttp2_library nghttp2 REQUIRED)
 
 file(MAKE_DIRECTORY ${proto_output_dir}/serving)
 foreach(name tensormill/serving_config serving/apis)
@@ -18,7 +18,7 @@ target_link_libraries(tensormill_serving_proto PUBLIC tensormill_proto)
 
 # These do next to nothing while requests are served, and unoptimised they compile faster. As an archive they come last,
 # so the linker takes each inline function from an optimised file if one has it.
-set(setup_sources config flags inner_inputs loader manager rpc_management source)
+set(setup_sources config flags inner_inputs loader local_folder manager restraint rpc_management socket source tls url_store)
 list(TRANSFORM setup_sources REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/serving/\\0.cc")
 add_library(tensormill_serving_setup STATIC ${setup_sources})
 target_compile_options(tensormill_serving_setup PRIVATE -O0)
@@ -27,15 +27,16 @@ target_link_libraries(tensormill_serving_setup PUBLIC tensormill tensormill_serv
 file(GLOB_RECURSE serving_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/serving/*.cc)
 list(REMOVE_ITEM serving_sources ${setup_sources})
 add_executable(tensormill_model_server ${serving_sources})
-target_link_libraries(tensormill_model_server PRIVATE tensormill_serving_setup ${grpc_library}
-                                                      ${gpr_library} ${microhttpd_library} absl::status
-                                                      absl::synchronization)
+target_link_libraries(tensormill_model_server PRIVATE tensormill_serving_setup ${gnutls_library} ${microhttpd_library}
+                                                      ${nghttp2_library} absl::status)
 target_compile_options(tensormill_model_server PRIVATE -fPIC)  # As the engine is, so one precompiled header fits both.
 add_dependencies(tensormill_installed tensormill_model_server)
 
 # For benchmarks/serving.py, and built only when named.
-find_library(grpcxx_library grpc++)
-if(grpcxx_library AND NOT SKBUILD)
+if(NOT SKBUILD)
+  find_library(grpcxx_library grpc++ REQUIRED)
+  find_library(grpc_library grpc REQUIRED)
+  find_library(gpr_library gpr REQUIRED)
   add_executable(serving_load EXCLUDE_FROM_ALL benchmarks/serving_load.cc)
   target_compile_options(serving_load PRIVATE -fPIC)
   target_link_libraries(serving_load PRIVATE ${grpcxx_library} ${grpc_library} ${gpr_library} absl::synchronization

@@ -9,11 +9,11 @@
 #include <csignal>
 #include <cstdlib>
 #include <exception>
-#include <fstream>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "base/cores.h"
 #include "base/denormals.h"
 #include "base/memory.h"
 
@@ -41,19 +41,6 @@ void leave_core(int core) {
   cpu_set_t others = allowed;
   CPU_CLR(core, &others);
   if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
-}
-
-int available_cores() {
-  cpu_set_t affinity;
-  int64_t cores = sched_getaffinity(0, sizeof affinity, &affinity) == 0 ? CPU_COUNT(&affinity) : 1;
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  if (quota > 0 && period > 0) cores = std::min(cores, (quota + period - 1) / period);
-  return static_cast<int>(cores);
 }
 
 class ThreadPool {

@@ -24,18 +24,52 @@ size_t bytes_of(const Tensors& tensors) {
   return bytes;
 }
 
-bool have_like_rows(const Tensors& a, const Tensors& b) {
-  return std::ranges::equal(a, b, [](const Tensor& x, const Tensor& y) {
-    return std::equal(x.dims().begin() + 1, x.dims().end(), y.dims().begin() + 1, y.dims().end());
+bool may_join(const Batcher::Request& a, const Batcher::Request& b) {
+  return std::ranges::equal(a.inputs, b.inputs, [&](const Tensor& x, const Tensor& y) {
+    return x.rank() == y.rank() &&
+           (a.options->pads_rows || std::equal(x.dims().begin() + 1, x.dims().end(), y.dims().begin() + 1));
   });
 }
 
-// The rows of the parts, and then the first of them `padding` times, which makes `rows`.
-Tensor join_rows(Tensors parts, int64_t padding, int64_t rows) {
-  if (padding > 0) parts.insert(parts.end(), padding, copy_rows(parts[0], 0, 1));
+// With zeros or empty strings after its elements, along each axis.
+Tensor padded(const Tensor& part, const Dims& dims) {
+  if (part.dims() == dims) return part;
+  const bool is_text = part.dtype() == DType::kString;
+  Tensor whole = is_text ? Tensor(part.dtype(), dims) : Tensor::filled(part.dtype(), dims, 0);
+  const int64_t line = part.dims().back();
+  const size_t width = size_of(part.dtype());
+  for (int64_t from = 0; from < part.size(); from += line) {
+    int64_t to = 0;
+    for (int64_t axis = part.rank() - 1, rest = from, stride = 1; axis >= 0; --axis) {
+      to += rest % part.dims()[axis] * stride;
+      rest /= part.dims()[axis];
+      stride *= dims[axis];
+    }
+    if (is_text) {
+      std::copy_n(part.data<std::string>() + from, line, whole.data<std::string>() + to);
+    } else {
+      std::copy_n(part.data<char>() + from * width, line * width, whole.data<char>() + to * width);
+    }
+  }
+  return whole;
+}
+
+// The rows of the parts, and then the first of them `copies` times, which makes `rows`.
+Tensor join_rows(Tensors parts, int64_t copies, int64_t rows) {
+  const DType dtype = parts[0].dtype();
   Dims dims = parts[0].dims();
+  for (const Tensor& part : parts) {
+    std::ranges::transform(dims, part.dims(), dims.begin(), [](int64_t a, int64_t b) { return std::max(a, b); });
+  }
   dims[0] = rows;
-  return join(parts[0].dtype(), std::move(dims), parts);
+  if (Shape(dims).size() > kMostQueuedBytes / size_of(dtype)) throw resource_exhausted("The batch is too large");
+  for (Tensor& part : parts) {
+    dims[0] = part.dims()[0];
+    part = padded(part, dims);
+  }
+  if (copies > 0) parts.insert(parts.end(), copies, copy_rows(parts[0], 0, 1));
+  dims[0] = rows;
+  return join(dtype, std::move(dims), parts);
 }
 
 // The outputs of each request, or nothing if the batch fails or its outputs do not go by rows.
@@ -148,7 +182,7 @@ std::vector<Batcher::Queued> Batcher::take_batch() {
     Queued request = std::move(queue.requests.front());
     queue.requests.pop_front();
     room -= request.rows;
-    if (batch.empty() || have_like_rows(batch[0].inputs, request.inputs)) {
+    if (batch.empty() || may_join(batch[0], request)) {
       queue.rows -= request.rows;
       queued_bytes_ -= request.bytes;
       batch.push_back(std::move(request));

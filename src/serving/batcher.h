@@ -1,8 +1,8 @@
 // Joins requests on their first axis, runs them as one on threads of its own, and splits the results. A server has one,
 // and any thread may call it.
 //
-// Only requests of one step whose other extents agree are joined, so no input is ever padded within a row. If a batch
-// fails, each of its requests runs again alone, and so gets the outcome that is its own.
+// Only requests of one step are joined, and unless its options ask for padding, only those whose other extents agree.
+// If a batch fails, each of its requests runs again alone, and so gets the outcome that is its own.
 #pragma once
 
 #include <condition_variable>

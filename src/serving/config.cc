@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/file_system.h"
 #include "formats/messages.h"
+#include "serving/tls.h"
 #include "tensormill/serving_config.pb.h"
 
 namespace tensormill::serving {
@@ -15,7 +16,8 @@ namespace proto = tensorflow::serving;
 
 // `convert` applied to the message in a file's text.
 template <typename T>
-auto from_text(std::string_view text, const std::string& path, const auto& convert) {
+auto from_text(std::string text, const std::string& path, const auto& convert) {
+  if (text.find('\n') == text.npos) std::ranges::replace(text, '\r', '\n');  // Or a comment would hide the rest.
   T message;
   parse_config_text(text, path, message);
   try {
@@ -44,7 +46,8 @@ ModelConfig model_of(const proto::ModelConfig& model) {
   if (!is_tensorflow) {
     throw invalid_argument("The model '{}' must have model_platform: \"tensorflow\", and no model_type", name);
   }
-  if (model.has_logging_config()) throw unimplemented("The model '{}' has a logging_config", name);
+  if (model.has_logging_config())
+    throw unimplemented("logging_config is not supported, but the model '{}' has one", name);
   ModelConfig config{.name = name, .base_path = model.base_path(), .policy = policy_of(model)};
   for (const auto& label : model.version_labels()) config.labels[label.key()] = label.value();
   return config;
@@ -55,7 +58,7 @@ BatchingOptions batching_of(const proto::BatchingParameters& file) {
     if (value < least || value > most) throw invalid_argument("{} must be from {} to {}", name, least, most);
     return value;
   };
-  BatchingOptions options;
+  BatchingOptions options{.pads_rows = file.pad_variable_length_inputs()};
   if (file.has_max_batch_size()) {
     options.most_request_rows = within("max_batch_size", file.max_batch_size().value(), 1, INT32_MAX);
   }
@@ -85,6 +88,7 @@ BatchingOptions batching_of(const proto::BatchingParameters& file) {
 }  // namespace
 
 std::vector<ModelConfig> models_of(const proto::ModelServerConfig& config) {
+  if (config.has_custom_model_config()) throw unimplemented("custom_model_config is not supported");
   if (!config.has_model_config_list()) throw invalid_argument("There is no model_config_list");
   std::vector<ModelConfig> models;
   std::set<std::string> names;
@@ -96,7 +100,7 @@ std::vector<ModelConfig> models_of(const proto::ModelServerConfig& config) {
 }
 
 std::vector<ModelConfig> parse_model_config(std::string_view text, const std::string& path) {
-  return from_text<proto::ModelServerConfig>(text, path, models_of);
+  return from_text<proto::ModelServerConfig>(std::string(text), path, models_of);
 }
 
 BatchingOptions read_batching_options(const std::string& path) {
@@ -109,7 +113,9 @@ TlsOptions read_tls_options(const std::string& path) {
       throw invalid_argument("TLS needs a server_key and a server_cert");
     }
     if (file.client_verify() && file.custom_ca().empty()) throw invalid_argument("client_verify needs a custom_ca");
-    return TlsOptions{file.server_key(), file.server_cert(), file.custom_ca(), file.client_verify()};
+    TlsOptions options{file.server_key(), file.server_cert(), file.custom_ca(), file.client_verify()};
+    const TlsIdentity checked(options);
+    return options;
   });
 }
 
@@ -117,6 +123,9 @@ std::string read_metrics_path(const std::string& path) {
   return from_text<proto::MonitoringConfig>(InputFile(path).read_all(), path, [](const proto::MonitoringConfig& file) {
     const auto& prometheus = file.prometheus_config();
     if (!prometheus.enable()) return std::string();
+    if (!prometheus.path().empty() && (!prometheus.path().starts_with('/') || prometheus.path().starts_with("/v1/"))) {
+      throw invalid_argument("The path '{}' must start with a slash, and be outside /v1/", prometheus.path());
+    }
     return prometheus.path().empty() ? "/monitoring/prometheus/metrics" : prometheus.path();
   });
 }

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <map>
 
 #include "base/memory.h"
-#include "base/thread_pool.h"
 #include "base/version.h"
 #include "models/session_config.h"
 #include "serving/log.h"
@@ -34,7 +34,9 @@ constexpr Flag kFlags[] = {
     {"ssl_config_file", "", "an SSLConfig, for gRPC over TLS"},
     {"enable_serialization_as_tensor_content", "false", "pack the tensors of gRPC replies"},
     {"rest_api_port", "0", "for REST; 0 for none"},
-    {"rest_api_num_threads", "0", "REST requests that may run at once; 0 to choose"},
+    {"rest_api_num_threads", "0", "REST requests that may run at once; 0 for four on each core"},
+    {"rest_api_max_queued_requests", "1024", "REST requests that may wait for a thread"},
+    {"rest_api_ssl_config_file", "", "an SSLConfig, for REST over TLS"},
     {"rest_api_timeout_in_ms", "30000", "for each REST request"},
     {"rest_api_enable_cors_support", "false", "let pages of any origin call the REST API"},
     {"monitoring_config_file", "", "a MonitoringConfig, for Prometheus"},
@@ -43,6 +45,7 @@ constexpr Flag kFlags[] = {
     {"model_config_file", "", "a ModelServerConfig, in place of those two"},
     {"model_config_file_poll_wait_seconds", "0", "how often to read it again; 0 for never"},
     {"model_roots", "", "more folders, as A,B, within which a reload call may name base paths"},
+    {"python_for_urls", "", "a Python with tensormill and fsspec, which reads base paths such as s3://..."},
     {"file_system_poll_wait_seconds", "1", "how often to look for versions; 0 for never"},
     {"saved_model_tags", "serve", "of the MetaGraph to load, as A,B"},
     {"allow_version_labels_for_unavailable_models", "false", "a new label may name a version that is yet to come"},
@@ -187,30 +190,63 @@ LoaderOptions loader_options(const Values& flags) {
   return options;
 }
 
-GrpcOptions grpc_options(const Values& flags) {
-  const int threads = flags.integer("grpc_max_threads", 4096);
-  GrpcOptions options{.host = flags.text("host"),
-                      .port = flags.integer("port", UINT16_MAX),
-                      .socket_path = flags.text("grpc_socket_path"),
-                      .threads = threads > 0 ? threads : 4 * thread_count(),
-                      .most_queued_requests = static_cast<size_t>(flags.integer("grpc_max_queued_requests")),
-                      .packs_tensors = flags.is_on("enable_serialization_as_tensor_content")};
+std::optional<TlsOptions> tls_options(const std::string& path) {
+  return path.empty() ? std::nullopt : std::optional(read_tls_options(path));
+}
+
+ConnectionLimits connection_limits(const Values& flags) {
+  ConnectionLimits limits;
+  const std::map<std::string, int*> fields = {
+      {"grpc.max_receive_message_length", &limits.max_receive_message_length},
+      {"grpc.max_send_message_length", &limits.max_send_message_length},
+      {"grpc.max_concurrent_streams", &limits.max_concurrent_streams},
+      {"grpc.max_connection_idle_ms", &limits.max_connection_idle_ms},
+      {"grpc.max_connection_age_ms", &limits.max_connection_age_ms},
+      {"grpc.max_connection_age_grace_ms", &limits.max_connection_age_grace_ms},
+      {"grpc.keepalive_time_ms", &limits.keepalive_time_ms},
+      {"grpc.keepalive_timeout_ms", &limits.keepalive_timeout_ms},
+      {"grpc.so_reuseport", &limits.so_reuseport},
+  };
   for (const std::string& argument : flags.list("grpc_channel_arguments")) {
     if (argument.find('=') == std::string::npos) throw invalid_argument("'{}' is not like key=value", argument);
-    options.channel_arguments.push_back(absl::StrSplit(argument, absl::MaxSplits('=', 1)));
+    const std::pair<std::string, std::string> setting = absl::StrSplit(argument, absl::MaxSplits('=', 1));
+    const auto field = fields.find(setting.first);
+    if (field == fields.end()) {
+      log_line("The channel argument {} has no effect here", setting.first);
+    } else if (int64_t value = 0; absl::SimpleAtoi(setting.second, &value)) {
+      *field->second = value < 0 || value > ConnectionLimits::kNone ? ConnectionLimits::kNone : static_cast<int>(value);
+    } else {
+      throw invalid_argument("The channel argument {} must be an integer, not '{}'", setting.first, setting.second);
+    }
   }
-  if (const std::string& path = flags.text("ssl_config_file"); !path.empty()) options.tls = read_tls_options(path);
-  return options;
+  return limits;
+}
+
+GrpcOptions grpc_options(const Values& flags) {
+  return {.host = flags.text("host"),
+          .port = flags.integer("port", UINT16_MAX),
+          .socket_path = flags.text("grpc_socket_path"),
+          .tls = tls_options(flags.text("ssl_config_file")),
+          .connections = connection_limits(flags),
+          .queue = {flags.integer("grpc_max_threads", 4096), flags.integer("grpc_max_queued_requests")},
+          .packs_tensors = flags.is_on("enable_serialization_as_tensor_content")};
 }
 
 RestOptions rest_options(const Values& flags) {
   const std::string& monitoring = flags.text("monitoring_config_file");
-  return {.host = flags.text("host"),
-          .port = flags.integer("rest_api_port", UINT16_MAX),
-          .threads = flags.integer("rest_api_num_threads", 4096),
-          .timeout = std::chrono::milliseconds(flags.integer("rest_api_timeout_in_ms")),
-          .allows_cors = flags.is_on("rest_api_enable_cors_support"),
-          .metrics_path = monitoring.empty() ? "" : read_metrics_path(monitoring)};
+  RestOptions options{
+      .host = flags.text("host"),
+      .port = flags.integer("rest_api_port", UINT16_MAX),
+      .tls = tls_options(flags.text("rest_api_ssl_config_file")),
+      .queue = {flags.integer("rest_api_num_threads", 4096), flags.integer("rest_api_max_queued_requests")},
+      .timeout = std::chrono::milliseconds(flags.integer("rest_api_timeout_in_ms")),
+      .allows_cors = flags.is_on("rest_api_enable_cors_support"),
+      .metrics_path = monitoring.empty() ? "" : read_metrics_path(monitoring)};
+  if (!monitoring.empty() && (options.metrics_path.empty() || options.port == 0)) {
+    log_line("Metrics are not served: they need --rest_api_port, and prometheus_config {{ enable: true }} in {}",
+             monitoring);
+  }
+  return options;
 }
 
 void check(const Values& flags) {
@@ -242,6 +278,7 @@ std::optional<ServerOptions> parse_flags(std::span<char* const> arguments) {
   return ServerOptions{.model = {.name = flags.text("model_name"), .base_path = flags.text("model_base_path")},
                        .model_config_file = flags.text("model_config_file"),
                        .config_poll_period = flags.duration("model_config_file_poll_wait_seconds", 1s),
+                       .python_for_urls = flags.text("python_for_urls"),
                        .manager = manager_options(flags),
                        .loader = loader_options(flags),
                        .grpc = grpc_options(flags),

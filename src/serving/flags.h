@@ -6,10 +6,10 @@
 #include <string>
 
 #include "serving/config.h"
-#include "serving/front_end.h"
-#include "serving/grpc_server.h"
+#include "serving/grpc/grpc_server.h"
 #include "serving/loader.h"
 #include "serving/manager.h"
+#include "serving/rest/rest_server.h"
 
 namespace tensormill::serving {
 
@@ -17,6 +17,7 @@ struct ServerOptions {
   ModelConfig model;  // Unless there is a config file.
   std::string model_config_file;
   Duration config_poll_period{};  // Zero to read it once.
+  std::string python_for_urls;
   ManagerOptions manager;
   LoaderOptions loader;
   GrpcOptions grpc;

@@ -2,9 +2,6 @@
 // service and the observer outlive it.
 #pragma once
 
-#include <chrono>
-#include <string>
-
 #include "serving/service.h"
 
 namespace tensormill::serving {
@@ -17,14 +14,6 @@ class FrontEnd {
   virtual void drain(Clock::time_point deadline) = 0;
 };
 
-// From the flags and the monitoring config.
-struct RestOptions {
-  std::string host = "127.0.0.1";
-  int port = 0;
-  int threads = 0;  // Zero for the front end's choice.
-  std::chrono::milliseconds timeout{30000};
-  bool allows_cors = false;
-  std::string metrics_path;  // Empty unless Prometheus is enabled.
-};
+inline Error overloaded() { return {Code::kUnavailable, "The server is overloaded"}; }
 
 }  // namespace tensormill::serving

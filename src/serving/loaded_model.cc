@@ -73,12 +73,14 @@ Tensor regressions_of(NamedTensors& outputs, int64_t count) {
 
 }  // namespace
 
-LoadedModel::LoadedModel(std::string name, int64_t version, const std::string& folder, ModelOptions options)
+LoadedModel::LoadedModel(std::string name, int64_t version, std::unique_ptr<const LocalFolder> local, ModelOptions options)
     : name_(std::move(name)),
       version_(version),
       checks_method_names_(options.checks_method_names),
-      files_(read_only_folder(folder)),
+      folder_(std::move(local)),
+      files_(read_only_folder(folder_->path())),
       graph_(std::make_shared<Graph>()) {
+  const std::string& folder = folder_->path();
   options.session.allow_soft_placement = true;
   session_ = std::make_shared<Session>(graph_, options.session);
   {
@@ -92,6 +94,7 @@ LoadedModel::LoadedModel(std::string name, int64_t version, const std::string& f
     signatures_ = meta_graph.signatures();
     serialized_signatures_ = serialize_signatures(meta_graph);
   }
+  folder_->drop_copied_variables();
 
   size_t failures = 0;
   for (const auto& [signature, definition] : signatures_) {

@@ -9,6 +9,7 @@
 
 #include "base/lru_cache.h"
 #include "serving/batcher.h"
+#include "serving/local_folder.h"
 #include "serving/service.h"
 
 namespace tensormill::serving {
@@ -23,7 +24,7 @@ class LoadedModel : public Servable, public std::enable_shared_from_this<LoadedM
  public:
   // Throws if it cannot be restored, or its default signature or all of them cannot be planned. Another signature that
   // cannot be planned fails its own requests.
-  LoadedModel(std::string name, int64_t version, const std::string& folder, ModelOptions options);
+  LoadedModel(std::string name, int64_t version, std::unique_ptr<const LocalFolder> local, ModelOptions options);
 
   // Compiles each repeatable signature for these numbers of rows, where its other extents are known, by running it on
   // zeros.
@@ -58,6 +59,7 @@ class LoadedModel : public Servable, public std::enable_shared_from_this<LoadedM
   std::string name_;
   int64_t version_;
   bool checks_method_names_;
+  std::unique_ptr<const LocalFolder> folder_;
   std::shared_ptr<FileStore> files_;
   std::shared_ptr<Graph> graph_;
   std::shared_ptr<Session> session_;

@@ -1,6 +1,6 @@
 #include "serving/loader.h"
 
-#include "base/thread_pool.h"
+#include "base/cores.h"
 #include "formats/records.h"
 #include "models/saved_model_files.h"
 #include "serving/rpc.h"
@@ -18,9 +18,8 @@ struct WarmUpCall : Rpc {
 };
 
 void replay(const ServableHandle& model, const LoggedRequest& request) {
-  const std::string_view bytes = request.bytes;
   WarmUpCall call;
-  call.request = {&bytes, 1};
+  call.request = request.bytes;
   infer(request.api, call, [&](const ModelSpec&) { return model; });
   if (const Error* error = std::get_if<Error>(&call.outcome)) throw Error(*error);
 }
@@ -29,14 +28,16 @@ void replay(const ServableHandle& model, const LoggedRequest& request) {
 
 Loader::Loader(LoaderOptions options, Observer& observer) : options_(std::move(options)), observer_(observer) {
   if (const std::optional<BatchingOptions>& batching = options_.batching) {
-    batcher_ = std::make_unique<Batcher>(batching->threads > 0 ? batching->threads : thread_count(), observer);
+    batcher_ = std::make_unique<Batcher>(batching->threads > 0 ? batching->threads : available_cores(), observer);
   }
 }
 
 uint64_t Loader::estimate(const std::string& folder) { return estimate_loaded_size(folder); }
 
-ServableHandle Loader::load(const std::string& name, int64_t version, const std::string& folder) const {
-  const auto model = std::make_shared<LoadedModel>(name, version, folder, options_.model);
+ServableHandle Loader::load(const std::string& name, int64_t version, const std::string& source) const {
+  auto local = std::make_unique<LocalFolder>(source);
+  const std::string folder = local->path();
+  const auto model = std::make_shared<LoadedModel>(name, version, std::move(local), options_.model);
   const std::optional<BatchingOptions> batching = batching_for(folder);
   if (options_.warms_up) {
     model->compile(batching && !batching->allowed_sizes.empty() ? batching->allowed_sizes : std::vector<int64_t>{1});

@@ -28,7 +28,7 @@ class Loader {
   // The bytes that it will take, from the sizes of its files.
   static uint64_t estimate(const std::string& folder);
 
-  ServableHandle load(const std::string& name, int64_t version, const std::string& folder) const;
+  ServableHandle load(const std::string& name, int64_t version, const std::string& source) const;
 
  private:
   std::optional<BatchingOptions> batching_for(const std::string& folder) const;

@@ -1,5 +1,4 @@
 // tensormill_model_server: loads the models, opens the ports, and serves until SIGTERM or SIGINT.
-#include <malloc.h>
 #include <pthread.h>
 
 #include <csignal>
@@ -10,9 +9,10 @@
 #include "base/file_system.h"
 #include "base/thread_pool.h"
 #include "serving/flags.h"
+#include "serving/local_folder.h"
 #include "serving/log.h"
 #include "serving/metrics.h"
-#include "serving/rest/rest_server.h"
+#include "serving/url_store.h"
 
 namespace tensormill::serving {
 namespace {
@@ -47,15 +47,7 @@ void load_models(Manager& manager, const ServerOptions& options, std::string& co
   configure(manager, parse_model_config(config_text, path));
 }
 
-// Left alone, glibc raises these limits to tens of megabytes, and each thread's heap keeps that much of old versions.
-void limit_kept_memory() {
-  mallopt(M_MMAP_THRESHOLD, 2 << 20);
-  mallopt(M_TRIM_THRESHOLD, 2 << 20);
-}
-
 [[noreturn]] void serve(const ServerOptions& options) {
-  limit_kept_memory();
-
   // Every thread inherits this mask. Only while the first models load does a signal end the process at once.
   sigset_t stop_signals;
   sigemptyset(&stop_signals);
@@ -64,6 +56,8 @@ void limit_kept_memory() {
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
   parallel_for(thread_count(), [](int64_t) {});  // The pool's threads must not inherit a loader's low priority.
+
+  if (!options.python_for_urls.empty()) read_urls_with(options.python_for_urls);
 
   const std::unique_ptr<Metrics> metrics = make_metrics();
   const Loader loader(options.loader, *metrics);
@@ -98,6 +92,7 @@ void limit_kept_memory() {
   draining.reserve(front_ends.size());
   for (const auto& front_end : front_ends) draining.emplace_back([&] { front_end->drain(deadline); });
   draining.clear();
+  LocalFolder::remove_all_copies();
   std::_Exit(EXIT_SUCCESS);  // A load may be under way, and nothing is left to save.
 }
 

@@ -1,14 +1,10 @@
 #include "serving/manager.h"
 
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "base/file_confinement.h"
 #include "base/file_system.h"
-#include "base/spare_memory.h"
 #include "serving/loader.h"
 #include "serving/log.h"
 
@@ -21,7 +17,6 @@ using State = VersionStatus::State;
 constexpr Duration kFreeingPeriod = 5ms;
 constexpr Duration kLongestWaitForRequests = 30s;
 constexpr size_t kMostEndedVersions = 100;  // Of one model, whose status is remembered.
-constexpr int kNiceness = 10;
 
 // The versions that a policy allows, of those that there are.
 ByVersion<std::string> candidates_of(const ModelConfig& config) {
@@ -31,6 +26,14 @@ ByVersion<std::string> candidates_of(const ModelConfig& config) {
     if (folders.empty()) throw not_found("{} has none of the specific versions", config.base_path);
   }
   return folders;
+}
+
+// A URL's store may give a meaning to dots, colons, queries and escapes, so the part past the root must have none.
+bool is_under(const std::string& path, const std::string& root) {
+  if (is_local(path) && is_local(root)) return is_within(real_path(path), real_path(root));
+  if (is_local(root) || !is_within(path, root)) return false;
+  const std::string_view rest = std::string_view(path).substr(root.size());
+  return rest.find("..") == rest.npos && rest.find_first_of(":?#%\\") == rest.npos;
 }
 
 }  // namespace
@@ -60,7 +63,6 @@ void Manager::configure(std::vector<ModelConfig> configs, Author author) {
 }
 
 void Manager::work() {
-  const int niceness = getpriority(PRIO_PROCESS, gettid()) + kNiceness;
   const bool polls = options_.poll_period > Duration::zero();
   Clock::time_point next_poll = Clock::now() + options_.poll_period;
   while (true) {
@@ -74,7 +76,7 @@ void Manager::work() {
 
     for (std::packaged_task<void()>& job : jobs) {
       job();
-      setpriority(PRIO_PROCESS, gettid(), niceness);  // On Linux this is the thread's alone.
+      restraint_.lower_priority();
     }
     if (polls && Clock::now() >= next_poll) {
       for (auto& [name, model] : managed_) update(model, Occasion::kPoll);
@@ -86,10 +88,7 @@ void Manager::work() {
 
 void Manager::check_roots(const std::vector<ModelConfig>& configs) const {
   for (const ModelConfig& config : configs) {
-    const auto holds_it = [&](const std::string& root) {
-      return is_local(root) && is_within(real_path(config.base_path), real_path(root));
-    };
-    if (!is_local(config.base_path) || std::ranges::none_of(roots_, holds_it)) {
+    if (std::ranges::none_of(roots_, [&](const std::string& root) { return is_under(config.base_path, root); })) {
       throw Error(Code::kPermissionDenied,
                   fmt::format("{} is outside the server's base paths and its --model_roots", config.base_path));
     }
@@ -215,6 +214,7 @@ bool Manager::load(Model& model, int64_t version, const std::string& folder) {
   const Clock::time_point start = Clock::now();
   try {
     const uint64_t bytes = reserve(folder);
+    const Restraint::Scope restrained(restraint_);
     Loaded loaded{folder, loader_.load(name, version, folder), bytes};
     if (fingerprint_of(folder) != attempt.fingerprint) {
       throw Error(Code::kAborted, fmt::format("{} changed while it was being loaded", folder));
@@ -228,12 +228,10 @@ bool Manager::load(Model& model, int64_t version, const std::string& folder) {
     attempt.status = {.version = version, .state = State::kEnd, .error = error};
     attempt.retry_time = Clock::now() + options_.retry_period;
     ++attempt.failures;
-    release_spare_memory();
     publish(model);
     return false;
   }
   attempt.failures = 0;
-  release_spare_memory();
   publish(model);
   observer_.on_load(name, std::nullopt, Clock::now() - start);
   log_line("Loaded version {} of '{}' from {} in {} ms", version, name, folder, (Clock::now() - start) / 1ms);
@@ -279,6 +277,7 @@ void Manager::free_unused() {
   // Only a holder can make another handle, so a count of one stays one.
   const auto unused = std::ranges::partition(retired_, [](const Loaded& old) { return old.servable.use_count() > 1; });
   if (unused.empty()) return;
+  const Restraint::Scope restrained(restraint_);
   for (Loaded& old : unused) {
     const std::string name = old.servable->name();
     const int64_t version = old.servable->version();
@@ -292,7 +291,6 @@ void Manager::free_unused() {
     }
   }
   retired_.erase(unused.begin(), unused.end());
-  release_spare_memory();
 }
 
 void Manager::wait_until_freed() {

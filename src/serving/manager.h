@@ -18,6 +18,7 @@
 
 #include "serving/catalog.h"
 #include "serving/observer.h"
+#include "serving/restraint.h"
 
 namespace tensormill::serving {
 
@@ -95,6 +96,7 @@ class Manager : public Catalog {
   std::map<std::string, Model> managed_;
   std::vector<Loaded> retired_;  // Out of the catalog, but perhaps still in use.
   std::set<std::string> roots_;
+  Restraint restraint_;
 
   std::mutex jobs_mutex_;
   std::condition_variable has_jobs_;

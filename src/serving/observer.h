@@ -6,7 +6,7 @@
 #include <optional>
 #include <string_view>
 
-#include "base/error.h"
+#include "serving/service.h"
 
 namespace tensormill::serving {
 
@@ -15,6 +15,12 @@ enum class Entrypoint : uint8_t { kGrpc, kRest };
 
 using Duration = std::chrono::steady_clock::duration;
 using Failure = std::optional<Code>;  // Nothing for a success.
+
+template <typename T>
+Failure failure_of(const Outcome<T>& outcome) {
+  const Error* error = std::get_if<Error>(&outcome);
+  return error != nullptr ? Failure(error->code()) : std::nullopt;
+}
 
 class Observer {
  public:

@@ -4,7 +4,6 @@
 #include <absl/functional/function_ref.h>
 
 #include <cstddef>
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -28,7 +27,7 @@ class Rpc {
   virtual void reply(Outcome<std::string> response) = 0;  // Once, from any thread.
   virtual bool is_abandoned() { return false; }
 
-  std::span<const std::string_view> request;  // In pieces.
+  std::string_view request;
   Clock::time_point deadline = Clock::time_point::max();
   RpcOptions options;
   std::string model;  // The name in the request, once that is parsed.

@@ -1,8 +1,7 @@
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
-
 #include <algorithm>
 #include <mutex>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "formats/messages.h"
@@ -33,44 +32,6 @@ pb::ArenaOptions arena_options(std::span<char> first_block) {
   options.block_dealloc = [](void* block, size_t) { ::operator delete(block); };
   return options;
 }
-
-class PiecesStream : public pb::io::ZeroCopyInputStream {
- public:
-  explicit PiecesStream(std::span<const std::string_view> pieces) : pieces_(pieces) {}
-
-  bool Next(const void** data, int* size) override {
-    while (unread_ == 0) {
-      if (next_ == pieces_.size()) return false;
-      unread_ = static_cast<int>(pieces_[next_++].size());
-    }
-    *data = pieces_[next_ - 1].data() + pieces_[next_ - 1].size() - unread_;
-    *size = std::exchange(unread_, 0);
-    position_ += *size;
-    return true;
-  }
-
-  void BackUp(int count) override {
-    unread_ = count;
-    position_ -= count;
-  }
-
-  bool Skip(int count) override {
-    const void* data = nullptr;
-    for (int size = 0; count > 0; count -= size) {
-      if (!Next(&data, &size)) return false;
-    }
-    if (count < 0) BackUp(-count);
-    return true;
-  }
-
-  int64_t ByteCount() const override { return position_; }
-
- private:
-  std::span<const std::string_view> pieces_;
-  size_t next_ = 0;
-  int unread_ = 0;  // Of the piece before the next.
-  int64_t position_ = 0;
-};
 
 // A short list stands for any number of equal elements, and one context for a copy in each example.
 class Allowance {
@@ -261,9 +222,10 @@ RequestArena::RequestArena(const Rpc& rpc) : rpc_(rpc), arena_(arena_options(fir
 void RequestArena::parse_into(pb::MessageLite& message) {
   // A list doubles as it grows, and its old blocks stay.
   arena_allowance = 4 * rpc_.options.most_request_bytes + (size_t{2} << 20);
-  PiecesStream stream(rpc_.request);
   const pb::LogSilencer quiet;
-  if (!message.ParseFromZeroCopyStream(&stream)) throw invalid_argument("The request is not a message of its method");
+  if (!message.ParseFromArray(rpc_.request.data(), static_cast<int>(rpc_.request.size()))) {
+    throw invalid_argument("The request is not a message of its method");
+  }
 }
 
 ModelSpec spec_of(const proto::ModelSpec& spec) {

@@ -118,6 +118,20 @@ def test_a_float_is_rounded_once():
     assert parse("[1e-60, -1e-999]").tobytes() == np.float32([0, -0.0]).tobytes()
 
 
+def test_plain_decimals_convert_as_those_with_an_exponent_do():
+    rng = np.random.default_rng(0)
+    lower = np.exp(rng.uniform(-9, 25, 3000)).astype(np.float32)
+    ties = (lower.astype(np.float64) + np.nextafter(lower, np.float32(np.inf))) / 2
+    numbers = [f"{tie * sign:.{rng.integers(20)}f}" for tie in ties for sign in (1, -1)]
+    numbers += ["0", "-0", "-0.0", "9007199254740993", "16777217", "9" * 19, "9" * 20, "1.000000059604644776"]
+    for dtype in tf.float32, tf.float64:
+        plain, spelled = (parse(f"[0,{ending.join(numbers)}{ending}0]", dtype) for ending in (",", "e0,"))
+        assert plain.tobytes() == spelled.tobytes()
+    for malformed in "01", "-", "1.", "-.5", "1.e3", "1.2.3", "1x", "+1":
+        for dtype in tf.float32, tf.int32:
+            assert "input 'x'[1]" in refusal(parse, f"[0, {malformed}]", dtype)
+
+
 def test_strings_are_text_where_they_can_be():
     text = 'a"\\\n\0\x1b\x7f\x9bé😀'
     strings = np.array([text.encode(), b"\xff"], object)

@@ -10,7 +10,9 @@ from serving_client import FOREVER, fails, outputs_of, serving, write_adder, wri
 
 def batched_signatures():
     ids, x = tf.placeholder(tf.int32, [None]), tf.placeholder(tf.float32, [None, None])
+    words = tf.placeholder(tf.string, [None, None, None])
     return {
+        "echo": ({"x": x, "words": words}, {"x": x + 0, "words": tf.identity(words)}),
         "serving_default": ({"ids": ids}, {"y": tf.gather([10, 11, 12], ids), "rows": ids * 0 + tf.size(ids)}),
         "mean": ({"x": x}, {"y": tf.reduce_mean(x, 1)}),
         "unique": ({"ids": ids}, {"y": tf.unique(ids)[0]}),
@@ -27,7 +29,7 @@ def folder(tmp_path_factory):
 
 
 def batching(folder, **parameters):
-    lines = [f"{name}: {v}" if isinstance(v, list) else f"{name} {{ value: {v} }}" for name, v in parameters.items()]
+    lines = [f"{name} {{ value: {v} }}" if type(v) is int else f"{name}: {v}" for name, v in parameters.items()]
     (folder / "batching").write_text("\n".join(lines))
     flags = "--enable_batching", f"--batching_parameters_file={folder}/batching"
     return serving(f"--model_base_path={folder}/batched", *flags)
@@ -62,6 +64,16 @@ def test_batches_are_padded_by_whole_rows_only(folder):
         values = [np.arange(1, width + 1, dtype=np.float32)[None] for width in (1, 2, 3, 2, 1, 3)]
         calls = [client.start({"x": value}, signature="mean") for value in values]
         assert [outputs_of(call.result())["y"].tolist() for call in calls] == [[value.mean()] for value in values]
+
+
+def test_rows_are_padded_when_the_config_says_so(folder):
+    with batching(folder, max_batch_size=3, batch_timeout_micros=2 * 10**9, pad_variable_length_inputs=True) as client:
+        tall = client.start({"x": [[1.0], [2.0]], "words": [[["a"], ["b"]], [["c"], ["d"]]]}, signature="echo")
+        wide = client.start({"x": [[3.0, 4.0]], "words": [[["e", "f"]]]}, signature="echo")
+        tall, wide = outputs_of(tall.result()), outputs_of(wide.result())
+    assert (tall["x"].tolist(), wide["x"].tolist()) == ([[1, 0], [2, 0]], [[3, 4]])
+    assert tall["words"].tolist() == [[[b"a", b""], [b"b", b""]], [[b"c", b""], [b"d", b""]]]
+    assert wide["words"].tolist() == [[[b"e", b"f"], [b"", b""]]]
 
 
 def count_refusals(calls, least):

@@ -2,8 +2,11 @@
 
 import json
 import socket
+import ssl
 import subprocess
 import sys
+from contextlib import closing
+from http.client import HTTPSConnection
 from pathlib import Path
 
 import grpc
@@ -95,29 +98,59 @@ def test_tensormill_serve_listens_on_loopback_and_a_socket(base, tmp_path_factor
         assert "--num_load_threads has no effect here\n" in server.log
 
 
-def test_tls_with_client_certificates(base, tmp_path):
-    key, certificate = tmp_path / "key", tmp_path / "certificate"
+def identity(folder):
+    """A certificate that is its own authority, and its key."""
+    folder.mkdir()
+    key, certificate = folder / "key", folder / "certificate"
     options = "-x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=a -addext subjectAltName=IP:127.0.0.1"
     subprocess.run(["openssl", "req", *options.split(), "-keyout", key, "-out", certificate], check=True)
+    return key, certificate
+
+
+@pytest.mark.parametrize("verifies_clients", [True, False])
+def test_tls_on_both_ports(base, tmp_path, verifies_clients):
+    known, stranger = identity(tmp_path / "known"), identity(tmp_path / "stranger")
+    key, certificate = known
     fields = {"server_key": key, "server_cert": certificate, "custom_ca": certificate}
     lines = [f"{name}: {json.dumps(path.read_text())}" for name, path in fields.items()]
-    (tmp_path / "ssl").write_text("\n".join([*lines, "client_verify: true"]))
-    with serving(f"--model_base_path={base}", f"--ssl_config_file={tmp_path}/ssl") as plain:
+    (tmp_path / "ssl").write_text("\n".join([*lines, f"client_verify: {verifies_clients}"]))
+    flags = f"--ssl_config_file={tmp_path}/ssl", f"--rest_api_ssl_config_file={tmp_path}/ssl"
+    x = [1.0, 2.0] * 50_000
+    with serving(f"--model_base_path={base}", *flags) as plain:
 
-        def offset(*files):
-            credentials = grpc.ssl_channel_credentials(*(file.read_bytes() for file in files))
+        def over_grpc(*files):
+            credentials = grpc.ssl_channel_credentials(*(file.read_bytes() for file in (certificate, *files)))
             with grpc.secure_channel(f"127.0.0.1:{plain.server.port}", credentials, DIRECT) as channel:
-                return Client(plain.server, channel).offset()
+                return Client(plain.server, channel).predict({"x": x})["y"].tolist()
 
-        assert offset(certificate, key, certificate) == 1
-        for refused in plain.offset, lambda: offset(certificate):
+        def over_rest(*files):
+            context = ssl.create_default_context(cafile=certificate)
+            if files:
+                context.load_cert_chain(*reversed(files))
+            with closing(HTTPSConnection("127.0.0.1", plain.server.rest_port, timeout=60, context=context)) as https:
+                https.request("POST", "/v1/models/default:predict", json.dumps({"inputs": x}))
+                return json.load(https.getresponse())["outputs"]
+
+        for files in known, stranger, ():
+            if files == known or not verifies_clients:
+                assert over_grpc(*files) == over_rest(*files) == [2, 3] * 50_000
+                continue
             with fails("UNAVAILABLE"):
-                refused()
+                over_grpc(*files)
+            with pytest.raises(OSError):
+                over_rest(*files)
+        with fails("UNAVAILABLE"):
+            plain.offset()
 
 
 def test_a_bad_start_says_why(base, tmp_path):
-    (tmp_path / "sizes").write_text("max_batch_size { value: 8 } allowed_batch_sizes: [2, 4]")
+    (tmp_path / "sizes").write_bytes(
+        b"# Its lines end in CR.\rmax_batch_size { value: 8 }\rallowed_batch_sizes: [2, 4]"
+    )
     (tmp_path / "bare").write_text("model_config_list { config { name: 'a' base_path: '/a' } }")
+    (tmp_path / "paths").write_text("server_key: '/a/key.pem' server_cert: '/a/cert.pem'")
+    (tmp_path / "custom").write_text("custom_model_config { type_url: 'a' }")
+    (tmp_path / "route").write_text("prometheus_config { enable: true path: 'metrics' }")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         model = f"--port={taken.getsockname()[1]} --model_base_path={base}"
         for flags, text in [
@@ -128,6 +161,10 @@ def test_a_bad_start_says_why(base, tmp_path):
             (f"{model} --enable_batching --batching_parameters_file={tmp_path}/sizes", f"end at 8, in {tmp_path}"),
             (f"{model} --model_config_file={tmp_path}/bare", "model_platform"),
             (f"{model} --use_alts_credentials", "ALTS"),
+            (f"{model} --ssl_config_file={tmp_path}/paths", "must be the PEM text"),
+            (f"{model} --model_config_file={tmp_path}/custom", "custom_model_config is not supported"),
+            (f"{model} --monitoring_config_file={tmp_path}/route", "must start with a slash"),
+            (f"{model} --grpc_channel_arguments=grpc.keepalive_time_ms=1s", "must be an integer"),
             (model, "in use"),
         ]:
             result = subprocess.run([PROGRAM, *flags.split()], capture_output=True, text=True, timeout=60)

@@ -1,6 +1,7 @@
 """Which versions the model server serves, as folders and configs change."""
 
 import shutil
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -137,6 +138,28 @@ def test_a_reload_stays_within_the_roots_and_a_mistake_fails_alone(adders, tmp_p
         assert client.offset(model="good") == 2
         client.reload(good=root / "other", default=adders)
         assert client.offset(model="good") == client.offset() == 3
+
+
+def test_a_base_path_may_be_a_url(adders, tmp_path, monkeypatch):
+    bucket, copies = tmp_path / "bucket", tmp_path / "copies"
+    copies.mkdir()
+    monkeypatch.setenv("TMPDIR", str(copies))
+    publish(adders / "1", bucket / "1")
+    url = f"local://{bucket}"  # To the engine it is remote.
+    with serving(f"--model_base_path={url}", OFTEN, command=[sys.executable, "-m", "tensormill", "serve"]) as client:
+        assert client.offset() == 1
+        publish(adders / "3", bucket / "3", lambda draft: (draft / DATA).write_bytes(b""))
+        assert DATA in error_of(client, 3)
+        publish(adders / "2", bucket / "2")
+        client.server.wait_for_log("Unloaded version 1")
+        assert client.offset() == 2
+        wait_for(lambda: len(list(copies.iterdir())) == 1)
+        for outside in f"{url}/../copies", f"{url}/a::local:///", f"{url}s", f"local://{adders}", adders:
+            with fails("PERMISSION_DENIED"):
+                client.reload(default=outside)
+        with fails("NOT_FOUND", f"{url}/missing"):
+            client.reload(default=url, other=f"{url}/missing")
+    assert not list(copies.iterdir())
 
 
 def test_the_config_file_is_polled(adders, tmp_path):

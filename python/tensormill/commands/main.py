@@ -206,7 +206,7 @@ def _run_program(arguments: list[str]) -> NoReturn:
 def _serve(parser: _Parser, flags: list[str]) -> NoReturn:
     server = os.path.join(os.path.dirname(os.path.dirname(__file__)), "tensormill_model_server")
     try:
-        os.execv(server, [server, *flags])
+        os.execv(server, [server, f"--python_for_urls={sys.executable}", *flags])
     except OSError as error:
         parser.exit(1, f"{parser.prog}: cannot start {printable(server)}: {error.strerror}\n")
 

@@ -10,6 +10,8 @@
 #include <simdjson.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <charconv>
 #include <cmath>
 #include <optional>
@@ -148,6 +150,51 @@ inline bool may_be_number(std::string_view token) {
   if (token.size() > 1 && token[0] == '0' && absl::ascii_isdigit(token[1])) return false;
   const auto point = std::ranges::find(token, '.');
   return point == token.end() || absl::ascii_isdigit(point[1]);
+}
+
+template <int kSign>
+inline constexpr std::array<double, 19> kPowersOfTen = [] {
+  std::array<double, 19> powers{};
+  double power = 1;
+  for (double& each : powers) {
+    each = kSign > 0 ? power : 1 / power;
+    power *= 10;
+  }
+  return powers;
+}();
+
+// Most numbers have at most 19 digits and no exponent, and convert in one pass. Says whether this one did.
+template <typename T>
+[[gnu::always_inline]] inline bool convert_plain(std::string_view token, T& value) {
+  const bool is_negative = token.starts_with('-');
+  const char* const first = token.data() + is_negative;
+  const char* const end = token.data() + token.size();
+  const char* next = first;
+  uint64_t digits = 0;
+  const auto read_digits = [&] {
+    const char* const start = next;
+    for (; next != end && absl::ascii_isdigit(*next); ++next) digits = 10 * digits + (*next - '0');
+    return next - start;
+  };
+  const int64_t whole = read_digits();
+  if (whole == 0 || (whole > 1 && *first == '0')) return false;
+  if constexpr (std::is_integral_v<T>) {
+    const auto number = static_cast<int64_t>(is_negative ? -digits : digits);
+    value = static_cast<T>(number);
+    return next == end && whole < 19 && std::in_range<T>(number);
+  } else {
+    int64_t fraction = 0;
+    if (next != end && (*next++ != '.' || (fraction = read_digits()) == 0)) return false;
+    if (next != end || whole + fraction > 19 || digits > INT64_MAX) return false;
+    const auto scaled = static_cast<double>(static_cast<int64_t>(digits));
+    const double wide =
+        std::is_same_v<T, double> ? scaled / kPowersOfTen<1>[fraction] : scaled * kPowersOfTen<-1>[fraction];
+    value = static_cast<T>(is_negative ? -wide : wide);
+    if constexpr (std::is_same_v<T, double>) return digits <= uint64_t{1} << 53;  // Then it was rounded once.
+    // `wide` is off by three of its last places at most. So it rounds as the decimal would, unless it is near a tie.
+    constexpr uint64_t kTie = uint64_t{1} << 28;
+    return (std::bit_cast<uint64_t>(wide) + 4 - kTie) % (2 * kTie) > 8;
+  }
 }
 
 inline Conversion convert(std::string_view token, bool& value) {

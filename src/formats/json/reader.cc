@@ -13,29 +13,12 @@
 namespace tensormill {
 namespace {
 
-// Appends an element's bytes.
-using Converter = Conversion (*)(std::string_view token, std::string& elements);
-
-Converter converter_for(DType dtype) {
-  return dispatch(dtype, []<typename T>(std::type_identity<T>) -> Converter {
-    if constexpr (std::is_arithmetic_v<T> || HalfPrecision<T>) {
-      return [](std::string_view token, std::string& elements) {
-        T value{};
-        const Conversion outcome = convert(token, value);
-        elements.append(reinterpret_cast<const char*>(&value), sizeof value);
-        return outcome;
-      };
-    }
-    return nullptr;
-  });
-}
-
 // Gathers one tensor, either whole or row by row. The first element decides the rank, and the first list at each depth
 // the extent.
 class TensorReader {
  public:
   TensorReader(JsonDocument& document, std::string name, DType dtype)
-      : document_(document), name_(std::move(name)), dtype_(dtype), converter_(converter_for(dtype)) {
+      : document_(document), name_(std::move(name)), dtype_(dtype), read_value_(reader_for(dtype)) {
     if (!kJsonTypes.contains(dtype)) throw invalid_argument("JSON cannot hold {} input '{}'", to_string(dtype), name_);
   }
 
@@ -50,32 +33,72 @@ class TensorReader {
       index_[0] = dims_[0]++;
     }
     ++reads_;
-    read_at(value, depth);
+    if constexpr (std::is_same_v<Source, JsonValue>) {
+      read_value_(*this, value, depth);
+    } else {
+      read_bytes(value, depth);
+    }
   }
 
   Tensor finish() && {
     Tensor tensor(dtype_, dims_);
     if (dtype_ == DType::kString) std::ranges::move(strings_, tensor.data<std::string>());
-    if (!plain_.empty()) std::memcpy(tensor.data(), plain_.data(), plain_.size());
+    if (plain_bytes_ > 0) std::memcpy(tensor.data(), plain_.data(), plain_bytes_);
     return tensor;
   }
 
  private:
-  void read_at(JsonValue& value, int depth) {
+  using ValueReader = void (*)(TensorReader&, JsonValue&, int depth);
+
+  template <typename T>
+  static void read_as(TensorReader& reader, JsonValue& value, int depth) {
+    reader.read_value<T>(value, depth);
+  }
+
+  static ValueReader reader_for(DType dtype);
+
+  template <typename T>
+  void read_value(JsonValue& value, int depth) {
     const std::string_view token = token_of(value);
-    if (token.starts_with('[')) return read_list(value, depth);
-    if (dtype_ == DType::kString && token.starts_with('{')) return read_at(encoded_bytes(value, depth), depth);
-    if (dtype_ == DType::kString) {
+    if (token.starts_with('[')) return read_list<T>(value, depth);
+    if constexpr (std::is_same_v<T, std::string>) {
+      if (token.starts_with('{')) return read_bytes(encoded_bytes(value, depth), depth);
       if (!token.starts_with('"')) throw wrong_kind(token, depth);
       strings_.emplace_back(document_.string(value));
-    } else if (const Conversion outcome = converter_(token, plain_); outcome != Conversion::kDone) {
-      if (outcome == Conversion::kWrongKind) throw wrong_kind(token, depth);
-      throw invalid_argument("{} does not fit in {}, at {}", excerpt(token), to_string(dtype_), place(depth));
+    } else {
+      T element{};
+      check(convert(token, element), token, depth);
+      append(element);
     }
     note_element(depth);
   }
 
-  void read_at(std::string_view base64, int depth) {
+  template <typename T>
+  bool read_plain(std::string_view token) {
+    if constexpr (std::is_arithmetic_v<T> && !std::is_same_v<T, bool>) {
+      T element{};
+      if (!convert_plain(token, element)) return false;
+      append(element);
+      return true;
+    }
+    return false;
+  }
+
+  template <typename T>
+  void append(T element) {
+    if (plain_bytes_ == plain_.size()) plain_.resize(std::max(2 * plain_bytes_, 16 * sizeof element));
+    std::memcpy(&plain_[plain_bytes_], &element, sizeof element);
+    plain_bytes_ += sizeof element;
+  }
+
+  void check(Conversion outcome, std::string_view token, int depth) const {
+    if (outcome == Conversion::kWrongKind) throw wrong_kind(token, depth);
+    if (outcome == Conversion::kOutOfRange) {
+      throw invalid_argument("{} does not fit in {}, at {}", excerpt(token), to_string(dtype_), place(depth));
+    }
+  }
+
+  void read_bytes(std::string_view base64, int depth) {
     if (dtype_ != DType::kString) throw invalid_argument("Expected {}, not bytes, at {}", expected(), place(depth));
     if (!absl::Base64Unescape({base64.data(), base64.size()}, &strings_.emplace_back())) {
       throw invalid_argument("Invalid base64 at {}", place(depth));
@@ -83,14 +106,16 @@ class TensorReader {
     note_element(depth);
   }
 
+  template <typename T>
   void read_list(JsonValue& list, int depth) {
-    if (depth == rank_)
+    if (depth == rank_) {
       throw invalid_argument("Ragged lists: expected {}, not a list, at {}", expected(), place(depth));
+    }
     if (depth == kMaxJsonRank) throw invalid_argument("Lists nest more than {} deep in input '{}'", depth, name_);
     if (dims_.size() == depth) dims_.push_back(kUnknown);
     int64_t& count = index_[depth] = 0;
     document_.visit_list(list, [&](JsonValue& item) {
-      read_at(item, depth + 1);
+      if (depth + 1 != rank_ || !read_plain<T>(token_of(item))) read_value<T>(item, depth + 1);
       ++count;
     });
     if (rank_ == kUnknown) rank_ = depth + 1;
@@ -130,14 +155,21 @@ class TensorReader {
   JsonDocument& document_;
   std::string name_;
   DType dtype_;
-  Converter converter_;
+  ValueReader read_value_;
   Dims dims_;
   int rank_ = kUnknown;
   int64_t index_[kMaxJsonRank] = {};  // Of the element being read.
   int64_t reads_ = 0;
   std::string plain_;
+  size_t plain_bytes_ = 0;  // That are in use.
   std::vector<std::string> strings_;
 };
+
+TensorReader::ValueReader TensorReader::reader_for(DType dtype) {
+  return dispatch(dtype, []<typename T>(std::type_identity<T>) -> ValueReader {
+    return read_as<std::conditional_t<std::is_arithmetic_v<T> || HalfPrecision<T>, T, std::string>>;
+  });
+}
 
 // Hands each value of a request to the reader of its tensor.
 class InputsReader {

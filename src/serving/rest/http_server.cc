@@ -2,11 +2,9 @@
 
 #include <absl/strings/numbers.h>
 #include <microhttpd.h>
-#include <netdb.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <condition_variable>
 #include <cstring>
@@ -15,11 +13,15 @@
 #include <optional>
 
 #include "formats/json/codec.h"
+#include "serving/socket.h"
+#include "serving/tls.h"
 
 namespace tensormill::serving {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+
+constexpr size_t kMostReservedBytes = size_t{4} << 20;  // On a client's word.
 
 int status_of(Code code) {
   switch (code) {
@@ -44,29 +46,6 @@ HttpResponse refusal(int status, std::string_view message) {
 }
 
 HttpResponse too_large() { return refusal(413, fmt::format("The body is larger than {} bytes", kMaxBodyBytes)); }
-
-int listening_socket(const std::string& host, int port) {
-  const auto failure = [&](const char* cause) {
-    return Error(Code::kUnavailable, fmt::format("Cannot listen for REST on {}, port {}: {}", host, port, cause));
-  };
-  const std::string name = host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2) : host;
-  const addrinfo hints{.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(name.c_str(), std::to_string(port).c_str(), &hints, &found)) {
-    throw failure(gai_strerror(error));
-  }
-  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> address(found, freeaddrinfo);
-  const int listener = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-  if (listener < 0) throw failure(std::strerror(errno));
-  const int yes = 1;
-  setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
-  if (bind(listener, address->ai_addr, address->ai_addrlen) != 0 || listen(listener, SOMAXCONN) != 0) {
-    const int error = errno;
-    close(listener);
-    throw failure(std::strerror(error));
-  }
-  return listener;
-}
 
 std::string_view header(MHD_Connection* connection, const char* name) {
   const char* value = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
@@ -101,22 +80,11 @@ class Exchange final : public HttpExchange {
 
 class Server final : public HttpServer {
  public:
-  Server(HttpOptions options, Handler handler) : options_(std::move(options)), handler_(std::move(handler)) {
-    const auto idle_seconds = static_cast<unsigned>(std::chrono::ceil<std::chrono::seconds>(options_.timeout).count());
-    const int listener = listening_socket(options_.host, options_.port);
-    // clang-format off
-    daemon_ = MHD_start_daemon(MHD_USE_EPOLL_INTERNAL_THREAD | MHD_USE_TURBO | MHD_ALLOW_SUSPEND_RESUME,
-        0, nullptr, nullptr, on_progress, this,
-        MHD_OPTION_LISTEN_SOCKET, listener,
-        MHD_OPTION_THREAD_POOL_SIZE, static_cast<unsigned>(options_.threads > 1 ? options_.threads : 0),
-        MHD_OPTION_CONNECTION_LIMIT, kMaxConnections,
-        MHD_OPTION_CONNECTION_MEMORY_LIMIT, kMaxHeaderBytes,
-        MHD_OPTION_CONNECTION_TIMEOUT, idle_seconds,
-        MHD_OPTION_NOTIFY_COMPLETED, on_end, this,
-        MHD_OPTION_UNESCAPE_CALLBACK, leave_encoded, nullptr,
-        MHD_OPTION_END);
-    // clang-format on
-    if (daemon_ == nullptr) throw resource_exhausted("Cannot start the REST server: {}", std::strerror(errno));
+  Server(HttpOptions options, Handler handler)
+      : options_(std::move(options)), handler_(std::move(handler)), tls_(options_.tls) {
+    for (Descriptor& listener : listen_on(options_.host, options_.port)) {
+      daemons_.push_back(start_daemon(listener.release()));
+    }
   }
 
   ~Server() override {
@@ -127,7 +95,6 @@ class Server final : public HttpServer {
       for (const Flight& flight : flights_) flight.exchange->respond(refusal(503, "The server has stopped"));
     }
     drain(Clock::now() + std::chrono::milliseconds(100));  // For those answers to be sent.
-    MHD_stop_daemon(daemon_);
   }
 
   void drain(Clock::time_point deadline) override {
@@ -144,6 +111,45 @@ class Server final : public HttpServer {
     size_t held_bytes = 0;
     bool is_handled = false;
   };
+
+  using Daemon = std::unique_ptr<MHD_Daemon, decltype(&MHD_stop_daemon)>;
+
+  Daemon start_daemon(int listener) {
+    const auto idle_seconds = static_cast<unsigned>(std::chrono::ceil<std::chrono::seconds>(options_.timeout).count());
+    const auto text = [](MHD_OPTION name, const char* value) { return MHD_OptionItem{name, 0, const_cast<char*>(value)}; };
+    std::array<MHD_OptionItem, 4> for_tls{};
+    if (tls_) {
+      for_tls = {text(MHD_OPTION_HTTPS_MEM_KEY, options_.tls->key.c_str()),
+                 text(MHD_OPTION_HTTPS_MEM_CERT, options_.tls->certificate.c_str()),
+                 text(MHD_OPTION_HTTPS_PRIORITIES, kTlsPriorities)};
+    }
+    // clang-format off
+    MHD_Daemon* const daemon = MHD_start_daemon(
+        MHD_USE_EPOLL_INTERNAL_THREAD | MHD_USE_TURBO | MHD_ALLOW_SUSPEND_RESUME | (tls_ ? MHD_USE_TLS : 0),
+        0, nullptr, nullptr, on_progress, this,
+        MHD_OPTION_LISTEN_SOCKET, listener,
+        MHD_OPTION_THREAD_POOL_SIZE, static_cast<unsigned>(options_.threads > 1 ? options_.threads : 0),
+        MHD_OPTION_CONNECTION_LIMIT, kMaxConnections,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, kMaxHeaderBytes,
+        MHD_OPTION_CONNECTION_TIMEOUT, idle_seconds,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, this,
+        MHD_OPTION_NOTIFY_COMPLETED, on_end, this,
+        MHD_OPTION_UNESCAPE_CALLBACK, leave_encoded, nullptr,
+        MHD_OPTION_ARRAY, for_tls.data(),
+        MHD_OPTION_END);
+    // clang-format on
+    if (daemon == nullptr) throw resource_exhausted("Cannot start the REST server: {}", std::strerror(errno));
+    return {daemon, MHD_stop_daemon};
+  }
+
+  // libmicrohttpd itself verifies no client.
+  static void on_connection(void* self, MHD_Connection* connection, void** /*state*/,
+                            MHD_ConnectionNotificationCode event) {
+    const std::optional<TlsIdentity>& tls = static_cast<Server*>(self)->tls_;
+    if (!tls || event != MHD_CONNECTION_NOTIFY_STARTED) return;
+    void* const session = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session;
+    tls->apply_to(static_cast<gnutls_session_int*>(session));
+  }
 
   // Called once for the headers, once for each piece of the body, and then until there is a response.
   static MHD_Result on_progress(void* self, MHD_Connection* connection, const char* path, const char* method,
@@ -188,7 +194,9 @@ class Server final : public HttpServer {
       state = &flight;
     }
     const std::string_view length = header(connection, "Content-Length");
-    if (size_t bytes = 0; absl::SimpleAtoi({length.data(), length.size()}, &bytes) && bytes > kMaxBodyBytes) {
+    if (size_t bytes = 0; !absl::SimpleAtoi({length.data(), length.size()}, &bytes) || bytes <= kMaxBodyBytes) {
+      exchange->request.body.reserve(std::min(bytes, kMostReservedBytes));
+    } else {
       // A client that does not wait for leave to send would miss an early answer, so its body is read and dropped.
       if (!header(connection, "Expect").empty()) return send(connection, too_large());
       exchange->respond(too_large());
@@ -237,6 +245,7 @@ class Server final : public HttpServer {
 
   const HttpOptions options_;
   const Handler handler_;
+  const std::optional<TlsIdentity> tls_;
   std::atomic<size_t> held_bytes_ = 0;
   std::atomic<bool> is_draining_ = false;
 
@@ -245,7 +254,7 @@ class Server final : public HttpServer {
   std::list<Flight> flights_;
   bool is_stopping_ = false;
 
-  MHD_Daemon* daemon_ = nullptr;
+  std::vector<Daemon> daemons_;  // Last, since their threads use all the others.
 };
 
 }  // namespace

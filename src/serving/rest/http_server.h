@@ -8,12 +8,14 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "base/error.h"
+#include "serving/config.h"
 
 namespace tensormill::serving {
 
@@ -57,6 +59,7 @@ class HttpExchange {
 struct HttpOptions {
   std::string host;
   int port = 0;
+  std::optional<TlsOptions> tls;
   int threads = 1;
   std::chrono::milliseconds timeout{};  // For a whole body to arrive, and for a connection to stay silent.
   std::vector<std::pair<const char*, const char*>> headers;  // For every response.

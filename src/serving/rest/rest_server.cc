@@ -3,17 +3,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/thread_pool.h"
+#include "base/cores.h"
 #include "serving/rest/http_server.h"
 #include "serving/rest/inference.h"
 #include "serving/rest/routes.h"
-#include "serving/rest/work_queue.h"
 
 namespace tensormill::serving {
 namespace {
 
-constexpr size_t kMaxWaitingRequests = 1024;
-constexpr int kThreadsPerCore = 4;  // So that a slow model does not hold up a quick one.
 constexpr int kCoresPerSocketThread = 4;
 
 using Exchange = std::shared_ptr<HttpExchange>;
@@ -22,7 +19,8 @@ HttpOptions http_options(const RestOptions& options) {
   if (options.timeout.count() <= 0) throw invalid_argument("--rest_api_timeout_in_ms must be above zero");
   HttpOptions http{.host = options.host,
                    .port = options.port,
-                   .threads = std::max(1, thread_count() / kCoresPerSocketThread),
+                   .tls = options.tls,
+.threads = std::max(1, available_cores() / kCoresPerSocketThread),
                    .timeout = options.timeout,
                    .headers = {{"X-Content-Type-Options", "nosniff"}}};
   if (options.allows_cors) {
@@ -40,7 +38,7 @@ class RestServer final : public FrontEnd {
       : service_(service),
         metrics_(metrics),
         options_(options),
-        workers_(options.threads > 0 ? options.threads : kThreadsPerCore * thread_count(), kMaxWaitingRequests),
+        workers_(options.queue),
         http_(HttpServer::start(http_options(options), [this](const Exchange& exchange) { handle(exchange); })) {}
 
   void drain(Clock::time_point deadline) override { http_->drain(deadline); }
@@ -62,8 +60,9 @@ class RestServer final : public FrontEnd {
 
   HttpResponse monitoring_response(const HttpRequest& request) const {
     if (request.method == "GET" || request.method == "HEAD") {
-      if (request.path == "/readyz" && !service_.is_ready())
+      if (request.path == "/readyz" && !service_.is_ready()) {
         throw Error(Code::kUnavailable, "The server is stopping, or has no model available");
+      }
       if (request.path == "/readyz" || request.path == "/livez") return {.body = R"({"status":"ok"})"};
       if (!options_.metrics_path.empty() && request.path == options_.metrics_path) {
         return {.body = metrics_.prometheus_text(), .content_type = "text/plain; version=0.0.4; charset=utf-8"};
@@ -81,7 +80,7 @@ class RestServer final : public FrontEnd {
     if (exchange->request.is_late) {
       reply(spec.name, api, exchange)(Error(Code::kUnavailable, "The server is stopping"));
     } else if (!workers_.push([this, spec, api, exchange] { run(spec, api, exchange); })) {
-      reply(spec.name, api, exchange)(Error(Code::kUnavailable, "The server is overloaded"));
+      reply(spec.name, api, exchange)(overloaded());
     }
   }
 
@@ -99,7 +98,7 @@ class RestServer final : public FrontEnd {
     return [&metrics = metrics_, model = service_.has_model(name) ? name : "", api,
             exchange](Outcome<std::string> text) {
       const Error* error = std::get_if<Error>(&text);
-      metrics.on_request(model, api, Entrypoint::kRest, error ? Failure(error->code()) : Failure(),
+      metrics.on_request(model, api, Entrypoint::kRest, failure_of(text),
                          Clock::now() - exchange->request.start);
       exchange->respond(error ? error_response(*error) : HttpResponse{.body = std::move(std::get<std::string>(text))});
     };
@@ -108,7 +107,7 @@ class RestServer final : public FrontEnd {
   const Service& service_;
   Metrics& metrics_;
   const RestOptions options_;
-  WorkQueue workers_;
+  Dispatcher workers_;
   const std::unique_ptr<HttpServer> http_;  // Last, since its threads use all the others.
 };
 
