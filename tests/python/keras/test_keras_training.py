@@ -15,9 +15,7 @@ WEIGHTS = np.linspace(0.5, 2, 10)
 
 def seeded(model):
     values = [numbers(*value.shape, seed=index) for index, value in enumerate(model.get_weights())]
-    model.set_weights(
-        [abs(value) if "variance" in weight.name else value for weight, value in zip(model.weights, values)]
-    )
+    model.set_weights([abs(value) if "variance" in model.weights[i].name else value for i, value in enumerate(values)])
     return model
 
 

@@ -54,7 +54,7 @@ class TensorBoard(Callback):
         self.log_dir, self.histogram_freq, self.batch_size = os.fspath(log_dir), histogram_freq, batch_size
         self.write_graph, self.write_grads, self.write_images = write_graph, write_grads, write_images
         self.update_freq = 1 if update_freq == "batch" else update_freq
-        self._batches = self._samples_since_last_write = 0
+        self._batches = self._samples = self._samples_at_last_write = 0
         self._validation: batches.Batch | None = None
         self._summaries: tuple[Any, list[Tensor]] | None = None  # With the step that they were made for.
         if update_freq != "epoch":
@@ -71,9 +71,9 @@ class TensorBoard(Callback):
 
     def _count_batch(self, batch: int, logs: dict[str, Any]) -> None:
         self.on_batch_end(batch, logs)
-        self._samples_since_last_write += logs.get("size", 1)
-        if self._samples_since_last_write >= int(self.update_freq):
-            self._samples_since_last_write = 0
+        self._samples += logs.get("size", 1)
+        if self._samples - self._samples_at_last_write >= int(self.update_freq):
+            self._samples_at_last_write = self._samples
             self._write_scalars("batch_", logs, self._batches)
         self._batches += 1
 
@@ -109,7 +109,7 @@ class TensorBoard(Callback):
             self.writer.add_summary(serialized, epoch)
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
-        self._write_scalars("epoch_", logs or {}, epoch)
+        self._write_scalars("epoch_", logs or {}, epoch if self.update_freq == "epoch" else self._samples)
         if self.histogram_freq and epoch % self.histogram_freq == 0:
             self._write_histograms(epoch)
 
