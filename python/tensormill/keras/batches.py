@@ -45,6 +45,7 @@ class Source:
     samples: int | None = None
     steps: int | None = None
     batch_size: int | None = None
+    counts_samples = False  # Whether a batch's part in the mean loss goes by its size. It does where TensorFlow's does.
 
     def epoch(self) -> Iterator[Batch]:
         raise NotImplementedError
@@ -57,7 +58,7 @@ class Arrays(Source):
     def __init__(self, whole: Batch, batch_size: int | None, steps: int | None, shuffle: Any) -> None:
         self.whole, self._shuffle, self.steps = whole, shuffle, steps
         self.batch_size = batch_size or (whole.size if steps else 32)
-        self.samples = None if steps else whole.size
+        self.samples, self.counts_samples = None if steps else whole.size, True
         if not whole.arrays and not steps:
             raise ValueError("A model whose data all comes from tensors needs a number of steps.")
         if whole.size == 0:
@@ -133,6 +134,7 @@ class Generated(_Stream):
             raise ValueError("The Sequence has no batches.")
         self._data, self._shuffle, self._workers = data, shuffle, workers
         self._enqueuer: Any = None
+        self.counts_samples = is_training
 
     def _open(self) -> Iterator[Any]:
         workers = self._workers

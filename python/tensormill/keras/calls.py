@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -106,6 +106,59 @@ class Node:
             if is_symbolic(output):
                 output._keras_history = History(layer, len(layer._inbound_nodes), index)
         layer._inbound_nodes.append(self)
+
+
+class Called:
+    """The part of a layer that tells of its calls."""
+
+    name: Any
+    _inbound_nodes: list[Node]
+    _outbound_nodes: list[Node]  # Those of other layers, on its outputs.
+
+    inbound_nodes = property(lambda self: self._inbound_nodes)
+    outbound_nodes = property(lambda self: self._outbound_nodes)
+
+    def _node_at(self, index: int) -> Node:
+        if not self._inbound_nodes:
+            raise AttributeError(f"Layer {self.name} has never been called, and so has no inputs or outputs.")
+        if index >= len(self._inbound_nodes):
+            raise ValueError(f"Layer {self.name} has only {len(self._inbound_nodes)} inbound nodes, not {index + 1}.")
+        return self._inbound_nodes[index]
+
+    def get_input_at(self, node_index: int) -> Any:
+        return _unwrapped(self._node_at(node_index).input_tensors)
+
+    def get_output_at(self, node_index: int) -> Any:
+        return _unwrapped(self._node_at(node_index).output_tensors)
+
+    def get_input_shape_at(self, node_index: int) -> Any:
+        return shapes_of(self.get_input_at(node_index))
+
+    def get_output_shape_at(self, node_index: int) -> Any:
+        return shapes_of(self.get_output_at(node_index))
+
+    def get_input_mask_at(self, node_index: int) -> Any:
+        return nest.map_structure(mask_of, self.get_input_at(node_index))
+
+    def get_output_mask_at(self, node_index: int) -> Any:
+        return nest.map_structure(mask_of, self.get_output_at(node_index))
+
+    def _only_shape(self, shape_at: Callable[[int], Any]) -> Any:
+        first = shape_at(0)
+        if any(shape_at(index) != first for index in range(1, len(self._inbound_nodes))):
+            raise AttributeError(f"Layer {self.name} was called on several shapes. Use `{shape_at.__name__}`.")
+        return first
+
+    input = property(lambda self: self.get_input_at(0))
+    output = property(lambda self: self.get_output_at(0))
+    input_mask = property(lambda self: self.get_input_mask_at(0))
+    output_mask = property(lambda self: self.get_output_mask_at(0))
+    input_shape = property(lambda self: self._only_shape(self.get_input_shape_at))
+    output_shape = property(lambda self: self._only_shape(self.get_output_shape_at))
+
+
+def _unwrapped(tensors: Any) -> Any:
+    return tensors[0] if isinstance(tensors, list) and len(tensors) == 1 else tensors
 
 
 class _OpenCalls(threading.local):

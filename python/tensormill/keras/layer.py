@@ -78,7 +78,7 @@ def _unique(items: Iterable[Any]) -> list[Any]:
     return list({id(item): item for item in items}.values())
 
 
-class Layer(base.Layer, serialization.Configurable):
+class Layer(calls.Called, base.Layer, serialization.Configurable):
     """Subclasses override `build` and `call`. Layers and variables among their attributes count as theirs.
 
     A `call` that names `mask` is given its inputs' masks. One that names `training` is given that of the enclosing
@@ -89,6 +89,7 @@ class Layer(base.Layer, serialization.Configurable):
     _bookkeeping: ClassVar[set[str]] = {"_calls", "_inbound_nodes", "_outbound_nodes", "_losses", "_updates"}
     supports_masking = False
     stateful = False
+    dynamic = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -415,50 +416,6 @@ class Layer(base.Layer, serialization.Configurable):
     def get_updates_for(self, inputs: Any) -> list[Any]:
         return self._effects_for(inputs, self.updates)
 
-    # Its calls.
-
-    inbound_nodes = property(lambda self: self._inbound_nodes)
-    outbound_nodes = property(lambda self: self._outbound_nodes)
-    dynamic = False
-
-    def _node_at(self, index: int) -> Node:
-        if not self._inbound_nodes:
-            raise AttributeError(f"Layer {self.name} has never been called, and so has no inputs or outputs.")
-        if index >= len(self._inbound_nodes):
-            raise ValueError(f"Layer {self.name} has only {len(self._inbound_nodes)} inbound nodes, not {index + 1}.")
-        return self._inbound_nodes[index]
-
-    def get_input_at(self, node_index: int) -> Any:
-        return _unwrapped(self._node_at(node_index).input_tensors)
-
-    def get_output_at(self, node_index: int) -> Any:
-        return _unwrapped(self._node_at(node_index).output_tensors)
-
-    def get_input_shape_at(self, node_index: int) -> Any:
-        return calls.shapes_of(self.get_input_at(node_index))
-
-    def get_output_shape_at(self, node_index: int) -> Any:
-        return calls.shapes_of(self.get_output_at(node_index))
-
-    def get_input_mask_at(self, node_index: int) -> Any:
-        return nest.map_structure(mask_of, self.get_input_at(node_index))
-
-    def get_output_mask_at(self, node_index: int) -> Any:
-        return nest.map_structure(mask_of, self.get_output_at(node_index))
-
-    def _only_shape(self, shape_at: Callable[[int], Any]) -> Any:
-        first = shape_at(0)
-        if any(shape_at(index) != first for index in range(1, len(self._inbound_nodes))):
-            raise AttributeError(f"Layer {self.name} was called on several shapes. Use `{shape_at.__name__}`.")
-        return first
-
-    input = property(lambda self: self.get_input_at(0))
-    output = property(lambda self: self.get_output_at(0))
-    input_mask = property(lambda self: self.get_input_mask_at(0))
-    output_mask = property(lambda self: self.get_output_mask_at(0))
-    input_shape = property(lambda self: self._only_shape(self.get_input_shape_at))
-    output_shape = property(lambda self: self._only_shape(self.get_output_shape_at))
-
     # Its config.
 
     def get_config(self) -> dict[str, Any]:
@@ -481,7 +438,3 @@ def _is_assignment(update: Any) -> bool:
 def _is_whole(value: Any) -> bool:
     """Whether it is a variable itself, and not the result of a write to one."""
     return isinstance(value, Variable) and getattr(value, "_write", None) is None
-
-
-def _unwrapped(tensors: Any) -> Any:
-    return tensors[0] if isinstance(tensors, list) and len(tensors) == 1 else tensors

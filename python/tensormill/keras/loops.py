@@ -52,13 +52,13 @@ def _run(model: Any, batches: Iterable[Batch], mode: str, callbacks: CallbackLis
 
 
 def _score(model: Any, source: Source, mode: str, callbacks: CallbackList) -> tuple[list[Any], int]:
-    """One epoch's loss and metrics, and its number of batches. Batches count equally if epochs are in steps."""
+    """One epoch's loss and metrics, and its number of batches."""
     model.reset_metrics()
     model._metrics_hold_epoch = True
     total, weights, count = 0.0, 0, 0
     results: list[Any] = []
     for results, size in _run(model, source.epoch(), mode, callbacks):
-        weight = size if source.samples else 1
+        weight = size if source.counts_samples else 1
         total, weights, count = total + float(results[0]) * weight, weights + weight, count + 1
     if source.steps and count < source.steps and not (mode == TRAIN and model.stop_training):
         logging.getLogger("tensorflow").warning("The data ran out after %d of %d steps.", count, source.steps)

@@ -63,6 +63,12 @@ class TensorFlowOpLayer(Layer):
             op.graph._gradient_overrides[op._node.id] = rule
         return op.outputs[0] if len(op.outputs) == 1 else op.outputs
 
+    def copy_for_default_graph(self) -> TensorFlowOpLayer:
+        """In its own graph a copy keeps the constants' tensors, which need not be constant."""
+        is_at_home = self._op is not None and self._op.graph is get_default_graph()
+        given = {"node_def": self._op, "constants": self.constants, "name": self.name}
+        return TensorFlowOpLayer(**given if is_at_home else self.get_config())
+
     def get_config(self) -> dict[str, Any]:
         from google.protobuf.json_format import MessageToDict
 

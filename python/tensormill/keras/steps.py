@@ -33,7 +33,8 @@ class Step:
         self.placeholders, self.results = list(placeholders), list(results)
         self.constants = {**constants, **run_arguments.get("feed_dict", {})}
         self.objective: Objective | None = None
-        self._fetches = self.results, [group(*updates)] if updates else [], run_arguments.get("fetches", [])
+        self.updates = [group(*updates)] if updates else []
+        self._fetches = self.results, self.updates, run_arguments.get("fetches", [])
         self._options, self._metadata = run_arguments.get("options"), run_arguments.get("run_metadata")
 
     def feeds(self, arrays: Sequence[Any]) -> dict[Any, Any]:
