@@ -12,8 +12,8 @@
 namespace tensormill::cpu {
 namespace {
 
-// In entries times vectors: some twenty microseconds, which fetching the operands from another core may well cost.
-constexpr int64_t kLeastWorkOfPart = 20'000;
+// In entries times vectors: some ten microseconds, which fetching the operands from another core may well cost.
+constexpr int64_t kLeastWorkOfPart = 8'000;
 
 // A part's own copy of c must be cleared, and then read from another core.
 constexpr int64_t kEntriesForEachCopiedRow = 4;

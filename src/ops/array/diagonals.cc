@@ -51,13 +51,15 @@ Shape set_diagonal_shape(const Inference& op) {
 Value lower_band(Lowering& op) {
   const Value& x = op.input(0);
   const Dims matrix{x.dim(-2), x.dim(-1)};
-  const Value below = iota(op.builder(), matrix, 0) - iota(op.builder(), matrix, 1);
-  const auto within = [&](const Value& distance, int side, const char* name) {
-    const Value width = cast(op.input(1 + side), DType::kInt64);
-    check(width <= matrix[side], fmt::format("{} must be at most {}, but is {{}}", name, matrix[side]), {width});
-    return (width < 0) | (distance <= width);
+  const DType index = std::max(matrix[0], matrix[1]) <= INT32_MAX ? DType::kInt32 : DType::kInt64;
+  const auto width = [&](int side, const char* name) {
+    const Value given = cast(op.input(1 + side), DType::kInt64);
+    check(given <= matrix[side], fmt::format("{} must be at most {}, but is {{}}", name, matrix[side]), {given});
+    return cast(select(given < 0, matrix[side], given), index);
   };
-  return select(within(below, 0, "num_lower") & within(-below, 1, "num_upper"), x, zeros(op.builder(), x.dtype(), {}));
+  const Value below = cast(iota(op.builder(), matrix, 0), index) - cast(iota(op.builder(), matrix, 1), index);
+  return select((below <= width(0, "num_lower")) & (below >= -width(1, "num_upper")), x,
+                zeros(op.builder(), x.dtype(), {}));
 }
 
 void define_ops(OpRegistry& registry) {

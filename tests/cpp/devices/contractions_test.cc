@@ -251,10 +251,11 @@ TEST(Dot, SmallShapes) {
 
 TEST(Dot, ShapesOfSeveralBlocks) {
   std::mt19937 random(2);
-  for (const auto [m, n, k] : {Extents{501, 33, 19}, Extents{13, 2100, 9}, Extents{21, 131, 530}, Extents{50, 10, 1700},
-                               Extents{1, 1, 20001}, Extents{1, 300, 301}, Extents{300, 1, 301}, Extents{150, 151, 1},
-                               Extents{9, 7, 3000}, Extents{790, 10, 35}, Extents{2000, 9, 5}, Extents{5, 512, 300},
-                               Extents{230, 280, 45}, Extents{20, 700, 600}, Extents{2, 528, 1003}}) {
+  for (const auto [m, n, k] :
+       {Extents{501, 33, 19}, Extents{13, 2100, 9}, Extents{21, 131, 530}, Extents{50, 10, 1700}, Extents{1, 1, 20001},
+        Extents{1, 300, 301}, Extents{300, 1, 301}, Extents{150, 151, 1}, Extents{9, 7, 3000}, Extents{790, 10, 35},
+        Extents{2000, 9, 5}, Extents{5, 512, 300}, Extents{230, 280, 45}, Extents{20, 700, 600}, Extents{2, 528, 1003},
+        Extents{20, 20, 300}, Extents{40, 11, 49}}) {
     check_every_transpose({1, m, n, k}, random);
   }
 }

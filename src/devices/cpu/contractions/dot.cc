@@ -17,6 +17,7 @@ constexpr int64_t kStreams = 16;                // The rows of an unpacked b tha
 constexpr int64_t kFarStreams = 8;              // The same, where they lie far apart.
 constexpr int64_t kCachedElements = 256 << 10;  // More of b come from beyond the second-level caches.
 constexpr int64_t kInnerBlockElements = 8192;   // Of b, which inner products read again for every few rows of a.
+constexpr int64_t kLeastDepthToOverrun = 48;
 constexpr int64_t kInnerBlockColumns = 12;
 
 enum Axis : uint8_t { kBatch, kRows, kColumns, kDepth };
@@ -158,6 +159,8 @@ class MatrixProduct final : public TypedContraction<T> {
       staged_c_ = this->reserve(m * odd_lines<T>(n), plan.part_count());
       return;
     }
+    overruns_rows_ = !is_arranged() && plan.b_runs_along_columns() && dot.n % kernels.lanes != 0 &&
+                     dot.n >= kernels.lanes && dot.n <= 2 * kernels.panel_width && k >= kLeastDepthToOverrun;
     transposes_a_ = a.column_stride != 1 && n >= 128 && k >= 40;
     // Blocks are long in the direction that b is read in, and large where a is transposed again for each.
     const int64_t max_depth = b_in_place_ ? (dot.k * dot.n > kCachedElements ? kStreams : 4 * kStreams)
@@ -232,13 +235,14 @@ class MatrixProduct final : public TypedContraction<T> {
       for (int64_t j = 0; j < size.n; j += block_.n) {
         const int64_t m = std::min(block_.m, size.m - i);
         const int64_t n = std::min(block_.n, size.n - j);
-        for (int64_t k = 0; k < size.k; k += block_.k) {
-          const int64_t depth = std::min(block_.k, size.k - k);
+        for (int64_t k = 0, depth = 0; k < size.k; k += depth) {
+          const bool overruns = overruns_rows_ && k + 1 < size.k;
+          depth = std::min(block_.k, size.k - k - (overruns ? 1 : 0));
           PanelProduct<T> product = {.a = {a.from(i, k).data, a_rows_.data(), a_columns_.data()},
                                      .c = {stages_c_ ? staged_c : c.from(i, j).data, c_rows_.data()},
                                      .size = {m, n, depth},
                                      .accumulate = k > 0};
-          if (b_in_place_) {
+          if (b_in_place_ || overruns) {
             product.b = {b.matrix.from(k, j).data, b.matrix.row_stride, kernels_.panel_width};
           } else {
             b.supply(kernels_, product, k, j, size, packed_b);
@@ -316,6 +320,8 @@ class MatrixProduct final : public TypedContraction<T> {
   std::vector<int64_t> c_rows_;
   Buffers partial_sums_;
   bool b_in_place_ = false;
+  // Whether short rows of b are read in place, each with a last vector that runs on into the next. The last is packed.
+  bool overruns_rows_ = false;
   bool streams_b_ = false;
   bool transposes_a_ = false;
   // Whether c is summed in the scratch: to be transposed, or because threads that share its rows would keep
