@@ -1,13 +1,17 @@
 """Small models around each Keras layer. This file also loads in TensorFlow 1.14's interpreter, which saves them."""
 
+import functools
 import json
 import zlib
+from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 
 from recorded import numbers
 
+ARCHIVE = Path(__file__).resolve().parents[1] / "recorded" / "models" / "keras_layers.tar.xz"
 BATCH = 2
 FIRST = "channels_first"
 VECTOR, SEQUENCE, IMAGE, VOLUME = (3,), (4, 3), (4, 3, 2), (3, 2, 3, 2)
@@ -40,7 +44,7 @@ def case(layer, shapes, *args, masked=False, is_random=False, **kwargs):
     model_case(name, apply, *(shapes if isinstance(shapes, list) else [shapes]), is_random=is_random)
 
 
-def build(keras, name):
+def build(keras, name, layers=None):
     """A trained matrix comes before each input, so a step shows the gradient by the input too."""
     apply, shapes, _ = CASES[name]
     inputs = [keras.Input((4,) if shape == IDS else shape, BATCH if "stateful" in name else None) for shape in shapes]
@@ -48,7 +52,14 @@ def build(keras, name):
         inputs[at] if shape == IDS else keras.layers.Dense(shape[-1], use_bias=False)(inputs[at])
         for at, shape in enumerate(shapes)
     ]
-    return keras.Model(inputs, apply(keras.layers, *mixed))
+    return keras.Model(inputs, apply(layers or keras.layers, *mixed))
+
+
+def without_cudnn(layers):
+    """Stands in for `layers`, with the plain ones that compute the same."""
+    lstm = functools.partial(layers.LSTM, recurrent_activation="sigmoid")
+    gru = functools.partial(layers.GRU, recurrent_activation="sigmoid", reset_after=True)
+    return SimpleNamespace(CuDNNLSTM=lstm, CuDNNGRU=gru)
 
 
 def inputs_of(name):
@@ -89,7 +100,10 @@ def behaviour(keras, model, name):
         model.compile(keras.optimizers.SGD(1.0), "mse")
         before = model.get_weights()
         found["loss"] = float(np.ravel(model.train_on_batch(inputs, [numbers(*y.shape, seed=9) for y in first]))[0])
-        found["steps"] = [digest(after - before[at])[-2:] for at, after in enumerate(model.get_weights())]
+        steps = [after - before[at] for at, after in enumerate(model.get_weights())]
+        # TensorFlow's answer for cuDNN comes from a plain layer, whose kernels have their elements in another order.
+        steps = [np.sort(step, None) for step in steps[:-1]] if "CuDNN" in name else steps
+        found["steps"] = [digest(step)[-2:] for step in steps]
     return found
 
 
@@ -209,6 +223,8 @@ for name in "SimpleRNN", "GRU", "LSTM":
 case("GRU", SEQUENCE, 2, recurrent_activation="sigmoid", reset_after=True, implementation=2)
 case("GRU", SEQUENCE, 2, reset_after=True, masked=True)
 case("LSTM", SEQUENCE, 2, implementation=2, return_sequences=True, activity_regularizer="l2")
+case("CuDNNGRU", SEQUENCE, 2, return_sequences=True, name="rnn")
+case("CuDNNLSTM", SEQUENCE, 2, return_state=True, go_backwards=True, name="rnn")
 case("ConvLSTM2D", VOLUME, 2, 2, padding="same", return_sequences=True)
 case("ConvLSTM2D", (3, 4, 5, 1), 1, 2, 2, go_backwards=True, return_state=True)
 case("ConvLSTM2D", (2, 3, 4, 1), 1, 2, dilation_rate=2, stateful=True)
@@ -242,7 +258,6 @@ model_case(
     lambda layers, x, *states: layers.Bidirectional(layers.GRU(3, return_state=True))(x, initial_state=list(states)),
     *[SEQUENCE, VECTOR, VECTOR],
 )
-model_case("stateful Bidirectional", lambda layers, x: layers.Bidirectional(layers.LSTM(2, stateful=True))(x), SEQUENCE)
 model_case(
     "Bidirectional of two layers",
     lambda layers, x: layers.Bidirectional(layers.LSTM(2), backward_layer=layers.GRU(1, go_backwards=True))(x),
@@ -264,11 +279,3 @@ model_case(
     lambda layers, x: layers.GRU(2)(layers.TimeDistributed(layers.GRU(2))(layers.Masking()(x))),
     IMAGE,
 )
-for wrapper, inner in ("TimeDistributed", "Dense"), ("Bidirectional", "SimpleRNN"):
-    model_case(
-        f"{wrapper} with a penalty on activity",
-        lambda layers, x, wrapper=wrapper, inner=inner: getattr(layers, wrapper)(
-            getattr(layers, inner)(2, activity_regularizer="l2")
-        )(x),
-        SEQUENCE,
-    )

@@ -131,6 +131,21 @@ def test_wrapped_layer_gets_its_first_weights():
     assert backend.eval(layer(np.int32([[[1], [0]]]))).ravel().tolist() == [4, 3]
 
 
+@pytest.mark.parametrize(("wrapper", "inner", "rows"), [("TimeDistributed", "Dense", 6), ("Bidirectional", "GRU", 2)])
+def test_wrapped_layer_is_penalised_once_for_its_activity(wrapper, inner, rows):
+    layer = getattr(layers, wrapper)(getattr(layers, inner)(2, activity_regularizer="l2"))
+    output, *losses = backend.batch_get_value([layer(numbers(2, 3, 2)), *layer.losses])
+    np.testing.assert_allclose(sum(losses), 0.01 * (output**2).sum() / rows, rtol=1e-5)
+
+
+def test_both_directions_keep_their_states():
+    summing = layers.SimpleRNN(1, None, kernel_initializer="ones", recurrent_initializer="ones", stateful=True)
+    model, x = keras.Sequential([layers.Bidirectional(summing, batch_input_shape=(1, 2, 1))]), np.ones([1, 2, 1])
+    assert [model.predict(x).tolist() for _ in range(2)] == [[[2, 2]], [[4, 4]]]
+    model.reset_states()
+    assert model.predict(x).tolist() == [[2, 2]]
+
+
 # Errors.
 
 

@@ -8,6 +8,7 @@ from tensormill.framework import nest
 from tensormill.framework.graph import name_scope
 from tensormill.framework.tensor import Tensor
 from tensormill.keras import backend, serialization
+from tensormill.keras.calls import with_masks
 from tensormill.keras.layer import InputSpec, Layer, as_shapes, call_takes
 from tensormill.keras.layers.recurrence import SequenceLayer
 from tensormill.layers.core import extents
@@ -15,14 +16,11 @@ from tensormill.ops import array, math
 
 
 class Wrapper(Layer):
-    """The inner layer's penalty on activity applies to the wrapper's output."""
-
     def __init__(self, layer: Any, **kwargs: Any) -> None:
         if not isinstance(layer, Layer):
             raise ValueError(f"{type(self).__name__} must be given a Layer, not {layer!r:.200}")
         super().__init__(**kwargs)
         self.layer = layer
-        self.activity_regularizer = self.activity_regularizer or layer.activity_regularizer
 
     def build(self, input_shape: Any = None) -> None:
         self._build_inner(self.layer, input_shape)
@@ -33,15 +31,6 @@ class Wrapper(Layer):
             layer._dtype = layer.dtype or self.dtype
             layer.build(input_shape)
             layer.built = True
-            if layer._initial_weights is not None:
-                layer.set_weights(layer._initial_weights)
-                layer._initial_weights = None
-
-    @staticmethod
-    def _call_inner(layer: Any, inputs: Any, **arguments: Any) -> Any:
-        layer._check_inputs(nest.flatten(inputs))
-        taken = {key: value for key, value in arguments.items() if value is not None and call_takes(layer, key)}
-        return layer.call(inputs, **taken)
 
     @classmethod
     def from_config(cls, config: Any) -> Any:
@@ -73,7 +62,8 @@ class TimeDistributed(Wrapper):
         super().build(as_shapes([batch * count, *rest]))
 
     def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
-        outputs = self._call_inner(self.layer, _steps_as_batch(inputs), training=training, mask=_steps_as_batch(mask))
+        (batch,) = with_masks(_steps_as_batch(inputs), _steps_as_batch(mask))
+        outputs = self.layer(batch, **{"training": training} if call_takes(self.layer, "training") else {})
         return nest.map_structure(lambda y: _batch_as_steps(y, inputs), outputs)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
@@ -148,7 +138,7 @@ class Bidirectional(Wrapper, SequenceLayer):
         count = len(nest.flatten(self.forward_layer.states))
         halves = (None, None) if states is None else (states[:count], states[count:])
         results = [
-            self._call_inner(layer, inputs, training=training, mask=mask, initial_state=half, constants=constants)
+            layer(inputs, half, constants, training=training, mask=nest.flatten(mask)[0])
             for layer, half in zip(self._inner_layers(), halves, strict=True)
         ]
         (forward, *forward_states), (backward, *backward_states) = (y if self.return_state else [y] for y in results)
