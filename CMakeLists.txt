@@ -50,7 +50,7 @@ function(tensormill_layer name)
   target_link_libraries(tensormill PRIVATE tensormill_${name})
 endfunction()
 
-foreach(layer base formats compiler graph devices runtime ops models client)
+foreach(layer base formats compiler graph devices runtime ops models stablehlo client)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${layer}/*.cc)
   if(sources)
     tensormill_layer(${layer})

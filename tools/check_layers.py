@@ -17,6 +17,7 @@ LAYERS = [
     "ops",
     "collectives",
     "models",
+    "stablehlo",
     "distributed",
     "client",
     "serving",

@@ -50,7 +50,9 @@ Id Builder::add(Instruction instruction) {
   if (const Id simpler = simplify(instruction); simpler != kNoId) return simpler;
 
   const auto [known, is_new] = by_hash_.try_emplace(hash_of(instruction), program_.size());
-  if (!is_new && computes_the_same(program_[known->second], instruction)) return known->second;
+  const bool is_known = !is_new && computes_the_same(program_[known->second], instruction);
+  if (instruction.opcode == Opcode::kCheck) checks_.push_back(is_known ? known->second : program_.size());
+  if (is_known) return known->second;
   is_static_.push_back(std::ranges::all_of(instruction.operands, [&](Id id) -> bool { return is_static_[id]; }));
   return program_.append(std::move(instruction));
 }

@@ -5,6 +5,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "compiler/program.h"
@@ -31,6 +32,9 @@ class Builder {
   // Sets that flag of the instruction, if it is a write with offsets.
   void mark_injective(Id id);
 
+  // The checks that were asked for since the last call, even those that the program had already.
+  std::vector<Id> take_checks() { return std::exchange(checks_, {}); }
+
   // Whether no input affects the value. If so, evaluate() gives it.
   bool is_static(const Value& value) const { return is_static_[value.id()]; }
   Tensor evaluate(const Value& value);
@@ -52,6 +56,7 @@ class Builder {
   std::vector<bool> is_static_;
   absl::flat_hash_map<size_t, Id> by_hash_;
   absl::flat_hash_map<Id, Tensor> evaluated_;
+  std::vector<Id> checks_;
   int origin_ = -1;
 };
 

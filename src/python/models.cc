@@ -1,6 +1,7 @@
-// MetaGraphs, SavedModels and freezing. Whatever touches a file or runs a step releases the GIL.
+// MetaGraphs, SavedModels, freezing and StableHLO. Whatever touches a file or runs a step releases the GIL.
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/set.h>
+#include <nanobind/stl/tuple.h>
 
 #include "models/freeze.h"
 #include "models/meta_graph_export.h"
@@ -11,6 +12,7 @@
 #include "python/bindings.h"
 #include "python/model_facts.h"
 #include "python/paths.h"
+#include "stablehlo/export.h"
 
 namespace tensormill::python {
 namespace {
@@ -41,6 +43,26 @@ nb::bytes freeze(nb::handle session, Graph& graph, const nb::bytes& graph_def, c
   const std::string_view serialized = view_of(graph_def);
   const FreezeOptions options{std::move(only), std::move(except)};
   return to_bytes(without_gil([&] { return convert_variables_to_constants(own, graph, serialized, nodes, options); }));
+}
+
+using Port = std::tuple<std::string, DType, Dims>;
+
+std::tuple<nb::bytes, std::vector<Port>, std::vector<Port>> export_stablehlo(
+    nb::handle session, const std::vector<std::tuple<std::string, Output, Dims>>& arguments,
+    const std::vector<std::tuple<std::string, Output, Tensor>>& constants,
+    const std::vector<std::tuple<std::string, Output>>& results) {
+  stablehlo::Request request;
+  for (const auto& [name, output, dims] : arguments) request.feeds.push_back({name, output, dims});
+  for (const auto& [name, output, value] : constants) request.feeds.push_back({name, output, {}, value});
+  for (const auto& [name, output] : results) request.fetches.push_back({name, output});
+  Session& own = session_of(session);
+  const stablehlo::Exported exported = without_gil([&] { return stablehlo::export_step(own, request); });
+  const auto described = [](const std::vector<stablehlo::Port>& ports) {
+    std::vector<Port> tuples;
+    for (const auto& [name, dtype, dims] : ports) tuples.emplace_back(name, dtype, dims);
+    return tuples;
+  };
+  return {to_bytes(exported.text), described(exported.arguments), described(exported.results)};
 }
 
 }  // namespace
@@ -93,6 +115,7 @@ void bind_models(nb::module_& module) {
   });
   module.def("convert_variables_to_constants", freeze, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
              nb::arg());
+  module.def("export_stablehlo", export_stablehlo, "Gives the text, and the function's arguments and results.");
 }
 
 }  // namespace tensormill::python

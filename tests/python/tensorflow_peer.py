@@ -16,7 +16,8 @@ def _end_with_parent():
 
 
 @functools.cache
-def _process():
+def peer_process(name):
+    """The same one for the same name."""
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _end_with_parent)
 
 
@@ -30,4 +31,4 @@ def _call(function, args):
 
 def in_tensorflow(function, *args):
     """Gives `function(tf, *args)`, run in a new graph. The function must be defined at the top of a module."""
-    return _process().submit(_call, function, args).result()
+    return peer_process("tensorflow").submit(_call, function, args).result()

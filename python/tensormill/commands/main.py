@@ -163,6 +163,21 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     freeze.add_argument("-o", "--output", required=True, metavar="FILE", help="the GraphDef to write")
     freeze.add_argument("--text", action="store_true", help="write text, as for a FILE that ends in .pbtxt")
 
+    export = command(
+        "export",
+        "--stablehlo MODEL [INPUT ...] -o FILE [OPTION ...]",
+        "write a model as StableHLO, for the compilers of TPUs and other accelerators",
+        "--stablehlo export/1 --extent 8 -o model.mlir",
+        "--stablehlo frozen.pb keep=keep.json --shape x=1,224,224,3 -o model.mlir",
+    )
+    _add_model(export)
+    add = export.add_argument
+    add("inputs", nargs="*", metavar="INPUT", help=f"{inputs}; these become constants")
+    add("--stablehlo", action="store_true", required=True, help="the format: MLIR text")
+    add("--extent", type=_count, metavar="N", help="for the extents that the model leaves open")
+    add("--shape", type=_named_shape, action="append", default=[], metavar="NAME=A,B", help="of an input")
+    add("-o", "--output", required=True, metavar="FILE", help="the file to write; - is standard output")
+
     profile = command(
         "profile",
         "MODEL [INPUT ...] [OPTION ...]",

@@ -151,6 +151,22 @@ class Model:
         known = {self.inputs[name] for name in (*values, *self.defaults) if name in self.inputs}
         return [name for name, tensor in self.inputs.items() if tensor not in known]
 
+    def open_shapes(self, values: Arrays, given: dict[str, list[int]], extent: int | None) -> dict[str, list[int]]:
+        """A shape for each input that has no value. `extent` stands for those that the model and `given` leave open."""
+        shapes = dict(given)
+        for name, shape in given.items():
+            if name not in self.inputs or name in values:
+                others = (each for each in self.inputs if each not in values)
+                raise LookupError(f"--shape names {name!r}, but the inputs without a value are {listed(others)}")
+            self.check_shape(name, shape)
+        for name in (name for name in self.missing(values) if name not in given):
+            if (known := self.inputs[name]._shape) is None:
+                raise ValueError(f"Input {name!r} may have any shape. Give one, as in --shape {name}=1,3")
+            if extent is None and None in known:
+                raise ValueError(f"Input {name!r} has shape {shape_text(known)}. Complete it with --shape or --extent")
+            shapes[name] = [extent or 0 if each is None else each for each in known]
+        return shapes
+
     def feeds(self, values: Arrays) -> dict[Tensor, Any]:
         if missing := self.missing(values):
             raise CommandError(f"{self.stored.label}: No value is given for the inputs {listed(missing)}")

@@ -17,7 +17,7 @@ from tensormill.commands.model import Model
 from tensormill.commands.output_files import OutputFile
 from tensormill.commands.stored import StoredModel
 from tensormill.commands.tensor_files import Arrays, InputFile
-from tensormill.commands.terminal import blaming, listed, shape_text, show, show_json, table
+from tensormill.commands.terminal import blaming, shape_text, show, show_json, table
 from tensormill.framework import dtypes
 from tensormill.framework.arrays import cast_array
 from tensormill.framework.dtypes import DType
@@ -31,16 +31,7 @@ def _generated(dtype: DType, shape: list[int]) -> NDArray[Any]:
 
 
 def _complete(model: Model, values: Arrays, shapes: dict[str, list[int]], extent: int) -> Arrays:
-    for name, shape in shapes.items():
-        if name not in model.inputs or name in values:
-            others = (each for each in model.inputs if each not in values)
-            raise LookupError(f"--shape names {name!r}, but the inputs to generate are {listed(others)}")
-        model.check_shape(name, shape)
-    for name in model.missing(values):
-        if name not in shapes:
-            if (known := model.inputs[name]._shape) is None:
-                raise ValueError(f"Input {name!r} may have any shape. Give one, as in --shape {name}=1,3")
-            shapes[name] = [extent if each is None else each for each in known]
+    shapes = model.open_shapes(values, shapes, extent)
     return values | {name: _generated(model.inputs[name].dtype.base_dtype, shape) for name, shape in shapes.items()}
 
 
