@@ -116,6 +116,16 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         details="\n`import tensorflow` gives Tensormill, in child processes too.",
     )
 
+    check = command(
+        "check",
+        "PATH ... [--json]",
+        "list the TensorFlow names in a program that Tensormill lacks, and run none of it",
+        "my_project",
+        details="\nThe status is 3 if there are any, or else 4 if a file could not be read.",
+    )
+    check.add_argument("paths", nargs="+", metavar="PATH", help="a folder, a Python file or a notebook")
+    check.add_argument("--json", action="store_true", help="print JSON")
+
     launch = command(
         "launch",
         "[OPTION ...] (PROGRAM.py | -m MODULE) [ARGUMENT ...]",
@@ -247,7 +257,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             with blaming(library):
                 load_op_library(os.path.abspath(library))
         with holding_warnings(parser.prog):
-            import_module(f"tensormill.commands.{name}").main(arguments)
+            return import_module(f"tensormill.commands.{name}").main(arguments) or 0
     except CommandError as error:
         complain(parser.prog, str(error))
         return 1
@@ -255,4 +265,3 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGPIPE
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    return 0
