@@ -47,6 +47,7 @@ else:  # To a type checker these would make the whole package one cycle.
     import tensormill.ops.files
     import tensormill.ops.fourier
     import tensormill.ops.functional
+    import tensormill.ops.gradient_tape
     import tensormill.ops.gradients
     import tensormill.ops.grids
     import tensormill.ops.linalg
@@ -114,6 +115,8 @@ else:  # To a type checker these would make the whole package one cycle.
     tensormill.framework.exports.export_lazily("data", lambda: _import_module("tensormill.data"))
     tensormill.framework.exports.export_lazily("distributions", lambda: _import_module("tensormill.distributions"))
     tensormill.framework.exports.export_lazily("keras", lambda: _import_module("tensormill.keras"))
+    tensormill.framework.exports.export_lazily("ragged", lambda: _import_module("tensormill.ragged"))
+    tensormill.framework.exports.export_from("tensormill.ragged.tensor", "RaggedTensor")
     tensormill.framework.exports.export_lazily("metrics", lambda: _import_module("tensormill.metrics"))
     tensormill.framework.exports.export_lazily("feature_column", lambda: _import_module("tensormill.feature_column"))
     tensormill.framework.exports.export_lazily("estimator", lambda: _import_module("tensormill.estimator"))

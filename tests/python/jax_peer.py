@@ -11,11 +11,11 @@ from tensormill import _core
 def run_here(text, calls):
     os.environ["JAX_PLATFORMS"] = "cpu"
     import jax
-    from jax.extend.backend import get_backend
+    from jax.extend.backend import get_backend, get_compile_options
 
     jax.config.update("jax_enable_x64", True)
     backend = get_backend()
-    executable = backend.compile_and_load(text, backend.devices()[:1])
+    executable = backend.compile_and_load(text, backend.devices()[:1], get_compile_options(1, 1))
     return [[np.asarray(y) for y in executable.execute([jax.device_put(x) for x in call])] for call in calls]
 
 

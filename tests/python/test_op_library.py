@@ -27,7 +27,8 @@ def compile_library(source, library, *flags):
 def library(tmp_path_factory):
     source = Path(__file__).parent / "native" / "test_ops.cc"
     flags = *tf.sysconfig.get_compile_flags(), *tf.sysconfig.get_link_flags()
-    return compile_library(source, tmp_path_factory.mktemp("ops") / "test_ops.so", *flags)
+    inner = f"-I{tf.sysconfig.get_include()}/tensormill"  # For the store that it shares with the C++ tests.
+    return compile_library(source, tmp_path_factory.mktemp("ops") / "test_ops.so", inner, *flags)
 
 
 def in_child(function, *args):
@@ -220,3 +221,14 @@ def test_a_file_that_is_no_library_is_refused(tmp_path, library):
     ]:
         with pytest.raises(error, match=message):
             tf.load_op_library(path)
+
+
+def use_the_store(library):
+    tf.load_file_system_library(library)
+    with tf.gfile.GFile("mock://note", "w") as file:
+        file.write("kept")
+    return tf.Session().run(tf.read_file("mock://note"))
+
+
+def test_a_library_adds_a_file_store(library):
+    assert in_child(use_the_store, library) == b"kept"

@@ -128,3 +128,61 @@ def test_the_incomplete_gamma_function_has_a_slope_at_large_arguments(session):
     a, x = tf.constant(1e8, tf.float64), 1e8 + np.array([-1e4, 2e4])
     expected = (special.gammainc(1e8 + 1, x) - special.gammainc(1e8 - 1, x)).sum() / 2
     assert session.run(tf.gradients(tf.igamma(a, x), a)[0]) == pytest.approx(expected, rel=1e-6)
+
+
+def test_placement_settings_reach_sessions_without_a_config(capfd):
+    with tf.device("/cpu:7"):
+        y = tf.negative(tf.placeholder_with_default(1.0, []), name="y")
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        tf.Session().run(y)
+    switches = tf.config.set_soft_device_placement, tf.debugging.set_log_device_placement
+    try:
+        for switch in switches:
+            switch(True)
+        assert tf.config.get_soft_device_placement() and tf.debugging.get_log_device_placement()
+        assert tf.Session().run(y) == -1
+    finally:
+        for switch in switches:
+            switch(False)
+    assert "y: (Neg)" in "".join(capfd.readouterr())
+
+
+def test_a_local_cluster_shares_its_variables(cluster_key):
+    workers, servers = tf.test.create_local_cluster(2, 1)
+    try:
+        with tf.device("/job:ps/task:0"):
+            v = tf.Variable(3.0)
+        with tf.Session(workers[0].target) as first, tf.Session(workers[1].target) as second:
+            first.run(v.initializer)
+            assert second.run(v * 2) == 6
+    finally:
+        for server in *workers, *servers:
+            server.stop()
+
+
+def test_a_scaffold_creates_registered_resources():
+    from tensormill.python.ops import resources
+
+    shared, local = (tf.Variable(1.0, name=name, collections=[]) for name in ("shared", "local"))
+    for each in shared, local:
+        resources.register_resource(each, each.initializer, tf.is_variable_initialized(each), each is shared)
+    missing = resources.report_uninitialized_resources()
+    with tf.Session() as session:
+        session.run(resources.initialize_resources(resources.shared_resources()))
+        assert session.run(missing).tolist() == [b"local:0"]
+    with tf.train.MonitoredSession() as session:
+        assert session.run(missing).size == 0
+
+
+def test_vectorized_map(session):
+    sums, signs = tf.vectorized_map(lambda row: (tf.reduce_sum(row), row > 2), tf.constant([[1, 2], [3, 4]]))
+    assert [each.tolist() for each in session.run([sums, signs])] == [[3, 7], [[False, False], [True, True]]]
+
+
+def test_decode_json_example(session):
+    text = '{"features": {"feature": {"a": {"int64List": {"value": [7]}}, "b": {"bytes_list": {"value": ["aGk="]}}}}}'
+    features = {"a": tf.FixedLenFeature([], tf.int64), "b": tf.FixedLenFeature([], tf.string)}
+    assert session.run(tf.parse_single_example(tf.io.decode_json_example(text), features)) == {"a": 7, "b": b"hi"}
+    assert session.run(tf.decode_json_example([["{}"]])).tolist() == [[b""]]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="not an Example in JSON"):
+        session.run(tf.decode_json_example([text, text[:-1]]))

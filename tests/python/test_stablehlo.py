@@ -9,6 +9,7 @@ import tensormill as tf
 from command_line import PRODUCT, ROWS, write_identity, write_saved_model
 from jax_peer import exported, in_jax
 from op_table.case import integers, normal
+from tensorflow_peer import in_tensorflow
 
 
 def operations(text):
@@ -198,3 +199,49 @@ def test_names_stay_text(command, session):
     x = tf.placeholder(tf.float32, [1])
     write_saved_model("saved", session, {"serving_default": ({'a"} \\\né': x}, {"y": -x})})
     assert in_jax(command.text("export --stablehlo saved -o -"), [np.float32([1])])[0][0] == -1
+
+
+def export_scan(tf, folder):
+    x = tf.placeholder(tf.float32, [None, 2])
+    with tf.Session() as session:
+        tf.saved_model.simple_save(session, folder, {"x": x}, {"y": tf.scan(tf.add, x)})
+
+
+def test_tensorflows_own_loops_and_arrays(command):
+    in_tensorflow(export_scan, str(Path("scan").absolute()))
+    assert "TensorArrayV3" in command.json("inspect scan --json")["meta_graphs"][0]["ops"]
+    [[sums, passed]] = in_jax(command.text("export --stablehlo scan --extent 3 -o -"), [PRODUCT[[0, 1, 0]]])
+    assert passed and sums.tolist() == PRODUCT[[0, 1, 0]].cumsum(0).tolist()
+
+
+def rearranged(x, random):
+    """One of the ops that only move elements, with arguments that suit x."""
+    dims = x.shape.as_list()
+    axis = int(random.integers(len(dims)))
+    extent, before = dims[axis], (slice(None),) * axis
+    start, step = int(random.integers(extent)), int(random.choice([1, 2, 3, -1, -2]))
+    factor = int(random.choice([n for n in range(1, extent + 1) if extent % n == 0]))
+    choices = [
+        lambda: tf.transpose(x, random.permutation(len(dims))),
+        lambda: tf.reshape(x, [*dims[:axis], factor, -1] if axis < 3 else [-1, extent]),
+        lambda: x[(*before, slice(start, None, step))],
+        lambda: tf.pad(x, random.integers(0, 2, [len(dims), 2])),
+        lambda: tf.tile(x, [2 if i == axis else 1 for i in range(len(dims))]),
+        lambda: tf.concat([x, -x[(*before, slice(start, None))]], axis),
+        lambda: tf.reduce_sum(x, axis, keepdims=True),
+        lambda: tf.gather(x, random.integers(0, extent, 3), axis=axis),
+        lambda: x[(*before, slice(start, None))] + x[(*before, slice(extent - start))],
+    ]
+    return choices[random.integers(len(choices))]()
+
+
+def test_random_layouts(session):
+    random = np.random.default_rng(0)
+    x = tf.placeholder(tf.float32, [4, 6, 3])
+    fetches = []
+    for _ in range(12):
+        y = x
+        for _ in range(4):
+            y = rearranged(y, random)
+        fetches += [y, tf.convert_to_tensor(tf.gradients(y * y, x)[0])]
+    compare(session, fetches, {x: integers(4, 6, 3).astype(np.float32)})

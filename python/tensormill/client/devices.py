@@ -8,6 +8,8 @@ from tensormill import _core
 from tensormill.framework.exports import export
 
 _allows_tf32 = False
+_allows_soft_placement = False
+_logs_placement = False
 
 
 class DeviceAttributes(NamedTuple):
@@ -28,11 +30,36 @@ def enable_tensor_float_32_execution(enabled: bool) -> None:
     _allows_tf32 = bool(enabled)
 
 
+@export("config.set_soft_device_placement")
+def set_soft_device_placement(enabled: bool) -> None:
+    """For later sessions that are given no config."""
+    global _allows_soft_placement
+    _allows_soft_placement = bool(enabled)
+
+
+@export("config.get_soft_device_placement")
+def get_soft_device_placement() -> bool:
+    return _allows_soft_placement
+
+
+@export("debugging.set_log_device_placement")
+def set_log_device_placement(enabled: bool) -> None:
+    """For later sessions that are given no config."""
+    global _logs_placement
+    _logs_placement = bool(enabled)
+
+
+@export("debugging.get_log_device_placement")
+def get_log_device_placement() -> bool:
+    return _logs_placement
+
+
 def session_options(config: Any) -> _core.SessionOptions:
     """What the engine takes from a ConfigProto, which may be None."""
     options = _core.SessionOptions()
     options.gpus.allows_tf32 = _allows_tf32
     if config is None:
+        options.allow_soft_placement, options.logs_placement = _allows_soft_placement, _logs_placement
         return options
     if not hasattr(config, "device_count"):
         raise TypeError(f"config must be a tf.ConfigProto, but got {type(config).__name__}")

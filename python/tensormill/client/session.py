@@ -142,6 +142,8 @@ class Session:
             return parts, lambda values: IndexedSlicesValue(*[*values, None][:3])
         if isinstance(fetch, SparseTensor):
             return list(fetch.parts), SparseTensorValue._make
+        if hasattr(fetch, "_as_fetch"):
+            return fetch._as_fetch()
         if nest.is_nested(fetch):
             return list(fetch.values() if isinstance(fetch, Mapping) else fetch), lambda items: nest.like(fetch, items)
         try:

@@ -47,3 +47,9 @@ def load_library(library_location: str | os.PathLike[str]) -> None:
     for name in sorted(os.listdir(location)):
         if name.startswith("libtfkernel") and name.endswith(".so"):
             load_op_library(os.path.join(location, name))
+
+
+@export("load_file_system_library")
+def load_file_system_library(library_filename: str | os.PathLike[str]) -> None:
+    """Loads a library whose OpFamily adds file stores."""
+    load_op_library(library_filename)

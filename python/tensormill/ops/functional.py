@@ -141,3 +141,11 @@ def _fold(name: str, reverse: bool) -> Callable[..., Any]:
 
 foldl = _fold("foldl", reverse=False)
 foldr = _fold("foldr", reverse=True)
+
+
+@export("vectorized_map")
+def vectorized_map(fn: Callable[[Any], Any], elems: Any) -> Any:
+    """`map_fn` that finds the dtypes of the results for itself, by calling `fn` once more."""
+    with name_scope(None, "vectorized_map", nest.flatten(elems)):
+        sample = nest.map_structure(convert_to_tensor, fn(Rows(elems)[0]))
+        return map_fn(fn, elems, _dtypes_of(sample))

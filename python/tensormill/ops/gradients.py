@@ -121,16 +121,15 @@ def gradients(
         return [raw_ops.ZerosLike(x) if g is None and fill_with_zeros else g for x, g in zip(xs, results, strict=True)]
 
 
-def _hessian(gradient: Tensor, x: Tensor, options: dict[str, Any]) -> Tensor:
-    flat = raw_ops.Reshape(gradient, [-1])
+def jacobian(y: Tensor, x: Any, **options: Any) -> Tensor:
+    """The derivative of each element of y, with shape `y.shape + x.shape`. The options are those of `gradients`."""
+    flat = raw_ops.Reshape(y, [-1])
 
     def row(index: Tensor) -> Tensor:
-        [second] = gradients(raw_ops.GatherV2(flat, index, 0), x, **options)
-        return convert_to_tensor(second)
+        return convert_to_tensor(gradients(raw_ops.GatherV2(flat, index, 0), x, **options)[0])
 
-    rows = map_fn(row, raw_ops.Range(0, raw_ops.Size(x), 1), dtype=x.dtype.base_dtype)
-    shape = raw_ops.Shape(x)
-    return raw_ops.Reshape(rows, raw_ops.ConcatV2([shape, shape], 0))
+    rows = map_fn(row, raw_ops.Range(0, raw_ops.Size(y), 1), dtype=x.dtype.base_dtype)
+    return raw_ops.Reshape(rows, raw_ops.ConcatV2([raw_ops.Shape(y), raw_ops.Shape(x)], 0))
 
 
 @export("hessians")
@@ -150,4 +149,4 @@ def hessians(
     with name_scope(name, "hessians", _as_list(ys)):
         xs = [x if is_tensor(x) else convert_to_tensor(x) for x in _as_list(xs)]
         firsts = gradients(ys, xs, **options)
-        return [_hessian(convert_to_tensor(first), x, options) for first, x in zip(firsts, xs, strict=True)]
+        return [jacobian(convert_to_tensor(first), x, **options) for first, x in zip(firsts, xs, strict=True)]

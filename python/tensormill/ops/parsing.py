@@ -6,7 +6,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tensormill import raw_ops
+import numpy as np
+
+from tensormill import protos, raw_ops
 from tensormill.framework import dtypes
 from tensormill.framework.arguments import either
 from tensormill.framework.exports import export
@@ -14,8 +16,29 @@ from tensormill.framework.graph import name_scope
 from tensormill.framework.sparse_tensor import SparseTensor
 from tensormill.framework.tensor import Tensor, constant, convert_to_tensor, is_tensor
 from tensormill.framework.tensor_shape import TensorShape
+from tensormill.ops.py_func import py_func
 
 Features = Mapping[str, Any]
+
+
+def _examples_from_json(texts: Any) -> Any:
+    from google.protobuf import json_format
+
+    texts = np.asarray(texts, object)
+    try:
+        examples = [json_format.Parse(text, protos.Example()).SerializeToString() for text in texts.flat]
+    except json_format.ParseError as error:
+        raise ValueError(f"A string is not an Example in JSON: {error}") from None
+    return np.array(examples, object).reshape(texts.shape)
+
+
+@export("io.decode_json_example", "decode_json_example")
+def decode_json_example(json_examples: Any, name: str | None = None) -> Tensor:
+    """Serialized Examples. It runs in Python, since the engine's messages have no JSON form."""
+    texts = convert_to_tensor(json_examples, dtypes.string)
+    examples = py_func(_examples_from_json, [texts], dtypes.string, False, name or "DecodeJSONExample")
+    examples.set_shape(texts.shape)
+    return examples
 
 
 @export("io.decode_csv", "decode_csv")

@@ -10,13 +10,16 @@ import numpy as np
 from tensormill import raw_ops
 from tensormill.framework import dtypes
 from tensormill.framework.arguments import either
-from tensormill.framework.exports import export
+from tensormill.framework.exports import export, export_from
 from tensormill.framework.graph import name_scope
 from tensormill.framework.sparse_tensor import SparseTensor
 from tensormill.framework.tensor import Tensor, convert_to_tensor, is_tensor
 from tensormill.ops import array, math
 
 _CROSS_KEY = 0xDECAFCAFFE
+
+_UNICODE = "decode", "decode_with_offsets", "encode", "script", "split", "split_with_offsets", "transcode"
+export_from("tensormill.ragged.text", "strings.bytes_split", *(f"strings.unicode_{name}" for name in _UNICODE))
 
 
 @export("strings.as_string", "dtypes.as_string", "as_string")
@@ -69,9 +72,12 @@ def reduce_join(
     return raw_ops.ReduceJoin(inputs, axis, either(False, keepdims=keepdims, keep_dims=keep_dims), separator, name)
 
 
-def _require_sparse(result_type: str) -> None:
-    if result_type != "SparseTensor":
-        raise ValueError(f"result_type must be 'SparseTensor', not {result_type!r}: Tensormill has no RaggedTensor")
+def _as_result(pieces: SparseTensor, result_type: str) -> Any:
+    from tensormill.ragged.tensor import RaggedTensor
+
+    if result_type not in ("SparseTensor", "RaggedTensor"):
+        raise ValueError(f"result_type must be 'SparseTensor' or 'RaggedTensor', not {result_type!r}")
+    return pieces if result_type == "SparseTensor" else RaggedTensor.from_sparse(pieces)
 
 
 @export("string_split")
@@ -82,11 +88,11 @@ def string_split(
     delimiter: Any = None,
     result_type: str = "SparseTensor",
     name: str | None = None,
-) -> SparseTensor:
+) -> Any:
     """Splits a vector of strings at any one of the characters of `sep`; or, if that is empty, into bytes."""
-    _require_sparse(result_type)
     with name_scope(name, "StringSplit", [source]):
-        return SparseTensor(*raw_ops.StringSplit(source, either(" ", sep=sep, delimiter=delimiter), skip_empty))
+        pieces = raw_ops.StringSplit(source, either(" ", sep=sep, delimiter=delimiter), skip_empty)
+        return _as_result(SparseTensor(*pieces), result_type)
 
 
 @export("strings.split")
@@ -97,9 +103,8 @@ def split(
     result_type: str = "SparseTensor",
     source: Any = None,
     name: str | None = None,
-) -> SparseTensor:
+) -> Any:
     """Splits as `str.split` does. The pieces are on a new last axis, and a scalar counts as a vector."""
-    _require_sparse(result_type)
     input = either(input=input, source=source)
     with name_scope(name, "StringSplit", [input]):
         input = convert_to_tensor(input, dtypes.string)
@@ -107,7 +112,9 @@ def split(
         vector = input if input.shape.rank == 1 else array.reshape(input, [-1])
         rows = raw_ops.StringSplitV2(vector, "" if sep is None else sep, maxsplit)
         if rank == 1:
-            return SparseTensor(*rows)
+            return _as_result(SparseTensor(*rows), result_type)
+        if result_type != "SparseTensor":
+            raise ValueError(f"Only a vector of strings can be split into a {result_type}")
         shape = array.concat([array.shape(input, out_type=dtypes.int64), rows.shape[1:]], 0)
         return SparseTensor(raw_ops.SparseReshape(rows.indices, rows.shape, shape)[0], rows.values, shape)
 

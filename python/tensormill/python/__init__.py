@@ -84,6 +84,7 @@ _MIXED = {
         ResourceVariable=ops.resource_variables.ResourceVariable resource_scatter_add=raw_ops.ResourceScatterAdd
         resource_scatter_sub=raw_ops.ResourceScatterSub resource_scatter_update=raw_ops.ResourceScatterUpdate
     """,
+    "ops.resources": "ops.resources",
     "ops.rnn": "_transpose_batch_time=rnn.steps.swap_batch_and_time nn",
     "ops.rnn_cell_impl": """
         LayerRNNCell=rnn.base.LayerRNNCell assert_like_rnncell=rnn.base.check_cell
@@ -92,6 +93,7 @@ _MIXED = {
     "ops.sparse_ops": "sparse tf",
     "ops.string_ops": "strings tf",
     "ops.variable_scope": "variable=Variable tf",
+    "ops.summary_ops_v2": "contrib.summary summary.writers",
     "pywrap_tensorflow": "EventsWriter=summary.events.EventsWriter train",
     "saved_model.main_op": "saved_model.main_op",
     "tools.freeze_graph": "models.freeze_graph",
@@ -100,6 +102,7 @@ _MIXED = {
     "training.saving.saveable_object": "training.saveables",
     "training.saving.saveable_object_util": "training.saveables",
     "training.slot_creator": "training.slots",
+    "util.function_utils": "fn_args=framework.arguments.fn_args",
 }
 
 add_views(__name__, {path: source for source, paths in _PUBLIC.items() for path in paths.split()} | _MIXED)

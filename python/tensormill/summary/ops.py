@@ -3,29 +3,46 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from tensormill import protos, raw_ops
 from tensormill.framework import dtypes
-from tensormill.framework.exports import export
+from tensormill.framework.exports import export, export_from
 from tensormill.framework.graph import GraphKeys, get_collection, name_scope
 from tensormill.framework.tensor import Tensor, convert_to_tensor
 
+export_from("tensormill.summary.writers", "summary.all_v2_summary_ops", "summary.initialize")
+export_from(
+    "tensormill.summary.writers",
+    *(f"compat.v2.summary.{name}" for name in ("SummaryWriter", "create_file_writer", "flush", "record_if")),
+)
+export_from(
+    "tensormill.summary.v2", *(f"compat.v2.summary.{name}" for name in ("histogram", "image", "scalar", "text"))
+)
 
-def _clean(name: str) -> str:
+
+def clean_tag(name: str) -> str:
     """A tag is also a node's name, so it is held to the same characters."""
     return re.sub(r"[^-/\w.]", "_", name, flags=re.ASCII).lstrip("/")
+
+
+@contextmanager
+def tag_scope(name: str, family: str | None, values: Any) -> Iterator[tuple[str, str]]:
+    """Gives a summary's tag, and its name scope."""
+    # TensorBoard groups by the first part of a tag, so the family goes before any name scope as well.
+    group = f"{clean_tag(family)}/" if family else ""
+    with name_scope(group + clean_tag(name), values=[values]) as scope:
+        yield group + scope.removesuffix("/"), scope
 
 
 def _summarize(
     op: Callable[..., Tensor], name: str, values: Any, collections: Iterable[str] | None, family: str | None
 ) -> Tensor:
-    # TensorBoard groups by the first part of a tag, so the family goes before any name scope as well.
-    group = f"{_clean(family)}/" if family else ""
-    with name_scope(group + _clean(name), values=[values]) as scope:
-        summary = op(group + scope.removesuffix("/"), convert_to_tensor(values, name="values"), name=scope)
+    with tag_scope(name, family, values) as (tag, scope):
+        summary = op(tag, convert_to_tensor(values, name="values"), name=scope)
     summary.graph.add_to_collections([GraphKeys.SUMMARIES] if collections is None else collections, summary)
     return summary
 
@@ -97,8 +114,8 @@ def merge(inputs: Iterable[Any], collections: Iterable[str] | None = None, name:
     summaries = list(inputs)
     if not summaries:
         raise ValueError("There are no summaries to merge")
-    with name_scope(name and _clean(name), "Merge", summaries):
-        merged = raw_ops.MergeSummary(summaries, name=name and _clean(name))
+    with name_scope(name and clean_tag(name), "Merge", summaries):
+        merged = raw_ops.MergeSummary(summaries, name=name and clean_tag(name))
     merged.graph.add_to_collections(collections or [], merged)
     return merged
 

@@ -6,6 +6,7 @@ export_from("tensormill.testing.case", "test.TestCase", "test.main")
 export_from("tensormill.testing.benchmark", "test.Benchmark")
 export_from("tensormill.testing.graphs", "test.assert_equal_graph_def")
 export_from("tensormill.testing.jacobians", "test.compute_gradient", "test.compute_gradient_error")
+export_from("tensormill.training.server", "test.create_local_cluster")
 export_from(
     "tensormill.testing.environment",
     "test.get_temp_dir",

@@ -9,6 +9,8 @@ from typing import Any
 
 from tensormill.client.session import Session
 from tensormill.framework.graph import GraphKeys, Operation, add_to_collection, get_collection, get_default_graph
+from tensormill.ops import resources
+from tensormill.ops.array import concat
 from tensormill.ops.sources import group
 from tensormill.ops.variables import (
     global_variables,
@@ -23,13 +25,25 @@ from tensormill.training.session_manager import SessionManager
 
 
 def _local_initializer() -> Operation:
-    return group(local_variables_initializer(), get_collection(GraphKeys.TABLE_INITIALIZERS))
+    others = [*get_collection(GraphKeys.TABLE_INITIALIZERS), *(each.create for each in resources.local_resources())]
+    return group(local_variables_initializer(), others)
+
+
+def _initializer() -> Operation:
+    variables, shared = global_variables_initializer(), resources.shared_resources()
+    return group(variables, resources.initialize_resources(shared)) if shared else variables
+
+
+def _uninitialized() -> Any:
+    names = report_uninitialized_variables()
+    has_resources = resources.shared_resources() or resources.local_resources()
+    return concat([names, resources.report_uninitialized_resources()], 0) if has_resources else names
 
 
 # For each piece, the collection where a program may have left it, and what makes it otherwise.
 DEFAULT_PIECES: dict[str, tuple[str, Callable[[], Any]]] = {
-    "init_op": (GraphKeys.INIT_OP, global_variables_initializer),
-    "ready_op": (GraphKeys.READY_OP, report_uninitialized_variables),
+    "init_op": (GraphKeys.INIT_OP, _initializer),
+    "ready_op": (GraphKeys.READY_OP, _uninitialized),
     "ready_for_local_init_op": (
         GraphKeys.READY_FOR_LOCAL_INIT_OP,
         lambda: report_uninitialized_variables(global_variables()),

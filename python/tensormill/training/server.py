@@ -100,6 +100,20 @@ class Server:
         )
 
 
+def create_local_cluster(
+    num_workers: int, num_ps: int, protocol: str = "grpc", worker_config: Any = None, ps_config: Any = None
+) -> tuple[list[Server], list[Server]]:
+    """Started workers and parameter servers in this process, on free ports of loopback."""
+    from tensormill.jobs.tasks import free_addresses
+
+    addresses = free_addresses("localhost", num_workers + num_ps)
+    cluster = {
+        job: tasks for job, tasks in (("worker", addresses[:num_workers]), ("ps", addresses[num_workers:])) if tasks
+    }
+    workers = [Server(cluster, "worker", task, protocol, worker_config) for task in range(num_workers)]
+    return workers, [Server(cluster, "ps", task, protocol, ps_config) for task in range(num_ps)]
+
+
 def _only(choices: list[Any], argument: str) -> Any:
     if len(choices) != 1:
         raise ValueError(f"`{argument}` must be given, as one of {choices}")

@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "../../cpp/memory_store.h"
+
 namespace {
 
 using namespace tensormill;
@@ -48,6 +50,7 @@ void define_faulty(OpRegistry& registry, const std::string& definition) {
 }
 
 void define_ops(OpRegistry& registry) {
+  MemoryStore::fresh();
   registry.op("Misbehave")
       .input("x: float")
       .output("y: float")
