@@ -187,6 +187,7 @@ def test_mistakes(command):
     for arguments, message in {
         "model -o m": "Input 'rows' has shape [?, 3]. Complete it with --shape or --extent",
         "model --shape rows=2,4 -o m": "Input 'rows' must have shape [?, 3], not [2, 4]",
+        f"model --extent {2**64} -o m": "less than 2**63",
         "text.pb --shape x=1 -o m": "StableHLO has no string tensors",
         "graph.pb --fetch y --extent 1 -o m": "--checkpoint",
         "constant.pb --extent 1 -o constant.pb": "would replace one of the inputs",

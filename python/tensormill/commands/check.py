@@ -62,7 +62,7 @@ def _counted(count: int, noun: str) -> str:
 
 def main(arguments: Namespace) -> int:
     faults: dict[Place, str] = {}
-    paths = []
+    paths: list[Path] = []
     for root in arguments.paths:
         with blaming(root):
             Path(root).stat()

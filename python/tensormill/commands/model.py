@@ -165,6 +165,8 @@ class Model:
             if extent is None and None in known:
                 raise ValueError(f"Input {name!r} has shape {shape_text(known)}. Complete it with --shape or --extent")
             shapes[name] = [extent or 0 if each is None else each for each in known]
+        if any(each >> 63 for shape in shapes.values() for each in shape):
+            raise ValueError("An extent must be less than 2**63")
         return shapes
 
     def feeds(self, values: Arrays) -> dict[Tensor, Any]:

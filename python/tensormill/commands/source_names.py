@@ -166,7 +166,7 @@ class _Scanner(ast.NodeVisitor):
 
     def visit_Call(self, node: ast.Call) -> None:
         match node:
-            case ast.Call(ast.Name("hasattr"), [owner, ast.Constant(attribute)]) if name := self._name_of(owner):
+            case ast.Call(ast.Name("hasattr"), [owner, ast.Constant(str(attribute))]) if name := self._name_of(owner):
                 self._asked.add(f"{name}.{attribute}")
         self.generic_visit(node)
 

@@ -29,7 +29,8 @@ def constant(
 ) -> Any:
     """By default every axis but the first is ragged."""
     with name_scope(name, "RaggedConstant"):
-        values, nested = pylist, []
+        values = pylist
+        nested: list[Tensor] = []
         while _is_row(values) and (any(map(_is_row, values)) if ragged_rank is None else len(nested) < ragged_rank):
             if not all(map(_is_row, values)):
                 raise ValueError("All the scalars of pylist must be at one depth, which is more than ragged_rank")

@@ -63,10 +63,10 @@ class SummaryWriter:
         return py_func(self._open, [], [], name="init")
 
     def flush(self) -> Operation:
-        return py_func(lambda: self._file and self._file.flush(), [], [], name="flush")
+        return py_func(lambda: self._file.flush() if self._file else None, [], [], name="flush")
 
     def close(self) -> Operation:
-        return py_func(lambda: self._file and self._file.close(), [], [], name="close")
+        return py_func(lambda: self._file.close() if self._file else None, [], [], name="close")
 
 
 def create_file_writer(
