@@ -114,6 +114,7 @@ class Called:
     name: Any
     _inbound_nodes: list[Node]
     _outbound_nodes: list[Node]  # Those of other layers, on its outputs.
+    _defining_call: int | None = None  # A model has one. A layer answers for its first call.
 
     inbound_nodes = property(lambda self: self._inbound_nodes)
     outbound_nodes = property(lambda self: self._outbound_nodes)
@@ -144,15 +145,15 @@ class Called:
         return nest.map_structure(mask_of, self.get_output_at(node_index))
 
     def _only_shape(self, shape_at: Callable[[int], Any]) -> Any:
-        first = shape_at(0)
-        if any(shape_at(index) != first for index in range(1, len(self._inbound_nodes))):
+        first = shape_at(self._defining_call or 0)
+        if self._defining_call is None and any(shape_at(index) != first for index in range(1, len(self._inbound_nodes))):
             raise AttributeError(f"Layer {self.name} was called on several shapes. Use `{shape_at.__name__}`.")
         return first
 
-    input = property(lambda self: self.get_input_at(0))
-    output = property(lambda self: self.get_output_at(0))
-    input_mask = property(lambda self: self.get_input_mask_at(0))
-    output_mask = property(lambda self: self.get_output_mask_at(0))
+    input = property(lambda self: self.get_input_at(self._defining_call or 0))
+    output = property(lambda self: self.get_output_at(self._defining_call or 0))
+    input_mask = property(lambda self: self.get_input_mask_at(self._defining_call or 0))
+    output_mask = property(lambda self: self.get_output_mask_at(self._defining_call or 0))
     input_shape = property(lambda self: self._only_shape(self.get_input_shape_at))
     output_shape = property(lambda self: self._only_shape(self.get_output_shape_at))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from tensormill.framework import nest
 from tensormill.keras import serialization
-from tensormill.keras.calls import history_of
+from tensormill.keras.calls import Called, history_of
 from tensormill.keras.inputs import Input, InputLayer
 from tensormill.keras.layer import Layer
 from tensormill.keras.network import Network
@@ -34,7 +34,7 @@ def _copy_subclass(model: Model) -> Model:
     if any(model._own_weights()):
         raise ValueError(f"Model {model.name} cannot be cloned, since it has weights outside its layers.")
     clone: Model = model._twin({id(layer): fresh_copy(layer) for layer in model._inner_layers()})
-    for name in vars(clone).keys() & {*vars(Model), *vars(Network)}:  # Back to the defaults of an unused model.
+    for name in vars(clone).keys() & {*vars(Model), *vars(Network), *vars(Called)}:  # Back to the defaults of an unused model.
         del vars(clone)[name]
     del clone._trainable  # Or setting it would reach the layers.
     Layer.__init__(clone, model.trainable, model.name, model.dtype)

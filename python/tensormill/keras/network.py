@@ -56,6 +56,7 @@ class Network(Layer):
         self._definition, self.input_names, self.output_names = definition, input_names, output_names
         self.inputs, self.outputs = nest.flatten(definition.input_tensors), nest.flatten(definition.output_tensors)
         self._graph, self.built = graph_of(self.outputs), True
+        self._defining_call = self._inbound_nodes.index(definition)
 
     def _trace(self, inputs: Any) -> None:
         """Calls a model that is not functional on placeholders, which become its `inputs`."""

@@ -10,7 +10,7 @@ from typing import Any
 from tensormill.framework import nest
 from tensormill.framework.graph import control_dependencies, name_scope
 from tensormill.framework.tensor import Tensor, convert_to_tensor, is_tensor
-from tensormill.keras import calls, feeding, losses, metrics
+from tensormill.keras import calls, feeding, losses, metrics, serialization, state
 from tensormill.keras.layer import AddedMetric
 from tensormill.ops import array
 from tensormill.ops.math import cast
@@ -143,6 +143,16 @@ class Compilation:
         self._choose_metrics(settings)
         self._objectives: dict[Form, Objective] = {}
         self.usual = self.objective(tuple((head.output.shape.rank, None) for head in self.heads))
+        built_in = [metric for metric in self.metrics.values() if serialization.is_built_in(type(metric))]
+        self._zeroing = [total.initializer for metric in built_in for total in metric.weights]
+        self._custom_metrics = [metric for metric in self.metrics.values() if metric not in built_in]
+
+    def reset_metrics(self) -> None:
+        """In one step where it can, since `train_on_batch` does this after each batch."""
+        if self._zeroing:
+            state.get_session(self._zeroing[0]).run(self._zeroing)
+        for metric in self._custom_metrics:
+            metric.reset_states()
 
     def _keep(self, name: str, make: Any) -> None:
         if name not in self._kept:

@@ -67,7 +67,7 @@ class Sequential(Model):
             self._attach(tensor)
 
     def _forget_inputs(self) -> None:
-        self.inputs = self.outputs = self._definition = self._topology = None
+        self.inputs = self.outputs = self._definition = self._topology = self._defining_call = None
         self.built = False
 
     def pop(self) -> None:

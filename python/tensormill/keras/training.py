@@ -115,8 +115,8 @@ class Model(Network):
 
     def reset_metrics(self) -> None:
         self._metrics_hold_epoch = False
-        for metric in self._compilation().metrics.values() if self._is_compiled and self._definition else ():
-            metric.reset_states()
+        if self._is_compiled and self._definition:
+            self._compilation().reset_metrics()
 
     # Programs call these to build the graph before it is finalized, or before threads share it.
 

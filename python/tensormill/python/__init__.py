@@ -39,6 +39,23 @@ _PUBLIC = {
     "flags": "platform.flags",
     "gfile": "platform.gfile",
     "image": "ops.image_ops ops.image_ops_impl",
+    "keras": "keras",
+    "keras.layers": """
+        keras.engine keras.engine.base_layer keras.engine.input_layer keras.engine.input_spec keras.layers
+        keras.layers.advanced_activations keras.layers.convolutional keras.layers.convolutional_recurrent
+        keras.layers.core keras.layers.embeddings keras.layers.local keras.layers.merge keras.layers.noise
+        keras.layers.normalization keras.layers.pooling keras.layers.recurrent keras.layers.wrappers
+    """,
+    "keras.models": "keras.engine.sequential keras.engine.training keras.saving",
+    "keras.network": "keras.engine.network",
+    "keras.optimizers": """
+        keras.optimizer_v2 keras.optimizer_v2.adadelta keras.optimizer_v2.adagrad keras.optimizer_v2.adam
+        keras.optimizer_v2.gradient_descent keras.optimizer_v2.optimizer_v2 keras.optimizer_v2.rmsprop
+    """,
+    "keras.utils": """
+        keras.utils keras.utils.data_utils keras.utils.generic_utils keras.utils.layer_utils keras.utils.np_utils
+        keras.utils.vis_utils
+    """,
     "logging": "platform.tf_logging",
     "losses": "ops.losses.losses",
     "metrics": "ops.metrics ops.metrics_impl",
