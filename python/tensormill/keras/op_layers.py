@@ -6,15 +6,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from tensormill import _core, protos
-from tensormill.framework import nest
+from tensormill.framework import dtypes, nest
 from tensormill.framework.graph import Operation, get_default_graph
 from tensormill.framework.importer import import_graph_def
 from tensormill.framework.tensor import Tensor, constant, constant_value, convert_to_tensor
-from tensormill.keras import state
+from tensormill.keras import serialization, state
 from tensormill.keras.calls import Node, history_of
 from tensormill.keras.layer import Layer
 
 _RANDOM_OPS = ("Random", "TruncatedNormal", "Multinomial")
+_OPTIONS = ("align", "data_format", "equation", "kernel_type", "message", "method", "mode", "padding")
 _CONTROL_FLOW = ("Switch", "Merge", "While", "StatelessWhile")
 
 
@@ -86,19 +87,30 @@ class TensorFlowOpLayer(Layer):
     @classmethod
     def from_config(cls, config: Any) -> TensorFlowOpLayer:
         layer = cls(**config)
-        if not _only_computes(layer.node_def):
-            raise ValueError(f"Layer {layer.name} would run {layer.node_def.op}, which a stored model may not")
+        if not (_only_computes(layer.node_def.op) or serialization.is_stored_code_allowed()):
+            raise ValueError(
+                f"Layer {layer.name} would run {layer.node_def.op}, which is not known to be plain arithmetic. "
+                "If you trust the file, load it with `safe_mode=False`."
+            )
         return layer
 
 
-def _only_computes(node_def: Any) -> bool:
-    """Whether an op keeps away from files, Python functions and resources."""
-    definition = _core.find_op(node_def.op)
-    if definition is None:
+def _only_computes(op_type: str) -> bool:
+    """An op could reach a file, a function or a resource only through a string, a handle or an attribute."""
+    definition = _core.find_op(op_type)
+    if definition is None or not definition.outputs:
         return False
-    has_handles = any(arg.is_handle or arg.is_ref for arg in (*definition.inputs, *definition.outputs))
-    outward = ("File", "PyFunc", "Save", "Restore", "Checkpoint", "Print", "Dataset", "Vocab", "Remap", "Immutable")
-    return not has_handles and not any(word in node_def.op for word in (*outward, "Abort", "Debug", "Collective"))
+    if any(
+        attr.kind.endswith(("string", "string)", "func", "func)"))
+        for attr in definition.attrs
+        if attr.name not in _OPTIONS
+    ):
+        return False
+    arguments = *definition.inputs, *definition.outputs
+    opaque = {dtype.as_datatype_enum for dtype in (dtypes.string, dtypes.resource, dtypes.variant)}
+    return op_type.startswith("StringTo") or not any(
+        arg.is_ref or arg.is_handle or arg.dtype in opaque for arg in arguments
+    )
 
 
 def _parsed(node_def: Any) -> Any:
@@ -119,15 +131,15 @@ def _plain(value: Any) -> Any:
 def _input_dtype(node_def: Any, index: int) -> Any:
     """A stored constant has no dtype of its own."""
     definition = _core.find_op(node_def.op)
-    dtypes: list[Any] = []
+    types: list[Any] = []
     for arg in definition.inputs if definition else ():
         stated = node_def.attr.get(arg.type_attr)
         if stated is not None and stated.HasField("list"):
-            dtypes += stated.list.type
+            types += stated.list.type
         else:
             count = min(node_def.attr[arg.number_attr].i, index + 1) if arg.number_attr else 1
-            dtypes += [arg.dtype if stated is None else stated.type] * count
-    return dtypes[index] or None if index < len(dtypes) else None
+            types += [arg.dtype if stated is None else stated.type] * count
+    return types[index] or None if index < len(types) else None
 
 
 def adopt_ops(tensor: Any, constants: set[Operation]) -> bool:
