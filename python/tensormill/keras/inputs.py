@@ -28,7 +28,7 @@ class InputLayer(Layer):
         batch_input_shape: Any = None,
     ) -> None:
         if ragged:
-            raise NotImplementedError("There are no ragged tensors. Pad the input, and use a mask.")
+            raise NotImplementedError("A Keras input cannot be ragged. Pad it, and use a mask.")
         if input_shape is not None and batch_input_shape is not None:
             raise ValueError("Only provide the input_shape OR batch_input_shape argument to InputLayer, not both.")
         if input_tensor is not None:

@@ -27,7 +27,7 @@ from tensormill.layers.base import InputSpec
 from tensormill.layers.module import snake_case
 from tensormill.ops.partitioned_variables import PartitionedVariable
 from tensormill.ops.sources import identity, placeholder
-from tensormill.ops.variable_store import VariableStore, regularization_loss
+from tensormill.ops.variable_store import VariableStore, accepts, regularization_loss
 from tensormill.ops.variables import Variable, VariableAggregation, VariableSynchronization, is_trained
 
 __all__ = ["AddedMetric", "InputSpec", "Layer", "as_shapes", "call_parameters", "call_takes"]
@@ -53,7 +53,9 @@ def call_parameters(layer: Any) -> list[str]:
 
 
 def call_takes(layer: Any, keyword: str) -> bool:
-    return keyword in call_parameters(layer)
+    """A user's `call` may take it through `**kwargs`."""
+    call = type(layer).call
+    return keyword in call_parameters(layer) or (not call.__module__.startswith("tensormill.") and accepts(call, keyword))
 
 
 def as_shapes(shapes: Any) -> Any:

@@ -94,8 +94,6 @@ class Steps:
         return objective.steps[mode]
 
     def _training_updates(self, compilation: Compilation, objective: Objective) -> list[Any]:
-        if not compilation.trained:
-            return compilation.updates
         known = len(global_variables())
         updates = self._model.optimizer.get_updates(loss=objective.total_loss, params=compilation.trained)
         for variable in global_variables()[known:]:
