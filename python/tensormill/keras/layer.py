@@ -55,7 +55,9 @@ def call_parameters(layer: Any) -> list[str]:
 def call_takes(layer: Any, keyword: str) -> bool:
     """A user's `call` may take it through `**kwargs`."""
     call = type(layer).call
-    return keyword in call_parameters(layer) or (not call.__module__.startswith("tensormill.") and accepts(call, keyword))
+    return keyword in call_parameters(layer) or (
+        not call.__module__.startswith("tensormill.") and accepts(call, keyword)
+    )
 
 
 def as_shapes(shapes: Any) -> Any:
@@ -138,7 +140,7 @@ class Layer(calls.Called, base.Layer, serialization.Configurable):
             node = Node(self, inputs, args, dict(kwargs))
             mask = self._complete_arguments(node, kwargs)
             first_new = graph.version
-            with calls.within((*calls.open_calls(), node)):
+            with calls.within((*calls.open_calls(), node)), state.tracking_tables(graph):
                 outputs = super().__call__(inputs, *args, **kwargs)
             if outputs is None:
                 raise ValueError(f"The `call` of layer {self.name} must return tensors, but returned None.")

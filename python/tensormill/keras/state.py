@@ -19,7 +19,7 @@ from tensormill import raw_ops
 from tensormill.client.session import Session
 from tensormill.framework import nest
 from tensormill.framework.defaults import get_default_session
-from tensormill.framework.graph import Graph, get_default_graph, graph_of, init_scope, reset_default_graph
+from tensormill.framework.graph import Graph, GraphKeys, get_default_graph, graph_of, init_scope, reset_default_graph
 from tensormill.framework.tensor import Tensor
 from tensormill.ops.variables import Variable, is_variable_initialized
 
@@ -40,6 +40,7 @@ class _GraphState:
     phase_placeholder: Tensor | None = None
     fixed_phase: int | None = None
     name_counts: Counter[str] = field(default_factory=Counter)
+    table_initializers: list[Any] = field(default_factory=list)  # Those that layers have made, until they have run.
     tracked: set[Variable] = field(default_factory=set)
     pending: dict[Variable, None] = field(default_factory=dict)  # Tracked, and perhaps without a value yet.
 
@@ -175,6 +176,10 @@ def get_session(op_input_list: Any = ()) -> Session:
     """The default session, or else Keras's own for the graph of these tensors. Tracked variables have values in it."""
     graph = graph_of(nest.flatten(op_input_list))
     session = _session_of(graph)
+    if (tables := _state_of(graph).table_initializers) and not _settings.initializes_manually:
+        with _lock:
+            session.run(tables)
+            tables.clear()
     if (pending := _state_of(graph).pending) and not _settings.initializes_manually:
         with _lock, graph.as_default(), init_scope():
             variables = list(pending)
@@ -201,6 +206,14 @@ def track_variable(variable: Variable) -> None:
     if variable not in state.tracked:
         state.tracked.add(variable)
         state.pending[variable] = None
+
+
+@contextmanager
+def tracking_tables(graph: Graph) -> Iterator[None]:
+    """Has the next `get_session` initialise the lookup tables that are made meanwhile."""
+    known = len(graph.get_collection(GraphKeys.TABLE_INITIALIZERS))
+    yield
+    _state_of(graph).table_initializers += graph.get_collection(GraphKeys.TABLE_INITIALIZERS)[known:]
 
 
 def batch_get_value(tensors: Iterable[Any]) -> list[Any]:

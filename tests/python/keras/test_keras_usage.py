@@ -99,6 +99,12 @@ def test_a_model_without_inputs_takes_samples_of_varying_length():
     assert model.predict(numbers(5, 9, 3)).shape == (5, 1)
 
 
+def test_the_tables_of_a_model_that_is_built_from_data_are_initialised():
+    column = tf.feature_column.categorical_column_with_vocabulary_list("word", ["no", "yes"])
+    model = keras.Sequential([layers.DenseFeatures([tf.feature_column.indicator_column(column)])])
+    assert model.predict({"word": np.array(["yes", "no", "maybe"])}).tolist() == [[0, 1], [1, 0], [0, 0]]
+
+
 def test_data_that_runs_out_ends_training_with_a_warning(caplog):
     dataset = tf.data.Dataset.from_tensor_slices((X, Y)).batch(2)
     assert linear().fit(dataset, steps_per_epoch=3, epochs=5, verbose=0).epoch == [0, 1]
