@@ -25,8 +25,9 @@ std::vector<int> fed_identities(const MetaGraph& meta_graph) {
   std::vector<int> found;
   const auto& nodes = meta_graph.graph_def().node();
   for (int i = 0; i < nodes.size(); ++i) {
-    if (nodes[i].op() == "Identity" && nodes[i].attr().count("T") > 0 && fed.contains(nodes[i].name()))
+    if (nodes[i].op() == "Identity" && nodes[i].attr().count("T") > 0 && fed.contains(nodes[i].name())) {
       found.push_back(i);
+    }
   }
   return found;
 }

@@ -1,5 +1,6 @@
 #include "serving/loaded_model.h"
 
+#include <absl/strings/escaping.h>
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
@@ -73,7 +74,8 @@ Tensor regressions_of(NamedTensors& outputs, int64_t count) {
 
 }  // namespace
 
-LoadedModel::LoadedModel(std::string name, int64_t version, std::unique_ptr<const LocalFolder> local, ModelOptions options)
+LoadedModel::LoadedModel(std::string name, int64_t version, std::unique_ptr<const LocalFolder> local,
+                         ModelOptions options)
     : name_(std::move(name)),
       version_(version),
       checks_method_names_(options.checks_method_names),
@@ -139,8 +141,8 @@ const LoadedModel::StepPointer& LoadedModel::whole_step(const std::string& signa
   const auto found = steps_.find(or_default(signature));
   if (found == steps_.end()) {
     const auto key = [](std::string* text, const auto& entry) { *text += entry.first; };
-    throw failed_precondition("The model '{}' has no signature '{}'. It has [{}]", name_, or_default(signature),
-                              absl::StrJoin(steps_, ", ", key));
+    throw failed_precondition("The model '{}' has no signature '{}'. It has [{}]", name_,
+                              absl::Utf8SafeCHexEscape(or_default(signature)), absl::StrJoin(steps_, ", ", key));
   }
   if (const Error* error = std::get_if<Error>(&found->second)) throw Error(*error);
   return std::get<StepPointer>(found->second);

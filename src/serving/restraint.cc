@@ -14,7 +14,7 @@ namespace tensormill::serving {
 namespace {
 
 constexpr int kNiceness = 10;  // A tenth of a busy core.
-constexpr std::chrono::microseconds kLongestTurn{150};
+constexpr std::chrono::microseconds kLongestTurn{100};
 
 // Requests would fault in fresh pages unless the heaps kept their large blocks, but a heap that kept a version's blocks
 // would never give them back.

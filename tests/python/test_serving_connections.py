@@ -115,7 +115,7 @@ def test_large_calls_share_a_connection(client):
         assert each.result().outputs["y"].float_val[::997] == (value[::997] + 1).tolist()
 
 
-def test_other_protocols_are_turned_away(client):
+def test_what_is_no_call_of_the_server_is_turned_away(client):
     with socket.create_connection(("127.0.0.1", client.server.port), timeout=60) as stranger:
         stranger.sendall(b"GET /v1/models/default HTTP/1.1\r\n\r\n")
         wait_for(lambda: stranger.recv(1000) == b"")
@@ -125,6 +125,8 @@ def test_other_protocols_are_turned_away(client):
     with fails("UNIMPLEMENTED", "ServerReflectionInfo"):
         stream = client.channel.stream_stream("/grpc.reflection.v1.ServerReflection/ServerReflectionInfo")
         next(stream(iter([b""]), 60))
+    with fails("RESOURCE_EXHAUSTED", "the limit is 1048576"):
+        client.health(bytes(2 << 20))
     assert client.offset() == 1
 
 

@@ -29,6 +29,10 @@ std::optional<Clock::duration> parse_timeout(std::string_view text) {
   return count < std::chrono::years(30) / kUnits[unit] ? std::optional(count * kUnits[unit]) : std::nullopt;
 }
 
+void check_size(size_t size, size_t most) {
+  if (size > most) throw resource_exhausted("The request has {} bytes, but the limit is {}", size, most);
+}
+
 // Moves bytes until `to` has `size` of them.
 void fill(std::string& to, size_t size, std::string_view& from) {
   const std::string_view part = from.substr(0, size - to.size());
@@ -68,7 +72,7 @@ bool GrpcCall::receive(std::string_view bytes, size_t most_bytes) {
   uint32_t size = 0;
   std::memcpy(&size, &prefix_[1], sizeof size);
   size = be32toh(size);
-  if (size > most_bytes) throw resource_exhausted("The request has {} bytes, but the limit is {}", size, most_bytes);
+  check_size(size, most_bytes);
 
   const size_t count = std::min(bytes.size(), size - message_.size());
   counted_bytes_ += count;
@@ -81,6 +85,7 @@ bool GrpcCall::receive(std::string_view bytes, size_t most_bytes) {
 }
 
 std::string_view GrpcCall::message(size_t most_bytes) {
+  check_size(message_.size(), most_bytes);
   if (std::exchange(prefix_[0], 0) == 0) return message_;
   if (encoding_ != "gzip" && encoding_ != "deflate") {
     throw unimplemented("The request is compressed with '{}', not gzip or deflate", encoding_);

@@ -24,6 +24,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr size_t kMostUnsentBytes = size_t{256} << 20;
+constexpr size_t kMostCheapBytes = size_t{1} << 20;  // Of a request that is answered between reads.
 
 struct Method {
   std::string_view path;
@@ -50,6 +51,7 @@ class MethodCall final : public Rpc, public std::enable_shared_from_this<MethodC
       : call_(std::move(call)), method_(*std::ranges::find(kMethods, call_->path(), &Method::path)), manager_(manager) {
     deadline = call_->deadline();
     options = rpc_options;
+    if (!may_take_long()) options.most_request_bytes = std::min(options.most_request_bytes, kMostCheapBytes);
   }
 
   bool may_take_long() const { return method_.may_take_long; }
@@ -90,7 +92,8 @@ class MethodCall final : public Rpc, public std::enable_shared_from_this<MethodC
 
 // It rings often enough for the limits on time to be kept.
 Descriptor timer_for(const ConnectionLimits& limits) {
-  const int shortest = std::min({limits.max_connection_idle_ms, limits.max_connection_age_ms, limits.keepalive_time_ms});
+  const int shortest =
+      std::min({limits.max_connection_idle_ms, limits.max_connection_age_ms, limits.keepalive_time_ms});
   const timespec period{.tv_nsec = std::clamp(shortest / 4, 10, 999) * 1'000'000L};
   const itimerspec setting{period, period};
   Descriptor timer(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
@@ -105,7 +108,9 @@ class GrpcServer final : public FrontEnd, public GrpcHost {
 
   void drain(Clock::time_point deadline) override;
 
-  bool has_method(std::string_view path) const override { return std::ranges::count(kMethods, path, &Method::path) > 0; }
+  bool has_method(std::string_view path) const override {
+    return std::ranges::count(kMethods, path, &Method::path) > 0;
+  }
   void admit(std::shared_ptr<GrpcCall> call) override;
 
  private:
