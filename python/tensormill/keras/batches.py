@@ -46,9 +46,21 @@ class Source:
     steps: int | None = None
     batch_size: int | None = None
     counts_samples = False  # Whether a batch's part in the mean loss goes by its size. It does where TensorFlow's does.
+    _begun: Iterator[Batch] | None = None
+
+    def _batches(self) -> Iterator[Batch]:
+        raise NotImplementedError
 
     def epoch(self) -> Iterator[Batch]:
-        raise NotImplementedError
+        begun, self._begun = self._begun, None
+        return begun or self._batches()
+
+    def peek(self) -> None:
+        """Takes the next epoch's first batch early, since a model that has no `Input` is built from it."""
+        batches = self.epoch()
+        if (first := next(batches, None)) is None:
+            raise ValueError("The data has no batches.")
+        self._begun = itertools.chain([first], batches)
 
     def close(self) -> None:
         """Stops any threads or processes."""
@@ -65,7 +77,7 @@ class Arrays(Source):
             raise ValueError("The data has no samples.")
         self._endless = itertools.chain.from_iterable(self._one_pass() for _ in itertools.count())
 
-    def epoch(self) -> Iterator[Batch]:
+    def _batches(self) -> Iterator[Batch]:
         return itertools.islice(self._endless, self.steps) if self.steps else self._one_pass()
 
     def _one_pass(self) -> Iterator[Batch]:
@@ -112,7 +124,7 @@ class _Stream(Source):
     def _open(self) -> Iterator[Any]:
         raise NotImplementedError
 
-    def epoch(self) -> Iterator[Batch]:
+    def _batches(self) -> Iterator[Batch]:
         if self._restarts or self._elements is None:
             self.close()
             self._elements = self._open()

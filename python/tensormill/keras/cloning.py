@@ -34,7 +34,11 @@ def _copy_subclass(model: Model) -> Model:
     if any(model._own_weights()):
         raise ValueError(f"Model {model.name} cannot be cloned, since it has weights outside its layers.")
     clone: Model = model._twin({id(layer): fresh_copy(layer) for layer in model._inner_layers()})
-    for name in vars(clone).keys() & {*vars(Model), *vars(Network), *vars(Called)}:  # Back to the defaults of an unused model.
+    for name in vars(clone).keys() & {
+        *vars(Model),
+        *vars(Network),
+        *vars(Called),
+    }:  # Back to the defaults of an unused model.
         del vars(clone)[name]
     del clone._trainable  # Or setting it would reach the layers.
     Layer.__init__(clone, model.trainable, model.name, model.dtype)
@@ -70,7 +74,8 @@ def clone_model(model: Any, input_tensors: Any = None, clone_function: Callable[
     topology = model._topology
     assert topology is not None
     values = topology.with_layers(lambda layer: layer if isinstance(layer, InputLayer) else clone(layer)).run(starts)
-    cloned = Model(*nest.map_structure(values.get, (topology.inputs, topology.outputs)), name=model.name)
+    inputs, outputs = nest.map_structure(values.get, (topology.inputs, topology.outputs))
+    cloned = Model(inputs, outputs, model.name)
     for tensor in topology.attached:
         cloned._attach(values[tensor])
     return cloned

@@ -106,8 +106,8 @@ class _ModelFn:
             inputs = nest.map_structure(_placeholder_like, model._definition.input_tensors)
             clone = clone_on(model, inputs)
             clone.set_weights(values)
-            path = Saver(clone.weights).save(session, prefix, write_meta_graph=False)
-            return WarmStartSettings(path, [re.escape(weight.name) + "$" for weight in clone.weights])
+            Saver(clone.weights).save(session, prefix, write_meta_graph=False)
+            return WarmStartSettings(prefix, [re.escape(weight.name) + "$" for weight in clone.weights])
 
 
 def _placeholder_like(x: Any) -> Any:

@@ -65,21 +65,6 @@ def _score(model: Any, source: Source, mode: str, callbacks: CallbackList) -> tu
     return [total / weights, *results[1:]] if count else [], count
 
 
-def _peeked(source: Source) -> Source:
-    """Takes the first batch early, since a model that has no `Input` is built from it."""
-    batches = source.epoch()
-    first = list(itertools.islice(batches, 1))
-    if not first:
-        raise ValueError("The data has no batches.")
-
-    def first_epoch() -> Iterator[Batch]:
-        del source.epoch
-        return itertools.chain(first, batches)
-
-    source.epoch = first_epoch  # type: ignore[method-assign]
-    return source
-
-
 def _test(model: Any, source: Source, callbacks: CallbackList) -> list[Any]:
     callbacks.on_test_begin()
     results, _ = _score(model, source, TEST, callbacks)
@@ -92,7 +77,8 @@ def _test(model: Any, source: Source, callbacks: CallbackList) -> list[Any]:
 def evaluate(model: Any, source: Source, verbose: int, given: Iterable[Any] | None) -> list[Any]:
     with ExitStack() as cleanup:
         cleanup.callback(source.close)
-        source, bars = _peeked(source), _progress_bars(source, verbose)
+        source.peek()
+        bars = _progress_bars(source, verbose)
         callbacks = _callbacks_for(model, given, source, verbose, last=bars, metrics=model.metrics_names)
         for bar in bars:
             bar.follow(TEST)
@@ -105,7 +91,8 @@ def evaluate(model: Any, source: Source, verbose: int, given: Iterable[Any] | No
 def predict(model: Any, source: Source, verbose: int, given: Iterable[Any] | None) -> list[Any]:
     with ExitStack() as cleanup:
         cleanup.callback(source.close)
-        source, bars = _peeked(source), _progress_bars(source, verbose)
+        source.peek()
+        bars = _progress_bars(source, verbose)
         callbacks = _callbacks_for(model, given, source, verbose, last=bars)
         for bar in bars:
             bar.follow(PREDICT)
@@ -119,12 +106,12 @@ def predict(model: Any, source: Source, verbose: int, given: Iterable[Any] | Non
 
 def _joined(batches: Iterator[tuple[list[Any], int]], samples: int | None) -> list[Any]:
     """Where the total is known, each batch goes straight to its place, which halves the memory."""
-    first, size = next(batches)
-    if samples in (None, size) or any(np.shape(part)[:1] != (size,) for part in first):
+    first, first_size = next(batches)
+    if samples in (None, first_size) or any(np.shape(part)[:1] != (first_size,) for part in first):
         columns = zip(first, *(results for results, _ in batches), strict=True)
         return [parts[0] if len(parts) == 1 else np.concatenate([*map(np.atleast_1d, parts)]) for parts in columns]
     wholes, start = [np.empty((samples, *part.shape[1:]), part.dtype) for part in first], 0
-    for results, size in itertools.chain([(first, size)], batches):  # noqa: B020
+    for results, size in itertools.chain([(first, first_size)], batches):
         for whole, part in zip(wholes, results, strict=True):
             if part.shape != (size, *whole.shape[1:]):
                 raise ValueError(f"Cannot join predictions of shapes {whole[:size].shape} and {part.shape}")
@@ -146,7 +133,8 @@ def fit(
     with ExitStack() as cleanup:
         for each in filter(None, (source, validation)):
             cleanup.callback(each.close)
-        source = _peeked(source) if model._definition is None else source
+        if model._definition is None:
+            source.peek()
         names = model.metrics_names
         validation_names = [f"val_{name}" for name in names] if validation else []
         history = model.history = History()

@@ -27,7 +27,7 @@ class Network(Layer):
 
     _topology: Topology | None = None
     _definition: Node | None = None  # The call that `inputs` and `outputs` belong to.
-    _is_building_for_call = False
+    _is_building_for_call = _is_stateful = False
     inputs: Any = None
     outputs: Any = None
     input_names: Any = None
@@ -186,8 +186,12 @@ class Network(Layer):
         return [layer for layer in inner if getattr(layer, "stateful", False) and not hasattr(layer, "update_state")]
 
     @property
-    def stateful(self) -> bool:  # type: ignore[override]
-        return bool(self._stateful_layers())
+    def stateful(self) -> bool:
+        return self._is_stateful or bool(self._stateful_layers())
+
+    @stateful.setter
+    def stateful(self, value: bool) -> None:
+        self._is_stateful = value
 
     @property
     def state_updates(self) -> list[Any]:

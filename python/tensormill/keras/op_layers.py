@@ -59,7 +59,7 @@ class TensorFlowOpLayer(Layer):
                 "dtype"
             ].type = tensor.dtype.base_dtype.as_datatype_enum
         with get_default_graph().name_scope(self._name_scope):
-            (op,) = import_graph_def(graph_def, sources, [node.name], name="op") or ()
+            (op,) = import_graph_def(graph_def, sources, [node.name], name="op") or []
         if self._op is not None and (rule := self._op.graph._gradient_overrides.get(self._op._node.id)):
             op.graph._gradient_overrides[op._node.id] = rule
         return op.outputs[0] if len(op.outputs) == 1 else op.outputs

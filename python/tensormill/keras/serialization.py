@@ -208,7 +208,7 @@ def serialize(value: Any) -> Any:
 
 
 @cache
-def config_keys(cls: type[Configurable]) -> tuple[str, ...]:
+def config_keys(cls: Any) -> tuple[str, ...]:
     keys: list[str] = []
     for base in cls.__mro__:
         if is_built_in(base) and "__init__" in vars(base):
@@ -229,7 +229,8 @@ class Configurable:
     _not_in_config: ClassVar[tuple[str, ...]] = ()
 
     def get_config(self) -> dict[str, Any]:
-        return {key: serialize(self._config_value(key)) for key in config_keys(type(self))}
+        cls: type = type(self)
+        return {key: serialize(self._config_value(key)) for key in config_keys(cls)}
 
     def _config_value(self, key: str) -> Any:
         return getattr(self, key)

@@ -160,7 +160,8 @@ class Model(Network):
             return element, None, None
         if not 1 <= len(element) <= 3:
             raise ValueError(f"A batch should be `(x, y)` or `(x, y, sample_weight)`, but has {len(element)} parts.")
-        return (*element, None, None)[:3]
+        x, y, weights = [*element, None, None][:3]
+        return x, y, weights
 
     def _source(
         self,
@@ -335,7 +336,9 @@ class Model(Network):
         if mode != PREDICT:
             self._require_compiled()
         if batches.is_computed(data[0]):
-            batch = next(self._source(mode, data, None, 1, Workers(), classes=classes).epoch())
+            source = self._source(mode, data, None, 1, Workers(), classes=classes)
+            source.peek()
+            (batch,) = source.epoch()
         else:
             batch = batches.as_fed(self._batch(mode, *data, classes))
         if mode != PREDICT and self._metrics_hold_epoch:
