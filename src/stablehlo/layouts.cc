@@ -229,7 +229,7 @@ Dims dims_around(int64_t size, const Layout& layout) {
 }
 
 Layout split_like(const Layout& given, const Dims& dims) {
-  const Layout layout = given.collapsed();
+  Layout layout = given.collapsed();
   const Dims wanted = without_ones(dims);
   const std::optional<Dims> finer = ir::common_refinement(layout.extents, wanted);
   if (!finer) return layout;
