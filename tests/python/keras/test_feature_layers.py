@@ -1,6 +1,7 @@
 """Feature columns as Keras layers."""
 
 import numpy as np
+import pytest
 from layer_cases import through_json
 
 import tensormill
@@ -37,6 +38,18 @@ def test_columns_survive_a_config():
     np.testing.assert_array_equal(
         feature_values(tensormill, through_json(layers, layer)), feature_values(tensormill, layer)
     )
+
+
+def test_stored_column_reads_a_file_only_with_leave(tmp_path):
+    (tmp_path / "words").write_text("b\na\n")
+    words = tensormill.feature_column.categorical_column_with_vocabulary_file("word", str(tmp_path / "words"))
+    layer = layers.DenseFeatures([tensormill.feature_column.embedding_column(words, 2)])
+    with pytest.raises(ValueError, match=r"would read .*words.*safe_mode=False"):
+        through_json(layers, layer)
+    with keras.serialization.allowing_stored_code():
+        trusted = through_json(layers, layer)
+    for copy in trusted, layers.DenseFeatures.from_config(layer.get_config()):
+        np.testing.assert_array_equal(feature_values(tensormill, copy)[0], numbers(2, 2))
 
 
 @recorded

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any, ClassVar
@@ -27,6 +28,11 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "initializer": lambda value: serialization.get("initializer", value),
     "normalizer_fn": lambda value: serialization.get("normalizer", value),
 }
+_PATHS = "vocabulary_file", "ckpt_to_load_from"
+
+
+class _OwnPath(str):
+    """A path that came from a column of this program. One in a stored config could name any of the user's files."""
 
 
 def _stored(value: Any) -> Any:
@@ -36,6 +42,7 @@ def _stored(value: Any) -> Any:
         return serialization.serialize(value)
     column: Any = value
     config = {field.name: _stored(getattr(column, field.name)) for field in fields(column)}
+    config |= {key: _OwnPath(os.fsdecode(config[key])) for key in _PATHS if config.get(key)}
     if isinstance(column, categorical.IdentityCategoricalColumn):
         del config["dtype"]
     if isinstance(column, dense.EmbeddingColumn) and not column.shared_embedding_collection_name:
@@ -49,6 +56,9 @@ def _restored(value: Any) -> Any:
     if not isinstance(value, Mapping):
         return value
     cls, config = serialization.look_up("feature column", value["class_name"], _COLUMNS), value["config"]
+    for path in filter(None, map(config.get, _PATHS)):
+        if not (isinstance(path, _OwnPath) or serialization.is_stored_code_allowed()):
+            raise ValueError(f"A feature column would read {path}. If you trust it, load with `safe_mode=False`.")
     if cls is categorical.IdentityCategoricalColumn:
         config = {"dtype": "int64", **config}
     names = {field.name for field in fields(cls)} & config.keys()  # Later versions add hints about speed.
