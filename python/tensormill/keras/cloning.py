@@ -23,10 +23,7 @@ def fresh_copy(layer: Any) -> Any:
         return clone_model(layer) if layer._is_graph_network or isinstance(layer, Sequential) else _copy_subclass(layer)
     if isinstance(layer, TensorFlowOpLayer):
         return layer.copy_for_default_graph()
-    with serialization.noting_objects() as objects:
-        config = layer.get_config()
-    with serialization.custom_object_scope(objects):
-        return type(layer).from_config(config)
+    return serialization.rebuilt(layer)
 
 
 def _copy_subclass(model: Model) -> Model:

@@ -163,20 +163,23 @@ def get(kind: str, identifier: Any) -> Any:
 # From objects to configs.
 
 
-@contextmanager
-def noting_objects() -> Iterator[dict[str, Any]]:
-    """Gathers the user's classes and functions that are serialised meanwhile, as custom objects to read them with."""
-    outer, _scopes.noted = _scopes.noted, {}
+def rebuilt(instance: Any, **changes: Any) -> Any:
+    """A new object from the config of this one, with its very classes and functions, whatever their names."""
+    noted: dict[str, Any] = {}
+    outer, _scopes.noted = _scopes.noted, noted
     try:
-        yield _scopes.noted
+        config = instance.get_config()
     finally:
         _scopes.noted = outer
+    with custom_object_scope(noted):
+        return type(instance).from_config(config | changes)
 
 
 def _name_of(named: Any) -> str:
-    if _scopes.noted is not None and not is_built_in(named):
-        _scopes.noted[named.__name__] = named
-    return named.__name__
+    name = named.__name__
+    while _scopes.noted is not None and _scopes.noted.setdefault(name, named) is not named:
+        name += "'"  # All lambdas have one name.
+    return name
 
 
 def serialize_keras_object(instance: Any) -> Any:

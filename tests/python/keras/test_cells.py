@@ -44,6 +44,23 @@ def test_cell_in_dynamic_rnn(tf, make):
     return with_set_weights(tf, cell, tf.nn.dynamic_rnn(cell, tf.constant(numbers(2, 3, 3)), [3, 1], dtype=tf.float32))
 
 
+def test_cells_in_the_wrappers_of_tf_nn():
+    nn, x, cells = tensormill.nn, tensormill.constant(numbers(2, 3, 3)), [layers.LSTMCell(2), layers.GRUCell(2)]
+    wrapped = nn.rnn_cell.MultiRNNCell([nn.rnn_cell.DropoutWrapper(cell) for cell in cells])
+    outputs = nn.dynamic_rnn(wrapped, x, dtype="float32")[0], layers.RNN(cells, True)(x)
+    np.testing.assert_allclose(*backend.batch_get_value(outputs), atol=1e-6)
+
+
+def test_both_directions_have_the_functions_that_the_user_gave():
+    def make(**options):
+        return layers.GRU(2, lambda x: x * 2, lambda x: x * 3, **options)
+
+    given = layers.Bidirectional(make(), backward_layer=make(go_backwards=True))
+    for wrapper in layers.Bidirectional(make()), keras.models.clone_model(keras.Sequential([given])).layers[0]:
+        for layer in wrapper.forward_layer, wrapper.backward_layer:
+            assert (layer.activation(1), layer.recurrent_activation(1)) == (2, 3)
+
+
 @recorded
 def test_cell_of_tf_nn_in_a_layer(tf):
     layer = tf.keras.layers.RNN(tf.nn.rnn_cell.LSTMCell(2), return_state=True)

@@ -50,6 +50,10 @@ class AbstractRNNCell(Layer):
     def get_initial_state(self, inputs: Any = None, batch_size: Any = None, dtype: Any = None) -> Any:
         return zero_state_of(self.state_size, *batch_and_dtype(inputs, batch_size, dtype))
 
+    def zero_state(self, batch_size: Any, dtype: Any) -> Any:
+        """For the wrappers in `tf.nn.rnn_cell`."""
+        return self.get_initial_state(inputs=None, batch_size=batch_size, dtype=dtype)
+
 
 class DropoutRNNCellMixin:
     """Dropout masks for a cell's inputs and states. Within one call of an RNN layer, all steps get the same ones."""
@@ -103,7 +107,7 @@ def output_size_of(cell: Any) -> Any:
     return nest.flatten(cell.state_size)[0] if size is None else size
 
 
-class StackedRNNCells(Layer):
+class StackedRNNCells(AbstractRNNCell):
     """A cell made of several, each of which takes the output of the one before."""
 
     def __init__(self, cells: Iterable[Any], reverse_state_order: bool = False, **kwargs: Any) -> None:

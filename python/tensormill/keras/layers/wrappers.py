@@ -83,13 +83,6 @@ _MERGES = {
 }
 
 
-def _fresh_copy(layer: Any, **changes: Any) -> Any:
-    with serialization.noting_objects() as objects:
-        config = layer.get_config()
-    with serialization.custom_object_scope(objects):
-        return type(layer).from_config(config | changes)
-
-
 class Bidirectional(Wrapper, SequenceLayer):
     """Runs a copy of a recurrent layer each way. The states of the forward one come first."""
 
@@ -109,9 +102,9 @@ class Bidirectional(Wrapper, SequenceLayer):
         if not all(hasattr(each, "go_backwards") for each in (layer, backward_layer or layer)):
             raise ValueError(f"Layer {self.name} must be given recurrent layers.")
         self.merge_mode = merge_mode
-        self._backward_config = serialization.serialize_keras_object(backward_layer)
-        self.forward_layer = _fresh_copy(layer)
-        self.backward_layer = backward_layer or _fresh_copy(layer, go_backwards=not layer.go_backwards)
+        self._backward_name = backward_layer and backward_layer.name
+        self.forward_layer = serialization.rebuilt(layer)
+        self.backward_layer = backward_layer or serialization.rebuilt(layer, go_backwards=not layer.go_backwards)
         self.stateful, self.return_sequences = layer.stateful, layer.return_sequences
         self.return_state, self.input_spec = layer.return_state, layer.input_spec
         if self.backward_layer.go_backwards == layer.go_backwards:
@@ -159,4 +152,8 @@ class Bidirectional(Wrapper, SequenceLayer):
             layer.reset_states()
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | ({"backward_layer": self._backward_config} if self._backward_config else {})
+        if not self._backward_name:
+            return super().get_config()
+        given = serialization.serialize_keras_object(self.backward_layer)
+        given["config"]["name"] = self._backward_name
+        return super().get_config() | {"backward_layer": given}
