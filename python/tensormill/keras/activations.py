@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from tensormill.framework.tensor import Tensor, convert_to_tensor
@@ -28,8 +28,8 @@ def softmax(x: Any, axis: int = -1) -> Tensor:
 
 
 # A layer that is given a function of `tf.nn` stores its name, so those are listed too.
-_OWN: list[Callable[..., Any]] = [elu, exponential, hard_sigmoid, linear, relu, selu, sigmoid, softmax, softplus]
-for _function in (*_OWN, softsign, tanh, nn.leaky_relu, nn.log_softmax, nn.relu6, nn.swish):
+_FUNCTIONS: list[Any] = [elu, exponential, hard_sigmoid, linear, relu, selu, sigmoid, softmax, softplus, softsign, tanh]
+for _function in [*_FUNCTIONS, nn.leaky_relu, nn.log_softmax, nn.relu6, nn.swish]:
     serialization.register("activation")(_function)
 
 

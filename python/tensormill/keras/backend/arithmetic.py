@@ -147,7 +147,7 @@ def batch_dot(x: Any, y: Any, axes: Any = None) -> Tensor:
     return array.reshape(math.matmul(left, right, transpose_b=True), [extents(x)[0], *(rows + columns or [1])])
 
 
-def _as_matrices(x: Tensor, axis: int) -> tuple[Tensor, list[Any]]:
+def _as_matrices(x: Any, axis: int) -> tuple[Tensor, list[Any]]:
     """A matrix for each example, with `axis` along its rows; and the extents of the axes that were joined."""
     sizes, others = extents(x), [each for each in range(1, x.shape.rank) if each != axis]
     joined = [sizes[each] for each in others]

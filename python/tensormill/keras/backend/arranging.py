@@ -122,7 +122,7 @@ def with_channels_last(x: Any, data_format: str | None) -> Tensor:
     return x if first_spatial_axis(data_format) == 1 else array.transpose(x, [0, *range(2, x.shape.rank), 1])
 
 
-def in_data_format(x: Tensor, data_format: str | None) -> Tensor:
+def in_data_format(x: Any, data_format: str | None) -> Tensor:
     """The inverse of `with_channels_last`."""
     last = x.shape.rank - 1
     return x if first_spatial_axis(data_format) == 1 else array.transpose(x, [0, last, *range(1, last)])

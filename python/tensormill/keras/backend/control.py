@@ -18,7 +18,7 @@ def _as_function(value: Any) -> Callable[[], Any]:
     return value if callable(value) else lambda: value
 
 
-def _leading(condition: Tensor, x: Tensor) -> Tensor:
+def _leading(condition: Any, x: Any) -> Tensor:
     """`condition`, to be broadcast over the trailing axes of `x`."""
     missing = x.shape.rank - condition.shape.rank
     if missing < 0:

@@ -53,7 +53,7 @@ def sparse_categorical_crossentropy(target: Any, output: Any, from_logits: bool 
     if logits is None:
         logits = math.log(_clipped(output))
     if not is_last:
-        order = list(range(logits.shape.rank))
+        order = list(range(len(logits.shape)))
         order.append(order.pop(axis))
         logits = array.transpose(logits, order)
     places = array.shape(logits)[:-1] if logits.shape.rank is None else extents(logits)[:-1]

@@ -208,7 +208,7 @@ class Function:
         self._graph = graph_of([*self.inputs, *self.outputs]) if self.inputs or self.outputs else get_default_graph()
         with self._graph.as_default(), control_dependencies([y for y in self.outputs if isinstance(y, Tensor)]):
             steps = [assign(*each) if isinstance(each, tuple) else each for each in updates or ()]
-            self.updates_op = sources.group(*steps) if steps else []
+            self.updates_op: Any = sources.group(*steps) if steps else []
 
     def __call__(self, inputs: Any) -> Any:
         values = list(inputs) if isinstance(inputs, (list, tuple)) else nest.flatten(inputs)

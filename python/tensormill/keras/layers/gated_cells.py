@@ -64,7 +64,7 @@ class GatedCell(DropoutRNNCellMixin, AbstractRNNCell):
             raise ValueError(f"Layer {self.name} must know how many features its input has, but got {input_shape}")
         self.kernel = self._add_kernel("kernel", channels)
         self.recurrent_kernel = self._add_kernel("recurrent_kernel", self.units)
-        self.bias = self.add_weight("bias", **self._bias_arguments()) if self.use_bias else None
+        self.bias: Any = self.add_weight("bias", **self._bias_arguments()) if self.use_bias else None
         self.input_spec, self.built = InputSpec(axes={self._channel_axis: channels}), True
 
     def _add_kernel(self, name: str, *leading: int) -> Any:

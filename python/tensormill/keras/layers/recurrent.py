@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from tensormill.keras.layers.gated_cells import GatedCell, GRUCell, LSTMCell, SimpleRNNCell
+from tensormill.keras.layers.gated_cells import GRUCell, LSTMCell, SimpleRNNCell
 from tensormill.keras.layers.recurrence import RNN
 from tensormill.keras.serialization import config_keys, serialize
 
@@ -19,7 +19,7 @@ FLAGS = "return_sequences return_state go_backwards stateful"
 class CellRNN(RNN):
     """Takes the arguments of its cell and those of RNN, and shows the cell's as its own attributes."""
 
-    _cell_class: ClassVar[type[GatedCell]]
+    _cell_class: ClassVar[Any]
     _positional: ClassVar[str]  # The arguments in TensorFlow's order.
     _not_in_config: ClassVar[tuple[str, ...]] = ("cell",)
     _input_rank = 3
