@@ -1,5 +1,8 @@
 """The Lambda layer, whose stored code runs only with the user's leave."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 from layer_cases import through_json
@@ -44,6 +47,13 @@ def test_refused_function_is_neither_imported_nor_parsed(tmp_path, monkeypatch):
 def test_function_that_the_user_has_needs_no_leave():
     assert applied(layers.Lambda.from_config(scaler(5).get_config())) == 18
     assert applied(through_json(layers, scaler(5), f=lambda x, less: x - less)) == -5
+
+
+def test_config_keeps_its_function_in_a_copy_but_not_in_a_pickle():
+    config = scaler(5).get_config()
+    assert applied(layers.Lambda.from_config(copy.deepcopy(config))) == 18
+    with pytest.raises(ValueError, match="stored code"):
+        layers.Lambda.from_config(pickle.loads(pickle.dumps(config)))
 
 
 def test_bytecode_of_another_python_is_refused():

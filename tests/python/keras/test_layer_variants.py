@@ -126,6 +126,15 @@ def test_dense_takes_a_sparse_input():
     np.testing.assert_allclose(*backend.batch_get_value([layer(x), layer(tensormill.sparse.from_dense(x))]), atol=1e-6)
 
 
+def test_subclass_keeps_its_own_attributes_whatever_their_names():
+    class Own(layers.Dense):
+        def __init__(self):
+            self.last_activation = "none yet"
+            super().__init__(1, "relu")
+
+    assert (Own().last_activation, Own().activation) == ("none yet", keras.activations.relu)
+
+
 def test_wrapped_layer_gets_its_first_weights():
     layer = layers.TimeDistributed(layers.Embedding(2, 1, weights=[np.float32([[3], [4]])]))
     assert backend.eval(layer(np.int32([[[1], [0]]]))).ravel().tolist() == [4, 3]

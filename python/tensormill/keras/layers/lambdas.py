@@ -32,6 +32,12 @@ class _Live(str):
 
     function: Callable[..., Any]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+    def __deepcopy__(self, memo: Any) -> _Live:
+        return self
+
 
 def _stored(function: Any) -> tuple[Any, str]:
     """What a config has for a function, and which form that is."""

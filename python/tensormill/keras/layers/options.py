@@ -7,6 +7,7 @@ from typing import Any
 from tensormill.framework import dtypes
 from tensormill.framework.tensor import is_tensor
 from tensormill.keras import activations, constraints, initializers, regularizers
+from tensormill.keras.serialization import config_keys
 from tensormill.keras.state import learning_phase
 from tensormill.ops.math import cast
 
@@ -19,10 +20,10 @@ _GETTERS = {
 
 
 def look_up_options(layer: Any) -> None:
-    """Replaces the name or config in each attribute such as `activation` or `bias_initializer` by its object."""
-    for key, value in list(vars(layer).items()):
+    """Replaces the name or config in each argument such as `activation` or `bias_initializer` by its object."""
+    for key in (*config_keys(layer.__class__), *layer._not_in_config):
         if get := _GETTERS.get(key.rpartition("_")[2]):
-            setattr(layer, key, get(value))
+            setattr(layer, key, get(getattr(layer, key)))
 
 
 def phase(training: Any) -> Any:
