@@ -178,7 +178,7 @@ def test_texts(cache):
     assert dict(zip(labels, texts, strict=True)) == {0: [1, 4, 2, 5], 1: [1, 2], 3: [1, 7, 4]} and len(test[0]) == 2
     (texts, labels), test = datasets.reuters.load_data(skip_top=5, start_char=None, oov_char=None, test_split=0.25)
     assert [*labels, *test[1]] == list(np.random.RandomState(113).permutation(4))
-    assert sorted([*texts, *test[0]]) == [[6] * 5, [7], [8, 5], [12]] and len(test[0]) == 1
+    assert sorted([*texts, *test[0]]) == [[], [6] * 5, [7], [8, 5]] and len(test[0]) == 1
     assert datasets.imdb.get_word_index() == {"the": 1}
 
 

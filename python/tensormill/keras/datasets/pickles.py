@@ -29,7 +29,7 @@ def _bytes(text: str | bytes = "", encoding: str = "") -> bytes:
 def _array(record: _Record) -> NDArray[Any]:
     _, shape, dtype_record, is_transposed, data = record.state
     dtype = np.dtype(dtype_record.arguments[0]).newbyteorder(dtype_record.state[1])
-    flat = np.fromiter(data, object) if dtype == object else np.frombuffer(_bytes(data), dtype).copy()
+    flat = np.fromiter(data, object) if dtype.kind == "O" else np.frombuffer(_bytes(data), dtype).copy()
     return flat.reshape(shape, order="F" if is_transposed else "C")
 
 

@@ -20,23 +20,24 @@ def renumbered(
     index_from: int,
     nb_words: int | None = None,
 ) -> list[Examples]:
-    """Keeps the texts shorter than `maxlen`, and the words from `skip_top` to below `num_words`."""
+    """Keeps the texts shorter than `maxlen`, and the words from `skip_top` to below `num_words`.
+
+    By default that is the greatest number, as in TensorFlow: programs size their embeddings by it.
+    """
     start = [] if start_char is None else [start_char]
-    end = nb_words or num_words or float("inf")
+    if maxlen:
+        are_short = ([len(start) + len(text) < maxlen for text in x] for x, _ in parts)
+        parts = [(x[kept], y[kept]) for (x, y), kept in zip(parts, are_short, strict=True)]
+    if not any(len(x) for x, _ in parts):
+        raise ValueError(f"No text is shorter than maxlen={maxlen}")
+    end = nb_words or num_words or index_from + max(max(text, default=0) for x, _ in parts for text in x)
 
     def words(text: list[int]) -> list[int]:
         numbers = start + [word + index_from for word in text]
         known = (word if skip_top <= word < end else oov_char for word in numbers)
         return [word for word in known if word is not None]
 
-    def kept(x: Any, y: Any) -> Examples:
-        is_short = np.array([not maxlen or len(start) + len(text) < maxlen for text in x], bool)
-        return np.fromiter(map(words, x[is_short]), object), y[is_short]
-
-    results = [kept(*part) for part in parts]
-    if maxlen and not any(len(x) for x, _ in results):
-        raise ValueError(f"No text is shorter than maxlen={maxlen}")
-    return results
+    return [(np.fromiter(map(words, x), object), y) for x, y in parts]
 
 
 def word_index(path: Any, name: str, file_hash: str) -> dict[str, int]:

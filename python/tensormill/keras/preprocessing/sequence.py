@@ -111,7 +111,7 @@ class TimeseriesGenerator(Sequence, Configurable):
         return range(self.start_index, self.end_index + 1, self.stride)
 
     def __len__(self) -> int:
-        return -(-len(self._steps()) // self.batch_size)
+        return len(self._steps()[:: self.batch_size])
 
     def __getitem__(self, index: int) -> tuple[NDArray[Any], NDArray[Any]]:
         first = range(len(self))[index] * self.batch_size

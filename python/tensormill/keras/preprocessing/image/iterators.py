@@ -42,7 +42,7 @@ class Iterator(Sequence):
         self.lock = threading.Lock()
 
     def __len__(self) -> int:
-        return -(-self.n // self.batch_size)
+        return len(range(0, self.n, self.batch_size))
 
     def _set_index_array(self) -> None:
         self.index_array = np.random.permutation(self.n) if self.shuffle else np.arange(self.n)
