@@ -7,3 +7,4 @@ from tensormill.keras.optimizers.schedules import (
     LinearCosineDecay,
     NoisyLinearCosineDecay,
 )
+from tensormill.keras.saving.files import export_saved_model, load_from_saved_model

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Callable, Mapping
-from importlib import import_module
 from typing import Any
 
 from tensormill import keras
@@ -13,6 +12,7 @@ from tensormill.framework import nest
 from tensormill.framework.graph import graph_of
 from tensormill.keras import calls, serialization, state, topology_config
 from tensormill.keras.calls import Node
+from tensormill.keras.extras import required
 from tensormill.keras.layer import Layer, as_shapes, call_takes
 from tensormill.keras.op_layers import AddLoss, AddMetric
 from tensormill.keras.summaries import print_summary
@@ -239,7 +239,7 @@ class Network(Layer):
         return json.dumps(serialization.serialize(self._updated_config()), **kwargs)
 
     def to_yaml(self, **kwargs: Any) -> str:
-        return import_module("yaml").safe_dump(json.loads(self.to_json()), **kwargs)
+        return required("yaml", "A model in YAML").safe_dump(json.loads(self.to_json()), **kwargs)
 
 
 def tensor_names(tensors: Any, stem: str) -> list[str]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import gc
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -43,6 +43,7 @@ class _GraphState:
     table_initializers: list[Any] = field(default_factory=list)  # Those that layers have made, until they have run.
     tracked: set[Variable] = field(default_factory=set)
     pending: dict[Variable, None] = field(default_factory=dict)  # Tracked, and perhaps without a value yet.
+    restorers: dict[Any, Callable[[list[Variable]], bool]] = field(default_factory=dict)  # By model.
 
 
 _settings = _Settings()
@@ -184,9 +185,12 @@ def get_session(op_input_list: Any = ()) -> Session:
         with _lock, graph.as_default(), init_scope():
             variables = list(pending)
             have_values = session.run([is_variable_initialized(variable) for variable in variables])
-            session.run([variable.initializer for variable, has in zip(variables, have_values, strict=True) if not has])
+            new = [variable for variable, has in zip(variables, have_values, strict=True) if not has]
+            for owner, restore in list(_state_of(graph).restorers.items()):
+                restore_later(graph, owner, restore if restore(new) else None)
+            session.run([variable.initializer for variable in new if variable in pending])
             for variable in variables:
-                del pending[variable]
+                pending.pop(variable, None)
     return session
 
 
@@ -214,6 +218,14 @@ def tracking_tables(graph: Graph) -> Iterator[None]:
     known = len(graph.get_collection(GraphKeys.TABLE_INITIALIZERS))
     yield
     _state_of(graph).table_initializers += graph.get_collection(GraphKeys.TABLE_INITIALIZERS)[known:]
+
+
+def restore_later(graph: Graph, owner: Any, restore: Callable[[list[Variable]], bool] | None) -> None:
+    """Lets `restore` set variables that are about to be initialised, for as long as it says that it has more values."""
+    restorers = _state_of(graph).restorers
+    restorers.pop(owner, None)
+    if restore is not None:
+        restorers[owner] = restore
 
 
 def batch_get_value(tensors: Iterable[Any]) -> list[Any]:

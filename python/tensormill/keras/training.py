@@ -13,6 +13,7 @@ from tensormill.keras.batches import Batch, Source, Workers
 from tensormill.keras.callbacks import History
 from tensormill.keras.network import Network, tensor_names
 from tensormill.keras.objective import Compilation, Settings
+from tensormill.keras.saving import files
 from tensormill.keras.steps import PREDICT, TEST, TRAIN, Step, Steps
 
 _RUN_ARGUMENTS = {"options", "run_metadata", "feed_dict", "fetches"}
@@ -128,6 +129,20 @@ class Model(Network):
 
     def _make_predict_function(self) -> Step | None:
         return self._steps().predict() if self._definition else None
+
+    # Files.
+
+    save = files.save_model
+    save_weights = files.save_weights
+    load_weights = files.load_weights
+
+    def _checkpoint_parts(self) -> dict[str, Any]:
+        """A functional or Sequential model numbers its layers. A subclass has them among its attributes."""
+        is_listed = self._is_graph_network or hasattr(self, "_chain")
+        weighted = [layer for layer in dict.fromkeys(self.layers) if is_listed and layer.weights]
+        parts = {key: part for key, part in super()._checkpoint_parts().items() if key not in ("_chain", "_given_input")}
+        optimizer = self.optimizer.optimizer if isinstance(self.optimizer, optimizers.TFOptimizer) else self.optimizer
+        return {f"layer_with_weights-{i}": layer for i, layer in enumerate(weighted)} | parts | {"optimizer": optimizer}
 
     # From data to batches.
 

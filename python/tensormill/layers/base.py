@@ -324,6 +324,13 @@ class Layer(Module):
             raise AttributeError(f"Layer {self.name} has not been called.")
         return self._calls[0]
 
+    def _checkpoint_parts(self) -> dict[str, Any]:
+        """What may lead to variables, by the names that an object checkpoint knows it by."""
+        weights = [*self._trainable_weights, *self._non_trainable_weights]
+        lists = "_trainable_weights", "_non_trainable_weights", "_calls", "_updates", "_losses"
+        attributes = {name: value for name, value in vars(self).items() if name not in lists}
+        return {**{weight.op.name.rpartition("/")[2]: weight for weight in weights}, **attributes}
+
     def count_params(self) -> int:
         if not self.built:
             raise ValueError(f"You tried to call `count_params` on {self.name}, but the layer isn't built.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from tensormill import protos
@@ -35,10 +36,25 @@ class _SavedGraph(SaveableObject):
         return []
 
 
+class ObjectWriter:
+    """Keeps the ops that it has made, for as long as the objects stay the same."""
+
+    def __init__(self) -> None:
+        self._savers: dict[Any, Saver] = {}
+
+    def write(self, root: Any, prefix: Path, session: Session, others: Mapping[str, Variable] | None = None) -> None:
+        objects = ObjectGraph(root)
+        structure, variables = objects.message.SerializeToString(), {**objects.variables, **(others or {})}
+        key = structure, *variables.values()
+        if key not in self._savers:
+            self._savers[key] = Saver({**variables, GRAPH_KEY: _SavedGraph(structure)})
+        self._savers[key].save(session, prefix, write_meta_graph=False, write_state=False)
+
+
 class LoadStatus:
     """Matches objects to the checkpoint each time that it is asked, so it also covers variables made since."""
 
-    def __init__(self, root: Trackable, save_path: Path | None) -> None:
+    def __init__(self, root: Any, save_path: Path | None) -> None:
         self._root = root
         self._reader = None if save_path is None else CheckpointReader(save_path)
 
@@ -76,17 +92,23 @@ class LoadStatus:
     def expect_partial(self) -> LoadStatus:
         return self
 
-    def run_restore_ops(self, session: Session | None = None) -> None:
-        """If it fails, no variable has changed."""
-        reader, keys, _ = self._match()
+    def values_of(self, keys: Mapping[Variable, str]) -> list[tuple[Variable, Any]]:
+        reader = self._reader
+        assert reader is not None
         shapes, types = reader.get_variable_to_shape_map(), reader.get_variable_to_dtype_map()
-        feeds = {var.initializer.inputs[1]: reader.get_tensor(key) for var, key in keys.items()}
+        values = [(var, reader.get_tensor(key)) for var, key in keys.items()]
         for var, key in keys.items():
             if types[key] is not var.dtype.base_dtype or not var.shape.is_compatible_with(shapes[key]):
                 raise ValueError(
                     f"{key} is {types[key].name} {shapes[key]} in the checkpoint, which does not fit {var}"
                 )
-        _session(session).run([var.initializer for var in keys], feeds)
+        return values
+
+    def run_restore_ops(self, session: Session | None = None) -> None:
+        """If it fails, no variable has changed."""
+        values = self.values_of(self._match()[1])
+        feeds = {var.initializer.inputs[1]: value for var, value in values}
+        _session(session).run([var.initializer for var, _ in values], feeds)
 
     def initialize_or_restore(self, session: Session | None = None) -> None:
         """Restores the variables that the checkpoint has, and initialises the others."""
@@ -101,7 +123,7 @@ class Checkpoint(Trackable):
     """Saves its attributes: variables, optimizers, layers, other checkpoints, and lists and dicts of those."""
 
     def __init__(self, **kwargs: Any) -> None:
-        self._savers: dict[Any, Saver] = {}
+        self._writer = ObjectWriter()
         for name, value in sorted(kwargs.items()):
             if not is_trackable(value) and not isinstance(value, (list, dict)):
                 raise ValueError(f"`Checkpoint` was expecting a trackable object, got {value!r}")
@@ -123,12 +145,7 @@ class Checkpoint(Trackable):
 
     def write(self, file_prefix: Path, session: Session | None = None) -> str:
         """Neither numbers nor lists the checkpoint."""
-        objects = ObjectGraph(self)
-        structure = objects.message.SerializeToString()
-        key = structure, *objects.variables.values()
-        if key not in self._savers:
-            self._savers[key] = Saver({**objects.variables, GRAPH_KEY: _SavedGraph(structure)})
-        self._savers[key].save(_session(session), file_prefix, write_meta_graph=False, write_state=False)
+        self._writer.write(self, file_prefix, _session(session))
         return os.fsdecode(file_prefix)
 
     def save(self, file_prefix: Path, session: Session | None = None) -> str:

@@ -6,18 +6,32 @@ from collections.abc import Mapping
 from typing import Any
 
 from tensormill import protos
-from tensormill.layers.base import Layer
 from tensormill.ops.variables import Variable
 from tensormill.training.optimizer import Optimizer
 
 GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 _VALUE = "VARIABLE_VALUE"
-_LAYER_LISTS = "_trainable_weights", "_non_trainable_weights"
 
 
 class Trackable:
     """An object whose public attributes are saved with it."""
+
+
+def _lists_parts(owner: Any) -> bool:
+    """Layers and Keras's optimizers do."""
+    return hasattr(type(owner), "_checkpoint_parts")
+
+
+def _has_slots(owner: Any) -> bool:
+    return hasattr(type(owner), "get_slot_names")
+
+
+def _slot(optimizer: Any, primary: Any, name: str) -> Variable | None:
+    try:
+        return optimizer.get_slot(primary, name) if isinstance(primary, Variable) else None
+    except KeyError:  # From an optimizer of Keras.
+        return None
 
 
 def _named_parts(owner: Any) -> Mapping[Any, Any]:
@@ -26,10 +40,8 @@ def _named_parts(owner: Any) -> Mapping[Any, Any]:
     if isinstance(owner, Optimizer):
         own = set(owner.variables())
         return dict(sorted((name, var) for (name, _), var in owner._non_slots.items() if var in own))
-    if isinstance(owner, Layer):
-        weights = [*owner._trainable_weights, *owner._non_trainable_weights]
-        attributes = {name: value for name, value in vars(owner).items() if name not in _LAYER_LISTS}
-        return {**{weight.op.name.rpartition("/")[2]: weight for weight in weights}, **attributes}
+    if _lists_parts(owner):
+        return owner._checkpoint_parts()
     if isinstance(owner, (list, tuple)):
         return dict(enumerate(owner))
     return dict(sorted(owner.items(), key=lambda item: str(item[0]))) if isinstance(owner, Mapping) else {}
@@ -38,7 +50,7 @@ def _named_parts(owner: Any) -> Mapping[Any, Any]:
 def is_trackable(value: Any) -> bool:
     if isinstance(value, (list, tuple, Mapping)):
         return any(map(is_trackable, _named_parts(value).values()))
-    return isinstance(value, (Trackable, Variable, Optimizer, Layer))
+    return isinstance(value, (Trackable, Variable, Optimizer)) or _lists_parts(value)
 
 
 def _children(owner: Any) -> dict[str, Any]:
@@ -52,7 +64,7 @@ def _escaped(name: str) -> str:
 class ObjectGraph:
     """Each object is named by the shortest path to it from the root. A slot is named by its variable and optimizer."""
 
-    def __init__(self, root: Trackable) -> None:
+    def __init__(self, root: Any) -> None:
         self.message = protos.TrackableObjectGraph()
         self.variables: dict[str, Variable] = {}  # By key.
         self._objects: list[tuple[Any, str]] = []
@@ -64,7 +76,7 @@ class ObjectGraph:
                 self.message.nodes[number].children.add(node_id=child_number, local_name=name)
         reached = list(enumerate(self._objects))
         for number, (owner, path) in reached:
-            if isinstance(owner, Optimizer):
+            if _has_slots(owner):
                 self._add_slots(owner, path, self.message.nodes[number], reached)
 
     def _number(self, value: Any, path: str) -> int:
@@ -78,10 +90,10 @@ class ObjectGraph:
                 self.variables[key] = value
         return self._numbers[id(value)]
 
-    def _add_slots(self, optimizer: Optimizer, path: str, node: Any, reached: list[Any]) -> None:
+    def _add_slots(self, optimizer: Any, path: str, node: Any, reached: list[Any]) -> None:
         for name in optimizer.get_slot_names():
             for number, (primary, primary_path) in reached:
-                if isinstance(primary, Variable) and (slot := optimizer.get_slot(primary, name)) is not None:
+                if (slot := _slot(optimizer, primary, name)) is not None:
                     slot_number = self._number(slot, f"{primary_path}/.OPTIMIZER_SLOT/{path}/{_escaped(name)}")
                     node.slot_variables.add(
                         original_variable_node_id=number, slot_name=name, slot_variable_node_id=slot_number
@@ -92,7 +104,7 @@ def value_keys(node: Any) -> list[str]:
     return [attribute.checkpoint_key for attribute in node.attributes if attribute.name == _VALUE]
 
 
-def match(root: Trackable, saved: Any) -> dict[Variable, str]:
+def match(root: Any, saved: Any) -> dict[Variable, str]:
     """Walks the objects and a saved graph side by side, and gives the key for each variable that is in both."""
     nodes = saved.nodes
     references = [child.node_id for node in nodes for child in node.children]
@@ -108,7 +120,7 @@ def match(root: Trackable, saved: Any) -> dict[Variable, str]:
                 found[child.node_id] = children[child.local_name]
                 pending.append(child.node_id)
     for number in pending:
-        for slot in nodes[number].slot_variables if isinstance(found[number], Optimizer) else ():
-            if isinstance(primary := found.get(slot.original_variable_node_id), Variable):
-                found[slot.slot_variable_node_id] = found[number].get_slot(primary, slot.slot_name)
+        for slot in nodes[number].slot_variables if _has_slots(found[number]) else ():
+            primary = found.get(slot.original_variable_node_id)
+            found.setdefault(slot.slot_variable_node_id, _slot(found[number], primary, slot.slot_name))
     return {var: key for number, var in found.items() if isinstance(var, Variable) for key in value_keys(nodes[number])}

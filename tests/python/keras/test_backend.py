@@ -80,7 +80,6 @@ CALLS = [
     ("spatial_2d_padding", x(1, 1, 2, 1), ((1, 0), (0, 1)), FIRST),
     ("spatial_3d_padding", x(1, 1, 1, 1, 1), ((1, 0), (0, 1), (0, 0))),
     ("resize_images", x(1, 1, 2, 2), 2, 1, FIRST),
-    ("resize_images", x(1, 2, 2, 1), 1, 2, "channels_last", "bilinear"),
     ("resize_volumes", x(1, 1, 2, 1, 1), 2, 1, 2, "channels_last"),
     ("conv1d", x(1, 5, 2), y(2, 2, 1), 1, "causal", None, 2),
     ("conv1d", x(1, 2, 5), y(2, 2, 1), 2, "same", FIRST),

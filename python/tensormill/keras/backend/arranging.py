@@ -156,11 +156,12 @@ def resize_images(
 ) -> Tensor:
     if interpolation == "nearest":
         return repeat_spatially(x, [height_factor, width_factor], data_format)
-    if interpolation != "bilinear":
+    is_centered = interpolation == "bilinear"
+    if not is_centered and interpolation != "corner_bilinear":  # What "bilinear" meant before TensorFlow 1.15.
         raise ValueError(f'The `interpolation` must be "nearest" or "bilinear". Received: {interpolation}')
     x = with_channels_last(x, data_format)
     _, height, width, _ = extents(x)
-    resized = raw_ops.ResizeBilinear(x, [height * height_factor, width * width_factor])
+    resized = raw_ops.ResizeBilinear(x, [height * height_factor, width * width_factor], half_pixel_centers=is_centered)
     return in_data_format(math.cast(resized, x.dtype) if x.dtype.is_floating else resized, data_format)
 
 

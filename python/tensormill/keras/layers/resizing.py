@@ -112,7 +112,7 @@ class UpSampling2D(_Resizing):
         self, size: Any = (2, 2), data_format: str | None = None, interpolation: str = "nearest", **kwargs: Any
     ) -> None:
         super().__init__(data_format, **kwargs)
-        if interpolation not in ("nearest", "bilinear"):
+        if interpolation not in ("nearest", "bilinear", "corner_bilinear"):
             raise ValueError(f'The `interpolation` of {self.name} must be "nearest" or "bilinear", not {interpolation}')
         self.size, self.interpolation = per_axis(size, 2, "size"), interpolation
 

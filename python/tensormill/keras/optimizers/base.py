@@ -10,7 +10,7 @@ import numpy as np
 
 from tensormill import raw_ops
 from tensormill.framework import dtypes, nest
-from tensormill.framework.graph import Operation, colocate_with, control_dependencies, graph_of, name_scope
+from tensormill.framework.graph import Operation, colocate_with, graph_of, init_scope, name_scope
 from tensormill.framework.indexed_slices import IndexedSlices
 from tensormill.framework.tensor import Tensor, convert_to_tensor, is_tensor
 from tensormill.keras import serialization, state
@@ -116,14 +116,17 @@ class Optimizer(serialization.Configurable):
         pairs = list(grads_and_vars)
         variables = [variable for grad, variable in pairs if grad is not None]
         with graph_of(variables).as_default(), name_scope(self._name) as scope:
-            step = self.iterations
+            self._create_all_weights(variables)
+            if not pairs:
+                return self.iterations.assign_add(1).op
+            return _Step(self, self._prepare(variables)).apply_gradients(pairs, self.iterations, name or scope)
+
+    def _create_all_weights(self, var_list: list[Variable]) -> None:
+        with init_scope():
+            _ = self.iterations
             for key in sorted(self._hyper):
                 self._get_hyper(key)
-            if not pairs:
-                return step.assign_add(1).op
-            with control_dependencies(None):
-                self._create_slots(variables)
-            return _Step(self, self._prepare(variables)).apply_gradients(pairs, step, name or scope)
+            self._create_slots(var_list)
 
     # For subclasses to override.
 
@@ -256,6 +259,9 @@ class Optimizer(serialization.Configurable):
 
     def get_slot_names(self) -> list[str]:
         return list(self._slots)
+
+    def _checkpoint_parts(self) -> dict[str, Variable]:
+        return self._named_variables
 
     @property
     def weights(self) -> list[Variable]:

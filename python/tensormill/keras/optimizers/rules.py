@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+import numpy as np
+
 from tensormill import raw_ops
 from tensormill.framework.graph import control_dependencies
 from tensormill.framework.tensor import Tensor, is_tensor
@@ -236,13 +238,22 @@ class Nadam(_Rule):
             self._weights.append(self._m_cache)
         super()._create_slots(var_list)
 
+    @staticmethod
+    def _momentum_at(step: Any, beta_1: Any, decay: Any) -> Any:
+        return beta_1 * (1 - 0.5 * 0.96 ** (decay * step))
+
+    def _product_after(self, steps: int) -> Any:
+        """For files that do not hold it. It has long been zero after a million steps."""
+        beta_1, decay = (self._config_value(name) for name in ("beta_1", "decay"))
+        return np.prod(self._momentum_at(np.arange(1, min(steps, 10**6) + 1), beta_1, decay))
+
     def _decayed_lr(self, var_dtype: Any) -> Tensor:
         return self._get_hyper("learning_rate", var_dtype)
 
     def _prepare_local(self, var_device: str, var_dtype: Any, apply_state: ApplyState) -> None:
         super()._prepare_local(var_device, var_dtype, apply_state)
         h = apply_state[var_device, var_dtype]
-        h["now"], h["next"] = (h["beta_1"] * (1 - 0.5 * 0.96 ** (h["decay"] * (h["step"] + i))) for i in (0, 1))
+        h["now"], h["next"] = (self._momentum_at(h["step"] + i, h["beta_1"], h["decay"]) for i in (0, 1))
         h["product"] = math.cast(self._m_cache, var_dtype) * h["now"]
 
     def _prepare(self, var_list: list[Variable]) -> ApplyState:
