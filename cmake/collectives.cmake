@@ -1,11 +1,11 @@
 # libtensormill_collectives.so: the ops of all-reduce training, which Python loads from beside the engine on first use.
 
 find_package(Gloo REQUIRED)
-find_package(OpenSSL REQUIRED)
 
 file(GLOB collective_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/collectives/*.cc)
+list(FILTER collective_sources EXCLUDE REGEX /channel.cc$)  # See distributed.cmake.
 add_library(tensormill_collectives MODULE ${collective_sources})
-target_link_libraries(tensormill_collectives PRIVATE tensormill gloo OpenSSL::SSL)
+target_link_libraries(tensormill_collectives PRIVATE tensormill gloo)
 add_dependencies(_core tensormill_collectives)
 
 set(collective_symbols ${PROJECT_SOURCE_DIR}/src/collectives/exports.map)

@@ -1,6 +1,6 @@
 # libtensormill_distributed.so, which the engine loads from beside itself when a server or a target is first asked for.
 # It opens UCX as it runs, and does without if that is not installed.
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto SSL)
 find_path(ucx_include_dir ucp/api/ucp.h REQUIRED)
 # Debian's CMake files for gRPC fail unless its code generators are installed too.
 find_library(grpc_cxx_library grpc++ REQUIRED)
@@ -20,18 +20,37 @@ add_library(tensormill_wire STATIC ${wire_sources})
 target_compile_options(tensormill_wire PRIVATE -O1 -w)
 target_link_libraries(tensormill_wire PUBLIC tensormill_proto)
 
+# TLS connections, which all-reduce uses too.
+add_library(tensormill_channel OBJECT ${PROJECT_SOURCE_DIR}/src/collectives/channel.cc)
+target_link_libraries(tensormill_channel PUBLIC tensormill OpenSSL::SSL)
+if(TARGET tensormill_collectives)
+  target_link_libraries(tensormill_collectives PRIVATE tensormill_channel)
+endif()
+
+# What needs no gRPC, and which the tests link to.
+set(line_sources address doorway key_file parcel tls_line ucx_line)
+list(TRANSFORM line_sources REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/distributed/\\0.cc")
+add_library(tensormill_lines OBJECT ${line_sources})
+target_include_directories(tensormill_lines SYSTEM PRIVATE ${ucx_include_dir})
+target_link_libraries(tensormill_lines PUBLIC tensormill OpenSSL::Crypto ${CMAKE_DL_LIBS})
+if(TARGET tensormill_tests)
+  target_link_libraries(tensormill_tests PRIVATE tensormill_lines tensormill_channel)
+endif()
+
 file(GLOB distributed_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/distributed/*.cc)
+list(REMOVE_ITEM distributed_sources ${line_sources})
 add_library(tensormill_distributed MODULE ${distributed_sources})
-target_compile_options(tensormill_distributed PRIVATE -O1)  # It waits and copies, and computes nothing.
-target_include_directories(tensormill_distributed SYSTEM PRIVATE ${ucx_include_dir})
-target_link_libraries(tensormill_distributed PRIVATE tensormill tensormill_wire ${grpc_cxx_library} ${grpc_library}
-                                                     ${gpr_library} absl::synchronization OpenSSL::Crypto ${CMAKE_DL_LIBS})
+target_link_libraries(tensormill_distributed PRIVATE tensormill_lines tensormill_channel tensormill_wire
+                                                     ${grpc_cxx_library} ${grpc_library} ${gpr_library} absl::synchronization)
+foreach(target tensormill_lines tensormill_distributed)
+  target_compile_options(${target} PRIVATE -O1)  # They wait and copy, and compute nothing.
+endforeach()
 
 set(distributed_symbols ${PROJECT_SOURCE_DIR}/src/distributed/exports.map)
 target_link_options(tensormill_distributed PRIVATE LINKER:--version-script=${distributed_symbols} LINKER:-z,nodelete)
 set_target_properties(tensormill_distributed PROPERTIES LINK_DEPENDS ${distributed_symbols} INSTALL_RPATH $ORIGIN)
 
-foreach(user _core tensormill_installed)
+foreach(user _core tensormill_installed tensormill_tests)
   if(TARGET ${user})
     add_dependencies(${user} tensormill_distributed)
   endif()

@@ -1,5 +1,5 @@
 // TLS connections between tasks that hold the same cluster key. No call waits, but for looking up a host name.
-// Each object is for one thread at a time, which must have blocked SIGPIPE.
+// A channel or an endpoint is for one thread at a time.
 #pragma once
 
 #include <poll.h>
@@ -19,17 +19,26 @@ namespace tensormill::collectives {
 // Messages in both directions, each in order. The caller owns their bytes, and keeps them until they have passed.
 class Channel {
  public:
-  explicit Channel(ssl_st* connection);  // It takes that over, with its socket.
+  // It takes the connection over, with its socket. The preamble is sent in the clear, before the handshake.
+  Channel(ssl_st* connection, std::string preamble);
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+
+  // The first has a silent connection probed. The second has it fail once its bytes or probes have gone unanswered, or
+  // unread, for so long.
+  void probe_after(int seconds) const;
+  void give_up_after(int milliseconds) const;
 
   // Each gives a ticket for has_sent() or has_received().
   uint64_t send(std::span<const std::byte> bytes) { return outgoing_.add(bytes); }
   uint64_t receive(std::span<std::byte> bytes) { return incoming_.add(bytes); }
-  bool has_sent(uint64_t ticket) const { return outgoing_.finished >= ticket; }
+  bool has_sent(uint64_t ticket) const { return sent_ >= ticket; }
   bool has_received(uint64_t ticket) const { return incoming_.finished >= ticket; }
 
-  // Passes as many bytes as it can now, and gives what to poll before the next call. Throws kPermissionDenied if the
-  // peer does not prove the key, and kUnavailable if the connection fails.
+  // Passes some of the bytes that can pass now, and gives what to poll before the next call. Throws kPermissionDenied
+  // if the peer does not prove the key, and kUnavailable if the connection fails.
   pollfd advance();
+  int advance_sending();  // The same in one direction. It gives the events.
 
  private:
   template <typename Byte>
@@ -45,16 +54,42 @@ class Channel {
 
   template <typename Byte, typename Transfer>
   int advance(Line<Byte>& line, Transfer transfer);
+  int write_records();
+  int socket() const;
 
   std::unique_ptr<ssl_st, void (*)(ssl_st*)> connection_;
   Line<const std::byte> outgoing_;
   Line<std::byte> incoming_;
+  std::string records_;  // Encrypted, and gathered so that one system call writes many.
+  size_t written_ = 0;   // Of those.
+  uint64_t sent_ = 0;
 };
 
-// Listens at one "host:port" while it lasts, and makes channels in both directions.
+// Makes channels that prove one key, and demand it. Any thread may call it.
+class Credentials {
+ public:
+  explicit Credentials(const std::string& key_file);
+
+  // It takes over the socket, which must not block.
+  std::unique_ptr<Channel> answer(int socket) const;
+
+  // Successive attempts go round the host's addresses. Throws kUnavailable.
+  std::unique_ptr<Channel> dial(const std::string& address, int attempt, std::string preamble = "") const;
+
+ private:
+  std::unique_ptr<Channel> secure(int socket, void (*take_side)(ssl_st*), std::string preamble) const;
+
+  std::unique_ptr<ssl_ctx_st, void (*)(ssl_ctx_st*)> context_;
+};
+
+// A socket that listens at "host:port" and does not block. Throws kFailedPrecondition.
+int listen_at(const std::string& address);
+
+// Listens while it lasts, and makes channels in both directions that notice when a host vanishes.
 class Endpoint {
  public:
-  Endpoint(const std::string& address, const std::string& key_file);
+  Endpoint(const std::string& address, const std::string& key_file)
+      : credentials_(key_file), socket_(listen_at(address)) {}
   Endpoint(const Endpoint&) = delete;
   Endpoint& operator=(const Endpoint&) = delete;
   ~Endpoint();
@@ -64,14 +99,11 @@ class Endpoint {
   // Null if nobody is calling.
   std::unique_ptr<Channel> accept();
 
-  // Successive attempts go round the host's addresses. Throws kUnavailable.
   std::unique_ptr<Channel> dial(const std::string& address, int attempt);
 
  private:
-  std::unique_ptr<Channel> secure(int socket, void (*take_side)(ssl_st*));
-
-  std::unique_ptr<ssl_ctx_st, void (*)(ssl_ctx_st*)> context_;
-  int socket_ = -1;
+  Credentials credentials_;
+  int socket_;
 };
 
 }  // namespace tensormill::collectives

@@ -1,9 +1,9 @@
-// On the stream a parcel is one message with the number of its parts, a dtype and a size for each, and its head; and
-// then the parts, in chunks small enough to overlap sending, encrypting and copying.
+// On the stream a parcel is one message with its outline, and then its parts, in chunks small enough to overlap
+// sending, encrypting and copying.
 #include "distributed/link.h"
 
 #include <algorithm>
-#include <cstring>
+#include <optional>
 #include <thread>
 
 #include "base/version.h"
@@ -18,10 +18,7 @@ constexpr size_t kChunkBytes = 1 << 20;
 Error hung_up() { return {Code::kUnavailable, "it has stopped, or has sent no heartbeat for too long"}; }
 
 bool write_parcel(Stream& stream, const std::shared_ptr<const Parcel>& parcel) {
-  std::vector<uint64_t> numbers{parcel->bulk.size()};
-  for (const Tensor& part : parcel->bulk) numbers.insert(numbers.end(), {uint64_t(part.dtype()), part.bytes()});
-  std::string first(reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(uint64_t));
-  if (!stream.write_message(std::move(first.append(parcel->head)))) return false;
+  if (!stream.write_message(outline_of(*parcel))) return false;
   for (const Tensor& part : parcel->bulk) {
     const std::string_view bytes(part.data<const char>(), part.bytes());
     for (size_t offset = 0; offset < bytes.size(); offset += kChunkBytes) {
@@ -31,22 +28,11 @@ bool write_parcel(Stream& stream, const std::shared_ptr<const Parcel>& parcel) {
   return true;
 }
 
-uint64_t take_number(std::string_view& bytes) {
-  uint64_t number = 0;
-  if (bytes.size() < sizeof(number)) throw data_loss("A peer has sent a parcel that is cut short");
-  std::memcpy(&number, bytes.data(), sizeof(number));
-  bytes.remove_prefix(sizeof(number));
-  return number;
-}
-
 Parcel read_parcel(Stream& stream) {
   const std::optional<std::string> first = stream.read_message();
   if (!first) throw hung_up();
-  std::string_view rest = *first;
-  Parcel parcel;
-  for (uint64_t parts = take_number(rest); parts > 0; --parts) {
-    const auto dtype = static_cast<int32_t>(take_number(rest));
-    const Tensor& part = parcel.bulk.emplace_back(room_for(dtype, take_number(rest)));
+  Parcel parcel = room_for(*first);
+  for (const Tensor& part : parcel.bulk) {
     for (size_t offset = 0; offset < part.bytes();) {
       const bool has_read = stream.read([&](std::string_view piece) {
         if (piece.size() > part.bytes() - offset) throw data_loss("A peer has sent more than it announced");
@@ -55,7 +41,6 @@ Parcel read_parcel(Stream& stream) {
       if (!has_read) throw hung_up();
     }
   }
-  parcel.head = rest;
   return parcel;
 }
 
@@ -83,7 +68,7 @@ wire::Hello read_hello(Stream& stream) {
   return hello;
 }
 
-bool can_have_line(const wire::Hello& a, const wire::Hello& b) {
+bool can_use_ucx(const wire::Hello& a, const wire::Hello& b) {
   if (a.locality().empty() || b.locality().empty()) return false;
   if (a.network() == "tcp" || b.network() == "tcp") return a.network() == b.network();
   return a.locality() == b.locality() || (a.network() == "rdma" && b.network() == "rdma");
@@ -91,10 +76,10 @@ bool can_have_line(const wire::Hello& a, const wire::Hello& b) {
 
 }  // namespace
 
-void Link::run(Stream& stream, const Identity& self, const UcxContext* ucx, const Deliver& deliver) {
+void Link::run(Stream& stream, const Identity& self, const Means& means, const Deliver& deliver) {
   std::thread writer;
   try {
-    greet(stream, self, ucx, deliver);
+    greet(stream, self, means, deliver);
     if (!sends_on_line_) writer = std::thread([&] { write_parcels(stream); });
     while (true) deliver(shared_from_this(), read_parcel(stream));
   } catch (...) {
@@ -104,19 +89,21 @@ void Link::run(Stream& stream, const Identity& self, const UcxContext* ucx, cons
   std::unique_lock lock(mutex_);
   stream_ = nullptr;
   queue_.clear();
-  const std::unique_ptr<UcxLine> doomed = std::move(line_);  // Its thread may be waiting for the lock.
+  const std::unique_ptr<Line> doomed = std::move(line_);  // Its thread may be waiting for the lock.
   lock.unlock();
 }
 
-// Two rounds: who they are, and then where their ends of the line are.
-void Link::greet(Stream& stream, const Identity& self, const UcxContext* ucx, const Deliver& deliver) {
+// First they say who they are, and then they set up the best line that both can have.
+void Link::greet(Stream& stream, const Identity& self, const Means& means, const Deliver& deliver) {
   {
     const std::lock_guard lock(mutex_);
     if (is_broken_) throw reason_;
     stream_ = &stream;
   }
-  wire::Hello own = hello_of(self, ucx);
-  if (is_dialed_) own.set_token(random_secret(UcxLine::kTokenBytes));
+  wire::Hello own = hello_of(self, means.ucx.get());
+  std::optional<TlsContext::Ticket> ticket;
+  if (means.tls) own.set_tls_ticket(ticket.emplace(*means.tls).text());
+  if (is_dialed_) own.set_token(random_secret(Line::kTokenBytes));
   stream.write_message(own.SerializeAsString());
   const wire::Hello other = read_hello(stream);
   if (other.version() != kVersion) {
@@ -133,17 +120,31 @@ void Link::greet(Stream& stream, const Identity& self, const UcxContext* ucx, co
     peer_ = std::move(peer);
   }
 
-  std::unique_ptr<UcxLine> line;
+  const std::string& token = is_dialed_ ? own.token() : other.token();
+  const Line::Owner owner{[this, &deliver](Parcel parcel) { deliver(shared_from_this(), std::move(parcel)); },
+                          [this](const Error& error) { sever(error); }};
+  std::unique_ptr<Line> line;
   bool is_connected = false;
-  if (can_have_line(own, other)) {
-    const UcxLine::Owner owner{[this, &deliver](Parcel parcel) { deliver(shared_from_this(), std::move(parcel)); },
-                               [this](const Error& error) { sever(error); }};
-    line = std::make_unique<UcxLine>(*ucx, is_dialed_ ? own.token() : other.token(), owner);
-    own.set_ucx_address(line->address());
+  if (can_use_ucx(own, other)) {
+    auto ucx = std::make_unique<UcxLine>(*means.ucx, token, owner);
+    own.set_ucx_address(ucx->address());
     stream.write_message(own.SerializeAsString());
     const std::string address = read_hello(stream).ucx_address();
-    is_connected = !address.empty() && line->connect(address);
+    is_connected = !address.empty() && ucx->connect(address);
+    line = std::move(ucx);
+  } else if (ticket && !other.tls_ticket().empty()) {
+    const auto poll = [&, limit = std::chrono::steady_clock::now() + means.patience] {
+      if (is_broken_ || std::chrono::steady_clock::now() > limit) throw hung_up();
+    };
+    auto channel = is_dialed_ ? means.tls->dial(address_, other.tls_ticket()) : ticket->await_call(poll);
+    // A firewall may forget an idle connection, while the heartbeats go on passing on theirs.
+    const auto patience = static_cast<int>(means.patience.count());
+    channel->probe_after(1 + patience / 4000);
+    channel->give_up_after(patience);
+    line = open_tls_line(std::move(channel), token, owner, poll);
+    is_connected = true;
   }
+  ticket.reset();
   const std::lock_guard lock(mutex_);
   line_ = std::move(line);
   sends_on_line_ = is_connected;

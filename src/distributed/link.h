@@ -1,5 +1,5 @@
 // A connection between two tasks, over one gRPC stream. The stream authenticates them, carries the heartbeats, and sets
-// up a UCX line if they can have one; otherwise it carries the parcels too. A link that has broken stays broken.
+// up a line if they can have one; otherwise it carries the parcels too. A link that has broken stays broken.
 #pragma once
 
 #include <atomic>
@@ -13,6 +13,7 @@
 
 #include "distributed/parcel.h"
 #include "distributed/rpc.h"
+#include "distributed/tls_line.h"
 #include "distributed/ucx_line.h"
 #include "runtime/device_list.h"
 
@@ -26,15 +27,23 @@ struct Identity {
   std::vector<DeviceInfo> devices;
 };
 
+// The kinds of line that a task can have. Either may be null.
+struct Means {
+  std::unique_ptr<UcxContext> ucx;
+  std::unique_ptr<TlsContext> tls;
+  std::chrono::milliseconds patience;  // For setting one up.
+};
+
 class Link : public std::enable_shared_from_this<Link> {
  public:
   using Deliver = std::function<void(const std::shared_ptr<Link>&, Parcel)>;
 
-  // `dialed` is the task that this end has called, or empty if it is answering.
-  explicit Link(std::string dialed) : is_dialed_(!dialed.empty()), peer_{std::move(dialed)} {}
+  // The end that answers, and the one that has called a task.
+  Link() : is_dialed_(false) {}
+  Link(std::string task, Address address) : is_dialed_(true), address_(std::move(address)), peer_{std::move(task)} {}
 
   // Serves the link on the calling thread until it breaks. `deliver` is called from that thread or another.
-  void run(Stream& stream, const Identity& self, const UcxContext* ucx, const Deliver& deliver);
+  void run(Stream& stream, const Identity& self, const Means& means, const Deliver& deliver);
 
   // Any thread may call the rest.
 
@@ -51,10 +60,11 @@ class Link : public std::enable_shared_from_this<Link> {
   Error failure() const;  // Once it is broken. It names the peer.
 
  private:
-  void greet(Stream& stream, const Identity& self, const UcxContext* ucx, const Deliver& deliver);
+  void greet(Stream& stream, const Identity& self, const Means& means, const Deliver& deliver);
   void write_parcels(Stream& stream);
 
   const bool is_dialed_;
+  const Address address_;
   Identity peer_;
   std::atomic<bool> was_open_;
   std::atomic<bool> is_broken_;
@@ -63,7 +73,7 @@ class Link : public std::enable_shared_from_this<Link> {
   std::condition_variable changed_;
   Error reason_{Code::kUnavailable, ""};
   Stream* stream_ = nullptr;
-  std::unique_ptr<UcxLine> line_;
+  std::unique_ptr<Line> line_;
   bool sends_on_line_ = false;
   std::deque<std::shared_ptr<const Parcel>> queue_;  // For the stream.
 };

@@ -60,8 +60,8 @@ class MasterService::Client {
   StoredGraph graph;
 };
 
-Listener::Handlers MasterService::handlers() {
-  Listener::Handlers handlers;
+Dispatcher::Handlers MasterService::handlers() {
+  Dispatcher::Handlers handlers;
   for (const auto& [name, method] :
        {std::pair("CreateSession", &MasterService::create_session),
         std::pair("ExtendSession", &MasterService::extend_session), std::pair("RunStep", &MasterService::run_step),

@@ -22,7 +22,7 @@ class MasterService {
   explicit MasterService(TaskServer& server) : server_(server) {}
 
   // They may run on any threads, and must not outlast it.
-  Listener::Handlers handlers();
+  Dispatcher::Handlers handlers();
 
  private:
   class Client;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/tensor.h"
@@ -16,5 +17,11 @@ struct Parcel {
 
 // Room for a part that a peer has announced.
 Tensor room_for(int32_t dtype_number, uint64_t bytes);
+
+// All of a parcel but its elements: the number of its parts, a dtype and a size for each, and its head.
+std::string outline_of(const Parcel& parcel);
+
+// The parcel of that outline, with its parts still to be filled.
+Parcel room_for(std::string_view outline);
 
 }  // namespace tensormill::distributed

@@ -238,7 +238,7 @@ std::unique_ptr<Stream> Channel::open(const std::string& method) const {
   return std::make_unique<ClientStream>(state_->channel, method);
 }
 
-struct Listener::State : grpc::Service {
+struct Dispatcher::State : grpc::Service {
   explicit State(Handlers all) : handlers(std::move(all)) {
     for (const auto& [method, handler] : handlers) {
       const auto serve = [&handler](State*, grpc::ServerContext* context, ServerCall* call) -> grpc::Status {
@@ -258,33 +258,30 @@ struct Listener::State : grpc::Service {
   }
 
   Handlers handlers;
-  int port = 0;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor;
   std::unique_ptr<grpc::Server> server;
 };
 
-Listener::Listener(const Address& resolved, const RpcOptions& options, Handlers handlers)
+Dispatcher::Dispatcher(const RpcOptions& options, Handlers handlers)
     : state_(std::make_unique<State>(std::move(handlers))) {
   grpc::SslServerCredentialsOptions tls(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
   tls.pem_root_certs = options.key;
   tls.pem_key_cert_pairs = {{options.key, options.key}};
   grpc::ServerBuilder builder;
   set_arguments(options, [&](const char* name, int value) { builder.AddChannelArgument(name, value); });
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Or two servers would silently share one port.
-  builder.AddListeningPort(to_string(resolved),
-                           options.key.empty() ? grpc::InsecureServerCredentials() : grpc::SslServerCredentials(tls),
-                           &state_->port);
+  state_->acceptor = builder.experimental().AddExternalConnectionAcceptor(
+      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+      options.key.empty() ? grpc::InsecureServerCredentials() : grpc::SslServerCredentials(tls));
   builder.RegisterService(state_.get());
   state_->server = builder.BuildAndStart();
-  if (!state_->server) {
-    throw Error(Code::kUnknown,
-                fmt::format("Cannot listen on {}: the port is in use, or the address is not this machine's. "
-                            "TENSORMILL_LISTEN_HOST can name one that is",
-                            to_string(resolved)));
-  }
+  if (!state_->server) throw internal_error("gRPC could not start a server");
 }
 
-Listener::~Listener() { state_->server->Shutdown(std::chrono::system_clock::now()); }
+Dispatcher::~Dispatcher() { state_->server->Shutdown(std::chrono::system_clock::now()); }
 
-int Listener::port() const { return state_->port; }
+void Dispatcher::serve(int socket) {
+  grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection{.fd = socket};
+  state_->acceptor->HandleNewConnection(&connection);
+}
 
 }  // namespace tensormill::distributed

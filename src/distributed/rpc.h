@@ -61,16 +61,17 @@ class Channel {
 };
 
 // Serves each call on a thread of its own. What a handler throws becomes the call's status.
-class Listener {
+class Dispatcher {
  public:
   using Handlers = std::map<std::string, std::function<void(Stream&)>>;  // By method: "/package.Service/Name".
 
-  Listener(const Address& resolved, const RpcOptions& options, Handlers handlers);
-  ~Listener();  // Cancels the calls, and waits for their handlers.
-  Listener(const Listener&) = delete;
-  Listener& operator=(const Listener&) = delete;
+  Dispatcher(const RpcOptions& options, Handlers handlers);
+  ~Dispatcher();  // Cancels the calls, and waits for their handlers.
+  Dispatcher(const Dispatcher&) = delete;
+  Dispatcher& operator=(const Dispatcher&) = delete;
 
-  int port() const;
+  // Takes over a connection, on a socket that does not block.
+  void serve(int socket);
 
  private:
   struct State;

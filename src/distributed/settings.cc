@@ -41,10 +41,12 @@ Settings Settings::from_environment() {
   Settings settings{.key_file = key_file_to_use(), .listen_host = variable("TENSORMILL_LISTEN_HOST")};
   if (const std::string name = variable("TENSORMILL_TRANSPORT"); name == "grpc") {
     settings.transport = Transport::kGrpc;
+  } else if (name == "tls") {
+    settings.transport = Transport::kTls;
   } else if (name == "tcp") {
     settings.transport = Transport::kTcp;
   } else if (!name.empty() && name != "auto") {
-    throw invalid_argument("TENSORMILL_TRANSPORT must be auto, grpc or tcp, not '{}'", name);
+    throw invalid_argument("TENSORMILL_TRANSPORT must be auto, tls, grpc or tcp, not '{}'", name);
   }
   if (const std::string text = variable("TENSORMILL_PEER_TIMEOUT"); !text.empty()) {
     double seconds = 0;

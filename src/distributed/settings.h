@@ -9,8 +9,9 @@ namespace tensormill::distributed {
 
 // How tensors travel between tasks.
 enum class Transport : uint8_t {
-  kAuto,  // Shared memory within a machine; between machines RDMA if there is any, or else gRPC.
+  kAuto,  // Shared memory within a machine; between machines RDMA if there is any, or else TLS.
   kGrpc,
+  kTls,  // A connection of their own beside gRPC's. Without a key, gRPC.
   kTcp,  // UCX's own TCP, which is not encrypted.
 };
 

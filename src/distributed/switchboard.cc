@@ -1,5 +1,7 @@
 #include "distributed/switchboard.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -83,21 +85,25 @@ std::shared_ptr<Link> Switchboard::dial(const std::string& task, Poll poll) {
   const auto address = options_.addresses.find(task);
   if (address == options_.addresses.end()) throw failed_precondition("The cluster of {} has no {}", this->task(), task);
   const Channel channel(address->second, options_.rpc, fmt::format("{} at {}", task, to_string(address->second)), poll);
-  auto link = std::make_shared<Link>(task);
+  auto link = std::make_shared<Link>(task, address->second);
   const std::lock_guard lock(mutex_);
   if (is_stopped_) throw stopped();
   crew_.add([this, link, stream = std::shared_ptr(channel.open(kLinkMethod))] { serve(link, *stream); });
   return link;
 }
 
-void Switchboard::answer(Stream& stream) { serve(std::make_shared<Link>(""), stream); }
+void Switchboard::answer(Stream& stream) { serve(std::make_shared<Link>(), stream); }
+
+void Switchboard::admit(int socket, const std::string& ticket) const {
+  options_.means.tls ? options_.means.tls->admit(socket, ticket) : void(close(socket));
+}
 
 void Switchboard::serve(const std::shared_ptr<Link>& link, Stream& stream) {
   std::unique_lock lock(mutex_);
   if (is_stopped_) return link->sever(stopped());
   links_.insert(link);
   lock.unlock();
-  link->run(stream, options_.self, options_.ucx.get(), std::bind_front(&Switchboard::sort, this));
+  link->run(stream, options_.self, options_.means, std::bind_front(&Switchboard::sort, this));
   lock.lock();
   links_.erase(link);
   const std::set<std::shared_ptr<Link>> others = links_;

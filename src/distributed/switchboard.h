@@ -51,7 +51,7 @@ class Switchboard {
     Identity self;
     std::map<std::string, Address> addresses;  // By task.
     RpcOptions rpc;
-    std::unique_ptr<UcxContext> ucx;
+    Means means;
     std::function<void(Letter)> on_request;  // For what is not part of a run that has started.
     std::function<void(const Link&)> on_break;
   };
@@ -70,6 +70,9 @@ class Switchboard {
 
   // Serves a link that another task has dialed, until it breaks.
   void answer(Stream& stream);
+
+  // Takes over the socket on which another task has called for a link's TLS line.
+  void admit(int socket, const std::string& ticket) const;
 
   // A run's letters may come before it starts. Those that come after it has failed are dropped.
   std::shared_ptr<Inbox> open_inbox(uint64_t run);

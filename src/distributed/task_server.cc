@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "base/spare_memory.h"
 #include "distributed/cluster_session.h"
+#include "distributed/doorway.h"
 #include "distributed/key_file.h"
 #include "distributed/master_service.h"
 #include "distributed/worker.h"
@@ -41,20 +43,25 @@ TaskServer::TaskServer(const ServerOptions& options, const Settings& settings)
   bound_ = Address{settings.listen_host.empty() ? named_.host : settings.listen_host, named_.port}.resolved();
 
   const RpcOptions rpc{read_key_file(settings.key_file), settings.peer_timeout};
+  const bool has_tls = !rpc.key.empty() && settings.transport != Transport::kGrpc;
   site_ = std::make_shared<Site>(tasks_.front(), defaults_);
-  switchboard_ = std::make_shared<Switchboard>(
-      Switchboard::Options{.self = {own, site_->descriptions},
-                           .addresses = std::move(addresses),
-                           .rpc = rpc,
-                           .ucx = UcxContext::open(settings.transport, bound_.interface()),
-                           .on_request = [this](Letter request) { handle(std::move(request)); },
-                           .on_break = [this](const Link& link) { worker_->forget_sessions_of(link); }});
+  switchboard_ = std::make_shared<Switchboard>(Switchboard::Options{
+      .self = {own, site_->descriptions},
+      .addresses = std::move(addresses),
+      .rpc = rpc,
+      .means = {UcxContext::open(settings.transport, bound_.interface()),
+                has_tls ? std::make_unique<TlsContext>(settings.key_file) : nullptr, settings.peer_timeout},
+      .on_request = [this](Letter request) { handle(std::move(request)); },
+      .on_break = [this](const Link& link) { worker_->forget_sessions_of(link); }});
   worker_ = std::make_unique<Worker>(*switchboard_, site_);
   master_ = std::make_unique<MasterService>(*this);
-  Listener::Handlers handlers = master_->handlers();
+  Dispatcher::Handlers handlers = master_->handlers();
   handlers[kLinkMethod] = [this](Stream& stream) { switchboard_->answer(stream); };
-  listener_ = std::make_unique<Listener>(bound_, rpc, std::move(handlers));
-  named_.port = bound_.port = listener_->port();
+  dispatcher_ = std::make_unique<Dispatcher>(rpc, std::move(handlers));
+  doorway_ = std::make_unique<Doorway>(bound_, settings.peer_timeout, [this](int socket, const std::string& ticket) {
+    ticket.empty() ? dispatcher_->serve(socket) : switchboard_->admit(socket, ticket);
+  });
+  named_.port = bound_.port = doorway_->port();
   target_ = "grpc://" + to_string(named_);
 }
 
@@ -132,6 +139,7 @@ void TaskServer::reset_here(const std::vector<std::string>& containers) {
   end_sessions({Code::kAborted, "The session has been reset"});
   if (containers.empty()) site_->resources.clear("");
   for (const std::string& container : containers) site_->resources.clear(container);
+  release_spare_memory();
 }
 
 void TaskServer::end_sessions(const Error& reason) {
@@ -149,7 +157,8 @@ void TaskServer::stop() {
     is_stopped_ = true;
     switchboard_->stop();
     end_sessions(stopped());
-    listener_.reset();
+    doorway_.reset();
+    dispatcher_.reset();
     master_.reset();
     switchboard_->crew().wait();
   });

@@ -13,7 +13,8 @@
 namespace tensormill::distributed {
 
 class ClusterSession;
-class Listener;
+class Dispatcher;
+class Doorway;
 class MasterService;
 class Switchboard;
 class Worker;
@@ -51,7 +52,8 @@ class TaskServer {
   std::shared_ptr<Switchboard> switchboard_;
   std::unique_ptr<Worker> worker_;
   std::unique_ptr<MasterService> master_;
-  std::unique_ptr<Listener> listener_;
+  std::unique_ptr<Dispatcher> dispatcher_;
+  std::unique_ptr<Doorway> doorway_;
 
   std::once_flag stop_once_;
   std::mutex mutex_;

@@ -30,7 +30,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr auto kSpin = std::chrono::microseconds(100);  // An answer often comes sooner than a thread could wake.
 constexpr auto kLongestBusyWait = std::chrono::milliseconds(20);
 constexpr auto kLongestClosing = std::chrono::seconds(5);
 constexpr int kLongestSleepMs = 100;
@@ -84,7 +83,7 @@ struct Label {
 }  // namespace
 
 std::unique_ptr<UcxContext> UcxContext::open(Transport transport, const std::string& interface) {
-  if (transport == Transport::kGrpc) return nullptr;
+  if (transport == Transport::kGrpc || transport == Transport::kTls) return nullptr;
   const bool is_tcp = transport == Transport::kTcp;
   const bool is_installed = library() != nullptr && UCX(ucp_am_recv_data_nbx) != nullptr;
   if (is_tcp && (!is_installed || interface.empty())) {

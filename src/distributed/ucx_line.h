@@ -1,15 +1,13 @@
 // Parcels between two processes through UCX: shared memory, RDMA or TCP. Large tensors go from buffer to buffer.
 //
 // Each line has a UCX worker and a thread of its own. So a peer that dies while it writes to a shared queue stalls no
-// other, and several peers' tensors are copied at once. The line does not notice silence; its link's heartbeats do.
+// other, and several peers' tensors are copied at once.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <string>
 
-#include "base/error.h"
-#include "distributed/parcel.h"
+#include "distributed/line.h"
 #include "distributed/settings.h"
 
 struct ucp_context;
@@ -38,27 +36,17 @@ class UcxContext {
   std::string network_;
 };
 
-class UcxLine {
+class UcxLine final : public Line {
  public:
-  static constexpr int kTokenBytes = 16;
-
-  // The line's own thread calls these.
-  struct Owner {
-    std::function<void(Parcel)> deliver;
-    std::function<void(const Error&)> fail;
-  };
-
   // It refuses any message that lacks the token.
   UcxLine(const UcxContext& context, const std::string& token, Owner owner);
-  ~UcxLine();
+  ~UcxLine() override;
   UcxLine(const UcxLine&) = delete;
   UcxLine& operator=(const UcxLine&) = delete;
 
   const std::string& address() const;
   bool connect(const std::string& peer_address);  // False if UCX has no way there.
-
-  // Any thread may call it, once the line is connected. It keeps the parcel until the peer has it.
-  void send(std::shared_ptr<const Parcel> parcel);
+  void send(std::shared_ptr<const Parcel> parcel) override;
 
  private:
   class State;

@@ -10,6 +10,8 @@
 namespace tensormill::distributed {
 namespace {
 
+constexpr size_t kMostClosedSessions = 1024;
+
 struct KeptShare {
   Plan plan;
   std::vector<std::string> parties;
@@ -141,11 +143,14 @@ class Worker::Run final : public Exchange, public std::enable_shared_from_this<R
 void Worker::handle(Letter request) {
   if (request.envelope.has_start()) {
     std::shared_ptr<Guest> guest = guest_for(request);
+    if (!guest) return switchboard_.close_inbox(request.envelope.run(), true);
     auto run = std::make_shared<Run>(switchboard_, *guest, std::move(request));
     return switchboard_.crew().add(
         [guest = std::move(guest), run = std::move(run)]() mutable { std::exchange(run, nullptr)->perform(); });
   }
   const std::lock_guard lock(mutex_);
+  if (request.envelope.closes_session()) closed_.push_back(request.envelope.session());
+  if (closed_.size() > kMostClosedSessions) closed_.pop_front();
   const auto found = guests_.find(request.envelope.session());
   if (found == guests_.end()) return;
   if (request.envelope.closes_session()) return dismiss(std::move(guests_.extract(found).mapped()));
@@ -155,7 +160,9 @@ void Worker::handle(Letter request) {
 
 std::shared_ptr<Worker::Guest> Worker::guest_for(const Letter& start) {
   const std::lock_guard lock(mutex_);
-  std::shared_ptr<Guest>& guest = guests_[start.envelope.session()];
+  const uint64_t session = start.envelope.session();
+  if (!guests_.contains(session) && std::ranges::count(closed_, session) > 0) return nullptr;
+  std::shared_ptr<Guest>& guest = guests_[session];
   if (!guest) {
     guest = std::make_shared<Guest>(start.from, site_, switchboard_.task(), start.envelope.start());
   }

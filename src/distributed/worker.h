@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -29,13 +30,14 @@ class Worker {
   struct Guest;
   class Run;
 
-  std::shared_ptr<Guest> guest_for(const Letter& start);
+  std::shared_ptr<Guest> guest_for(const Letter& start);  // Null if its session has closed.
   void dismiss(std::shared_ptr<Guest> guest);
 
   Switchboard& switchboard_;
   std::shared_ptr<Site> site_;
   std::mutex mutex_;
   std::map<uint64_t, std::shared_ptr<Guest>> guests_;  // By session.
+  std::deque<uint64_t> closed_;  // Recent sessions, whose last word may have overtaken the start of a run.
 };
 
 }  // namespace tensormill::distributed

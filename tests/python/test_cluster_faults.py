@@ -44,7 +44,7 @@ def test_a_deadline_covers_the_wait_for_an_absent_task(cluster, absent):
 
 @pytest.mark.parametrize(
     ("transport", "fault"),
-    [("auto", signal.SIGKILL), ("grpc", signal.SIGKILL), ("tcp", signal.SIGKILL), ("auto", signal.SIGSTOP)],
+    [*((transport, signal.SIGKILL) for transport in ("auto", "tls", "grpc", "tcp")), ("auto", signal.SIGSTOP)],
 )
 def test_losing_a_task_amid_transfers_fails_the_step_and_then_the_session(cluster, monkeypatch, transport, fault):
     monkeypatch.setenv("TENSORMILL_TRANSPORT", transport)
@@ -86,7 +86,7 @@ def test_a_lost_session_leaves_no_wait_behind(cluster):
 
 
 def test_a_cut_between_two_other_tasks_fails_the_step(cluster, monkeypatch):
-    monkeypatch.setenv("TENSORMILL_TRANSPORT", "grpc")
+    monkeypatch.setenv("TENSORMILL_TRANSPORT", "tls")
     wire = cluster.enter_context(contextlib.closing(Wire(cluster.jobs["ps"][1])))
     cluster.spawn("ps", 0, jobs={**cluster.jobs, "ps": [cluster.jobs["ps"][0], wire.address]})
     cluster.spawn("ps", 1)
@@ -102,6 +102,22 @@ def test_a_cut_between_two_other_tasks_fails_the_step(cluster, monkeypatch):
             session.run(result, {x: 2})
         wire.heal()
         assert session.run(result, {x: 3}) == 7
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_is_refused_at_once_and_spoils_nothing(cluster):
+    server, two = cluster.serve_here("worker"), tf.constant(2)
+    if (child := os.fork()) == 0:
+        try:
+            server.stop()
+            tf.Session(server.target)
+        except tf.errors.FailedPreconditionError:
+            os._exit(0)
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+    with tf.Session(server.target, config=config()) as session:
+        assert session.run(two) == 2
 
 
 def test_a_server_stops_when_asked_and_frees_its_port(cluster):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tensormill as tf
-from cluster_tasks import PS0, WORKER0, Cluster, config
+from cluster_tasks import PATIENCE, PS0, WORKER0, Cluster, config
 from tensormill.training.server import cluster_key_file
 
 pytestmark = pytest.mark.usefixtures("cluster_key")
@@ -60,7 +60,7 @@ def test_a_key_file_that_is_missing_or_damaged_is_named(monkeypatch, tmp_path):
     server.stop()
 
 
-@pytest.mark.parametrize("transport", ["auto", "tcp"])
+@pytest.mark.parametrize("transport", ["auto", "tls", "tcp"])
 def test_a_server_listens_on_its_own_address_alone(cluster, monkeypatch, transport):
     monkeypatch.setenv("TENSORMILL_TRANSPORT", transport)
     ps = cluster.spawn("ps")
@@ -71,10 +71,15 @@ def test_a_server_listens_on_its_own_address_alone(cluster, monkeypatch, transpo
 
 
 @pytest.mark.parametrize(
-    ("server", "client", "words"),
-    [("own", "other", "another key"), ("own", None, "requires a key"), (None, "own", "runs without a key")],
+    ("transport", "server", "client", "words"),
+    [
+        *((transport, "own", "other", "another key") for transport in ("auto", "tls", "grpc", "tcp")),
+        *((transport, "own", None, "requires a key") for transport in ("auto", "tcp")),
+        ("auto", None, "own", "runs without a key"),
+    ],
 )
-def test_a_peer_without_the_key_is_refused(cluster, monkeypatch, tmp_path, server, client, words):
+def test_a_peer_without_the_key_is_refused(cluster, monkeypatch, tmp_path, transport, server, client, words):
+    monkeypatch.setenv("TENSORMILL_TRANSPORT", transport)
     settings = {
         "own": {},
         "other": {"XDG_CONFIG_HOME": str(tmp_path / "other")},
@@ -86,6 +91,16 @@ def test_a_peer_without_the_key_is_refused(cluster, monkeypatch, tmp_path, serve
     for target in cluster.target("ps"), cluster.serve_here("worker").target:
         with pytest.raises(tf.errors.PermissionDeniedError, match=f"{cluster.jobs['ps'][0]}: it.* {words}"):
             use(target)
+
+
+def test_callers_who_say_nothing_hold_nobody_up_and_are_sent_away(cluster, monkeypatch):
+    monkeypatch.setenv("TENSORMILL_TRANSPORT", "tls")
+    monkeypatch.setenv("TENSORMILL_PEER_TIMEOUT", "1")
+    cluster.serve_here("ps")
+    address = "127.0.0.1", int(cluster.jobs["ps"][0].split(":")[1])
+    with socket.create_connection(address, PATIENCE) as silent:
+        assert use(cluster.serve_here("worker").target) == 3
+        assert silent.recv(1) == b""
 
 
 def test_tasks_that_were_given_different_clusters_say_so(cluster):
@@ -106,7 +121,7 @@ def test_mistakes_in_starting_a_server(cluster, monkeypatch):
     with pytest.raises(tf.errors.NotFoundError, match="grpc://host:port"):
         tf.Session("localhost:2222")
     monkeypatch.setenv("TENSORMILL_TRANSPORT", "pigeon")
-    with pytest.raises(tf.errors.InvalidArgumentError, match="auto, grpc or tcp"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="auto, tls, grpc or tcp"):
         cluster.serve_here("ps")
 
 
