@@ -200,21 +200,22 @@ ClusterSession::~ClusterSession() {
 }
 
 std::vector<DeviceInfo> ClusterSession::meet(const DeviceName& task, StepWatch& watch) {
-  if (task == tasks_.front()) return site_->descriptions;
+  if (devices_of(task) != nullptr) return describe(task);
   const std::string name = to_string(task);
-  std::unique_lock lock(mutex_);
-  if (!peers_.contains(name)) {
-    lock.unlock();
-    Peer peer{switchboard_->link_to(name, [&] { watch.poll(); })};
-    for (const DeviceInfo& device : peer.link->peer().devices) {
-      peer.stand_ins.push_back(std::make_unique<StandIn>(device.name));
-      peer.stand_ins.cpu_count += device.name.type == "CPU" ? 1 : 0;
-    }
-    if (peer.stand_ins.empty()) throw data_loss("{} has no devices", name);
-    lock.lock();
-    peers_.try_emplace(name, std::move(peer));
+  Peer peer{switchboard_->link_to(name, [&] { watch.poll(); })};
+  for (const DeviceInfo& device : peer.link->peer().devices) {
+    peer.stand_ins.push_back(std::make_unique<StandIn>(device.name));
+    peer.stand_ins.cpu_count += device.name.type == "CPU" ? 1 : 0;
   }
-  return peers_.at(name).link->peer().devices;
+  if (peer.stand_ins.empty()) throw data_loss("{} has no devices", name);
+  const std::lock_guard lock(mutex_);
+  return peers_.try_emplace(name, std::move(peer)).first->second.link->peer().devices;
+}
+
+std::vector<DeviceInfo> ClusterSession::describe(const DeviceName& task) const {
+  if (task == tasks_.front()) return site_->descriptions;
+  const std::lock_guard lock(mutex_);
+  return peers_.at(to_string(task)).link->peer().devices;
 }
 
 const Devices* ClusterSession::devices_of(const DeviceName& task) const {

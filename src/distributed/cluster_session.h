@@ -27,6 +27,7 @@ class ClusterSession final : public Cluster {
   std::shared_ptr<Site> site() const override { return site_; }
   const std::vector<DeviceName>& tasks() const override { return tasks_; }
   std::vector<DeviceInfo> meet(const DeviceName& task, StepWatch& watch) override;
+  std::vector<DeviceInfo> describe(const DeviceName& task) const override;
   const Devices* devices_of(const DeviceName& task) const override;
   Handle enrol(const Plan& plan) override;
   std::shared_ptr<Rendezvous> start(const Plan& plan, StepWatch& watch) override;

@@ -10,6 +10,7 @@
 #include "distributed/values.h"
 #include "formats/messages.h"
 #include "formats/tensor_proto.h"
+#include "graph/colocation.h"
 #include "graph/graph_def.h"
 #include "tensormill/config.pb.h"
 #include "tensormill/distributed/master.pb.h"
@@ -141,6 +142,16 @@ class MasterClient final : public RemoteSession {
     list = std::move(news);
   }
 
+  // As TensorFlow's client does.
+  void note_colocations(tensorflow::GraphDef& def) const {
+    for (tensorflow::NodeDef& stored : *def.mutable_node()) {
+      const Node* const node = graph_->find(stored.name());
+      const Node* const leader = node != nullptr ? colocation_leader(*node) : nullptr;
+      if (leader != nullptr && leader != node)
+        (*stored.mutable_attr())["_class"].mutable_list()->add_s("loc:@" + leader->name());
+    }
+  }
+
   // Gives the server the session, and the graph as it is now.
   void catch_up(Caller& caller) {
     std::unique_lock lock(mutex_, std::defer_lock);
@@ -150,6 +161,7 @@ class MasterClient final : public RemoteSession {
     if (size == sent_size_) return;
     tensorflow::GraphDef def;
     export_graph_def(*graph_, def);
+    note_colocations(def);
     Digests sent = sent_;
     keep_news(*def.mutable_node(), sent, [](const auto& node) { return node.name(); });
     keep_news(*def.mutable_library()->mutable_function(), sent,

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "formats/messages.h"
+#include "graph/colocation.h"
 #include "graph/graph_def.h"
 #include "graph/graph_import.h"
 #include "tensormill/graph.pb.h"
@@ -33,6 +34,19 @@ std::set<std::string> names_in(const tensorflow::GraphDef& def) {
 void disown_python_functions(google::protobuf::RepeatedPtrField<tensorflow::NodeDef>& nodes) {
   for (tensorflow::NodeDef& node : nodes) {
     if (node.op().starts_with("PyFunc")) (*node.mutable_attr())["token"].mutable_s()->append(" of the client");
+  }
+}
+
+void note_colocations(const tensorflow::GraphDef& def, const Graph& graph) {
+  constexpr std::string_view kPrefix = "loc:@";
+  for (const tensorflow::NodeDef& stored : def.node()) {
+    const auto groups = stored.attr().find("_class");
+    const Node* const node = groups != stored.attr().end() ? graph.find(stored.name()) : nullptr;
+    if (node == nullptr) continue;
+    for (const std::string& group : groups->second.list().s()) {
+      const Node* const leader = group.starts_with(kPrefix) ? graph.find(group.substr(kPrefix.size())) : nullptr;
+      if (leader != nullptr) note_colocation(*node, *leader);
+    }
   }
 }
 
@@ -85,6 +99,7 @@ struct StoredGraph::State {
     *more.mutable_library() = whole.library();
     *more.mutable_versions() = whole.versions();
     imported.nodes.merge(import_graph_def(*graph, more, options).nodes);
+    note_colocations(more, *graph);
   }
 
   Session& session;
@@ -116,6 +131,7 @@ int64_t StoredGraph::extend(const std::string& graph_def) {
   } else {
     const auto graph = std::make_shared<Graph>();
     state.imported = import_graph_def(*graph, whole);
+    note_colocations(whole, *graph);
     state.graph = graph;
     state.session.adopt(graph);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/colocation.h"
 #include "graph/control_flow_blocks.h"
 #include "graph/control_flow_gradients.h"
 #include "graph/expression.h"
@@ -119,7 +120,9 @@ void GradientSweep::differentiate(Node& node) {
   scope->prefix = graph_.unique_name(prefix_ + node.name() + "_grad") + "/";
   scope->context = counterpart(node.context());
   if (colocate_) scope->device = node.device();
+  const int first = graph_.size();
   const Results<Gradient> results = input_gradients(node, gradients);
+  for (int id = first; colocate_ && id < graph_.size(); ++id) note_colocation(graph_.node(id), node);
   if (results.size() > node.inputs().size()) {
     throw invalid_argument("There are {} gradients for {} inputs", results.size(), node.inputs().size());
   }

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <list>
 #include <mutex>
+#include <set>
 #include <utility>
 
 #include "formats/shared_object.h"
@@ -151,6 +152,22 @@ std::vector<const OpDef*> load_op_library(const std::string& path) {
     const Error error = current_error();
     throw Error(error.code(), fmt::format("{}\n  in op library {}", error.what(), path));
   }
+}
+
+bool is_built_in(const OpDef& op) {
+  static const std::set<const OpDef*> built_in = [] {
+    const auto file_of = [](auto* function) {
+      Dl_info info{};
+      dladdr(reinterpret_cast<void*>(function), &info);
+      return info.dli_fbase;
+    };
+    std::set<const OpDef*> ops;
+    for (const Family* family : Families::global().all()) {
+      if (file_of(family->define) == file_of(&open_library)) ops.insert(family->ops.begin(), family->ops.end());
+    }
+    return ops;
+  }();
+  return built_in.contains(&op);
 }
 
 std::string engine_path() {

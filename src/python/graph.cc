@@ -1,5 +1,6 @@
 // Graphs, nodes, outputs and scopes. Python's classes keep the Graph alive for as long as they hold any of the others.
 #include "graph/graph.h"
+#include "graph/colocation.h"
 
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
@@ -111,6 +112,7 @@ void bind_graph(nb::module_& module) {
       .def_prop_ro("is_in_branch_or_loop", [](const Node& node) { return node.context() != nullptr; })
       .def_prop_ro("is_in_function", [](const Node& node) { return enclosing_function(node.context()) != nullptr; })
       .def_prop_rw("device", &Node::device, set_device)
+      .def("note_colocation", note_colocation, nb::arg("leader"))
       .def_prop_ro("inputs", &Node::inputs, nb::rv_policy::copy)
       .def_prop_ro("control_inputs", &Node::control_inputs, kReference)
       .def_prop_ro("output_count", &Node::output_count)

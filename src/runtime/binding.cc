@@ -107,6 +107,10 @@ class Binder {
     for (int i = 0; i < node.output_count(); ++i) {
       require_room_for(node.output_dtype(i), shapes[i], environment_.largest_memory);
     }
+    if (MeasuredShapes& measured = environment_.measured_shapes; measured.are_wanted()) {
+      for (int i = 0; i < std::ssize(input_shapes); ++i) measured.note(node.input(i), input_shapes[i]);
+      for (int i = 0; i < node.output_count(); ++i) measured.note(node, i, shapes[i]);
+    }
     Lowering lowering(node, builder_, inputs, shapes, [&](int64_t blocks) { return draw(node, blocks); });
     const Results<ir::Value> results = node.op().lowering()(lowering);
 

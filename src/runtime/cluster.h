@@ -28,6 +28,9 @@ class Cluster {
   // Waits for another task to be up, unless the session has met it already, and gives its devices.
   virtual std::vector<DeviceInfo> meet(const DeviceName& task, StepWatch& watch) = 0;
 
+  // The same, for a task that it has met.
+  virtual std::vector<DeviceInfo> describe(const DeviceName& task) const = 0;
+
   // Stand-ins for those devices, on which nothing can run. Null until the task is met.
   virtual const Devices* devices_of(const DeviceName& task) const = 0;
 

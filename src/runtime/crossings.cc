@@ -1,6 +1,8 @@
 // Passes that make a step cross between the tasks of a cluster less often, and more cheaply.
 #include <algorithm>
+#include <ranges>
 
+#include "runtime/cost_model.h"
 #include "runtime/planner.h"
 
 namespace tensormill {
@@ -65,7 +67,52 @@ void lend_variables(StepGraph& graph, const PlanRequest& request, const Device& 
   }
 }
 
+// Marks the vertices that the products of another task lead to, going by `next` in the given order.
+void mark_reach(const StepGraph& graph, auto&& order, const std::vector<StepGraph::Ids>& next, std::vector<int>& marks,
+                int mark) {
+  struct Reach {
+    const Device* from = nullptr;
+    bool is_from_several = false;
+
+    void add(const Device* device) {
+      if (from == nullptr) from = device;
+      is_from_several |= device != nullptr && !are_in_one_task(*from, *device);
+    }
+  };
+  std::vector<Reach> reaches(graph.size());
+  for (const int id : order) {
+    if (graph[id].is_given()) continue;
+    Reach& reach = reaches[id];
+    if (reach.is_from_several || (reach.from != nullptr && !are_in_one_task(*reach.from, *graph[id].device)))
+      marks[id] |= mark;
+    if (is_product(graph[id])) reach.add(graph[id].device);
+    for (const int other : next[id]) {
+      reaches[other].add(reach.from);
+      reaches[other].is_from_several |= reach.is_from_several;
+    }
+  }
+}
+
 }  // namespace
+
+// A region waits for all its inputs, and gives all its results at once.
+std::vector<int> concurrent_phases(const StepGraph& graph, std::span<const int> order) {
+  std::vector<int> phases(graph.size());
+  const auto first = std::ranges::find_if(graph.vertices, is_product);
+  const auto is_elsewhere = [&](const Vertex& other) {
+    return is_product(other) && !are_in_one_task(*other.device, *first->device);
+  };
+  if (std::none_of(first, graph.vertices.end(), is_elsewhere)) return phases;
+  std::vector<StepGraph::Ids> predecessors(graph.size());
+  std::vector<StepGraph::Ids> successors(graph.size());
+  for (const int id : order) {
+    predecessors[id] = graph.predecessors(id);
+    for (const int predecessor : predecessors[id]) successors[predecessor].push_back(id);
+  }
+  mark_reach(graph, order, successors, phases, 1);
+  mark_reach(graph, std::views::reverse(order), predecessors, phases, 2);
+  return phases;
+}
 
 bool spans_tasks(const StepGraph& graph) {
   const Device* first = nullptr;

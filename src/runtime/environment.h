@@ -1,14 +1,15 @@
 // What planning and running need of their session, which owns it. Any thread may use it.
 #pragma once
 
+#include <map>
 #include <memory>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "base/lru_cache.h"
 #include "devices/device.h"
 #include "runtime/device_list.h"
+#include "runtime/measured_shapes.h"
 #include "runtime/resources.h"
 #include "runtime/session.h"
 
@@ -52,7 +53,8 @@ struct Environment {
   std::shared_ptr<Cluster> cluster;
   LruCache<std::string, Executable> formulas{kMostFormulas};
   Resources resources;
-  std::set<const Node*> logged_nodes;  // The graph's lock guards it.
+  MeasuredShapes measured_shapes;
+  std::map<const Node*, const Device*> logged_nodes;  // The graph's lock guards it.
 
   bool has_gpus() const { return devices.gpu_count() > 0; }
   Device& host() const { return devices.host(); }

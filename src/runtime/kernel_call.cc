@@ -60,6 +60,10 @@ void KernelCall::accept(std::span<Tensor> outputs) const {
     }
     if (!outputs[i].is_sole_owner()) outputs[i] = outputs[i].owned();
   }
+  if (MeasuredShapes& measured = environment_.measured_shapes; measured.are_wanted()) {
+    for (int i = 0; i < input_count(); ++i) measured.note(node().input(i), inputs_[i].dims());
+    for (int i = 0; i < node().output_count(); ++i) measured.note(node(), i, outputs[i].dims());
+  }
 }
 
 }  // namespace tensormill

@@ -18,8 +18,9 @@ namespace {
 
 using Kind = Vertex::Kind;
 
-// Vertices may share a region if these are equal: device, guards, blockers, being interpreted, and being hoisted.
-using Key = std::tuple<Device*, int, int, bool, bool>;
+// Vertices may share a region if these are equal: device, guards, blockers, being interpreted, being hoisted, and the
+// phase among other tasks' work.
+using Key = std::tuple<Device*, int, int, bool, bool, int>;
 
 // Copying a table of this many elements takes about as long as starting another region.
 constexpr int64_t kLargestCopiedTable = 16384;
@@ -30,9 +31,7 @@ constexpr std::array<std::string_view, 4> kProducts{"BatchMatMulV2", "Conv2D", "
 bool updates_part_of_table(const Vertex& vertex) {
   if (vertex.kind != Kind::kLowered || vertex.writes.empty()) return false;
   const Shape& shape = vertex.writes.front()->declared_shape();
-  return (!shape.is_known() || shape.size() > kLargestCopiedTable) &&
-         std::ranges::any_of(vertex.node->op().inputs(),
-                             [](const ArgDef& input) { return input.name == "indices" || input.name == "begin"; });
+  return (!shape.is_known() || shape.size() > kLargestCopiedTable) && is_partial_update(*vertex.node);
 }
 
 // Whether the size of a result depends on data, so that its consumers are bound again and again.
@@ -102,6 +101,8 @@ class Partitioner {
   std::vector<std::vector<int>> group() {
     // Joining costs planning time, and pays where regions are started often or dearly.
     const bool joins = request_.then != nullptr || has_gpus_ || environment_.cluster;
+    const std::vector<int> phases =
+        environment_.cluster ? concurrent_phases(graph_, order_) : std::vector<int>(graph_.size());
     std::vector<Key> keys(graph_.size());
     std::vector<int> stages(graph_.size());
     std::vector<bool> decided(graph_.size());
@@ -114,7 +115,7 @@ class Partitioner {
       decided[id] = is_decided_by_shapes(vertex, decided);
       if (vertex.is_given()) continue;
       keys[id] = {vertex.device, conditions_.guards[id], conditions_.blockers[id], needs_interpreter(vertex),
-                  vertex.is_hoisted};
+                  vertex.is_hoisted, phases[id]};
       const auto follow = [&](int earlier, bool may_share) {
         if (graph_[earlier].is_given()) return;
         may_share &= vertex.is_compiled() && graph_[earlier].is_compiled() && keys[earlier] == keys[id];

@@ -102,10 +102,11 @@ void log_placement(const StepGraph& graph, std::vector<Node*> nodes, Environment
   }
   std::ranges::sort(nodes, {}, &Node::id);
   for (const Node* node : nodes) {
-    if (!environment.logged_nodes.insert(node).second) continue;
     const auto found = chosen.find(node);
     const Device& device =
         found != chosen.end() ? *found->second : place(*node, environment.default_device(), environment);
+    const Device* const logged = std::exchange(environment.logged_nodes[node], &device);
+    if (logged != nullptr && are_in_one_task(*logged, device)) continue;
     fmt::print("{}: ({}): {}\n", node->name(), node->type(), to_string(device.name()));
   }
   std::fflush(stdout);

@@ -57,6 +57,13 @@ struct Task {
   bool is_loan() const { return kind == Vertex::Kind::kSend && inputs.front().variable != nullptr; }
 };
 
+// What placement by cost made of a step.
+struct Placement {
+  std::vector<std::pair<const Node*, const Device*>> moves;  // Out of the session's task.
+  bool lacks_shapes = false;                                 // So it may change once they are measured.
+};
+
+class Revision;
 struct Share;
 
 struct Plan {
@@ -85,6 +92,8 @@ struct Plan {
 
   std::vector<Share> shares;
   Handle enrolment;  // The cluster's, if it has shares.
+  Placement placement;
+  std::shared_ptr<Revision> revision;  // If that lacks shapes.
 
   const Task& first_repeated_task() const { return *std::ranges::find(tasks, false, &Task::is_hoisted); }
 };

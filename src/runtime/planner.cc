@@ -8,6 +8,7 @@
 #include "graph/moving_slices.h"
 #include "graph/unsupported.h"
 #include "runtime/placer.h"
+#include "runtime/revision.h"
 
 namespace tensormill {
 namespace {
@@ -43,12 +44,18 @@ void refuse_unsupported_nodes(const Signature& signature) {
 
 Plan make_whole_plan(PlanRequest request, Environment& environment) {
   if (request.needed == nullptr) refuse_unsupported_nodes(request.signature);
-  StepGraph graph = prune(request, environment);
+  StepGraph graph;
+  Placement placement;
+  const auto prune_and_place = [&] {
+    graph = prune(request, environment);
+    if (environment.cluster && !request.is_function()) placement = place_by_cost(graph, environment);
+  };
+  prune_and_place();
   // A loop that reads through a handle takes no copy, so it may be named again.
   for (std::set<LoopRead> late = order_variables(graph); !std::ranges::includes(request.copied, late);
        late = order_variables(graph)) {
     request.copied.merge(late);
-    graph = prune(request, environment);
+    prune_and_place();
   }
   lower_shape_arithmetic(graph);
   add_transfers(graph);
@@ -56,6 +63,7 @@ Plan make_whole_plan(PlanRequest request, Environment& environment) {
   if (involves_gpus(graph, environment)) move_work_to_host(graph, request, environment);
   if (environment.cluster) shorten_crossings(graph, request, environment.host());
   order_collectives(graph);
+  if (environment.cluster) pace_updates(graph, request, environment.host());
   if (request.then != nullptr && !(environment.cluster && spans_tasks(graph)))
     hoist_invariants(graph, request.changing);
   dump("step", graph);
@@ -64,6 +72,8 @@ Plan make_whole_plan(PlanRequest request, Environment& environment) {
   }
   Plan plan = partition(graph, request, environment);
   for (const Output& feed : request.signature.feeds) plan.feeds.push_back({feed, feed.dtype(), feed.shape()});
+  if (placement.lacks_shapes) plan.revision = std::make_shared<Revision>(request.signature);
+  plan.placement = std::move(placement);
   ++counters().plans;
   return plan;
 }

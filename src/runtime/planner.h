@@ -65,6 +65,9 @@ struct ScatteredObjects : std::exception {
 // loops.
 StepGraph prune(const PlanRequest& request, Environment& environment);
 
+// In a cluster: moves the computations whose devices leave their task open to where they cost least.
+Placement place_by_cost(StepGraph& graph, const Environment& environment);
+
 // Adds the edges and snapshots that give each variable one order of writes, and each read its place in that order.
 // A loop's plan holds the variable itself, so it gives back the loops that need a copy, to be planned again.
 std::set<LoopRead> order_variables(StepGraph& graph);
@@ -88,6 +91,13 @@ bool involves_gpus(const StepGraph& graph, const Environment& environment);
 // without a copy. `host` is the session's own.
 void shorten_crossings(StepGraph& graph, const PlanRequest& request, const Device& host);
 bool spans_tasks(const StepGraph& graph);
+
+// In a cluster: has large updates reach a task a few at a time.
+void pace_updates(StepGraph& graph, const PlanRequest& request, Device& host);
+
+// For each vertex, a number that is equal for those that may share a region without one task's products having to wait
+// for another's.
+std::vector<int> concurrent_phases(const StepGraph& graph, std::span<const int> order);
 
 // Puts the ops that start collectives in the order of their nodes, which all tasks share. Each starts before the work
 // that only later ones need, so that it runs beside that work.

@@ -11,6 +11,7 @@
 #include "runtime/executor.h"
 #include "runtime/placer.h"
 #include "runtime/planner.h"
+#include "runtime/revision.h"
 
 namespace tensormill {
 
@@ -180,7 +181,9 @@ std::vector<Tensor> Session::run(const Plan& plan, std::span<const Tensor> feeds
     return state_->remote->run(static_cast<RemoteStep&>(*plan.enrolment).signature, feeds, options, state_->is_closed);
   }
   if (environment->cluster) {
-    return state_->in_cluster(options, [&](StepWatch& watch) { return execute(plan, feeds, watch); });
+    return state_->in_cluster(options, [&](StepWatch& watch) {
+      return plan.revision ? plan.revision->run(plan, feeds, watch) : execute(plan, feeds, watch);
+    });
   }
   StepWatch watch(options, environment->options, state_->is_closed);
   return execute(plan, feeds, watch);

@@ -174,6 +174,8 @@ class Splitter {
     plan.fetches = std::move(whole_.fetches);
     plan.writes = std::move(whole_.writes);
     plan.may_block = whole_.may_block;
+    plan.placement = std::move(whole_.placement);
+    plan.revision = std::move(whole_.revision);
     plan.enrolment = environment_.cluster->enrol(plan);
     return std::move(plan);
   }

@@ -54,6 +54,11 @@ bool is_pure(const Vertex& vertex) {
          std::ranges::count(node.op().attrs(), Attr::Kind::kFunction, &AttrDef::kind) == 0;
 }
 
+bool is_partial_update(const Node& update) {
+  return std::ranges::any_of(update.op().inputs(),
+                             [](const ArgDef& input) { return input.name == "indices" || input.name == "begin"; });
+}
+
 int StepGraph::add(Vertex vertex) {
   vertices.push_back(std::move(vertex));
   return size() - 1;

@@ -119,6 +119,9 @@ bool is_decided_by_shapes(const Vertex& vertex, const std::vector<bool>& decided
 // Whether it is a computation whose inputs alone decide its results, and that has no other effect.
 bool is_pure(const Vertex& vertex);
 
+// Whether an update's inputs choose which elements of its variable it changes.
+bool is_partial_update(const Node& update);
+
 // Small maps from keys to numbers, each stored once and known by a number, for facts that flow down a graph.
 class FactSets {
  public:

@@ -2,13 +2,16 @@
 
 import os
 import random
+import re
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tensormill as tf
 from cluster_tasks import PS0, PS1, WORKER0, WORKER1, Cluster, config, wait_until
+from tensormill._core import counters
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +35,12 @@ def here(cluster):
 @pytest.fixture(params=["in its process", "from afar"])
 def target(request, cluster, here):
     return here if request.param == "in its process" else cluster.target("worker", 1)
+
+
+@pytest.fixture
+def new_cluster(cluster_key):
+    with Cluster(ps=1, worker=1) as cluster:
+        yield cluster
 
 
 def normal(*shape):
@@ -119,7 +128,7 @@ def test_any_placement_gives_the_result_of_one_process(program, here):
     setter = tf.train.replica_device_setter(2, worker_device=WORKER0)
     far_setter = tf.train.replica_device_setter(2, worker_device=WORKER1)
     choices = random.Random(0)
-    for devices in setter, far_setter, PS1, lambda op: op.device or choices.choice([PS0, PS1, WORKER0, WORKER1]):
+    for devices in None, setter, far_setter, PS1, lambda op: op.device or choices.choice([PS0, PS1, WORKER0, WORKER1]):
         assert_alike(outcomes(program, here, devices), expected)
 
 
@@ -129,7 +138,7 @@ def test_a_client_in_another_process_gets_the_same(program, cluster):
     assert_alike(outcomes(program, cluster.target("worker", 1), setter), outcomes(program))
 
 
-@pytest.mark.parametrize("transport", ["auto", "grpc", "tcp"])
+@pytest.mark.parametrize("transport", ["auto", "tls", "grpc", "tcp"])
 def test_every_kind_of_tensor_crosses_every_transport(transport, monkeypatch, cluster_key):
     monkeypatch.setenv("TENSORMILL_TRANSPORT", transport)
     values = [normal(3 << 19), np.zeros((0, 3)), np.array([b"a\0b", b""], object), np.array(True), normal(9000) + 1j]
@@ -143,6 +152,16 @@ def test_every_kind_of_tensor_crosses_every_transport(transport, monkeypatch, cl
             for _ in range(3):
                 for result, value in zip(session.run(stored), values, strict=True):
                     np.testing.assert_array_equal(result, value)
+
+
+@pytest.mark.skipif(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 12e9, reason="needs 12 GB of memory")
+def test_a_tensor_over_2_gb_crosses_between_machines(new_cluster, monkeypatch):
+    monkeypatch.setenv("TENSORMILL_TRANSPORT", "tls")
+    new_cluster.spawn("ps")
+    with tf.device(PS0):
+        huge = tf.range(2**28 + 5, dtype=tf.int64)
+    with tf.Session(new_cluster.serve_here("worker").target, config=config()) as session:
+        np.testing.assert_array_equal(session.run(huge)[3 :: 2**20], np.arange(3, 2**28 + 5, 2**20))
 
 
 def test_variables_and_shared_queues_outlast_their_sessions(target, here):
@@ -310,20 +329,47 @@ def test_each_task_writes_its_own_shard_of_a_checkpoint(here, tmp_path):
         assert not session.run(variables[0]).any()
 
 
-def test_a_server_holds_little_more_than_its_variables_and_slots(here, cluster):
-    def resident_bytes():
-        with open(f"/proc/{cluster.processes[0].pid}/statm") as statm:
-            return int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-
-    with tf.device(tf.train.replica_device_setter(1)):
-        table = tf.Variable(np.full((1 << 20, 16), 0.5, np.float32))
-        train = tf.train.AdagradOptimizer(0.1).minimize(tf.reduce_sum(tf.nn.embedding_lookup(table, [1, 2])))
-    before = resident_bytes()
+def test_large_shards_are_all_checked_before_any_is_restored(here, tmp_path):
+    with tf.device(tf.train.replica_device_setter(2)):
+        variables = [tf.Variable(normal(300_000 + index), use_resource=index < 2) for index in range(4)]
+        saver = tf.train.Saver(sharded=True)
+    erase = [each.assign(tf.zeros_like(each)) for each in variables]
     with tf.Session(here, config=config()) as session:
         session.run(tf.global_variables_initializer())
-        for _ in range(3):
-            session.run([train, tf.reduce_max(table)])
-        assert 1 <= (resident_bytes() - before) / (2 * (64 << 20)) + 0.1 <= 1.4
+        prefix = saver.save(session, tmp_path / "model", write_meta_graph=False)
+        session.run(erase)
+        saver.restore(session, prefix)
+        assert_alike(session.run(variables), [normal(300_000 + index) for index in range(4)])
+        session.run(erase)
+        with open(f"{prefix}.data-00001-of-00002", "r+b") as shard:
+            shard.seek(-4, os.SEEK_END)
+            shard.write(b"torn")
+        with pytest.raises(tf.errors.DataLossError):
+            saver.restore(session, prefix)
+        assert not any(value.any() for value in session.run(variables))
+
+
+@pytest.mark.parametrize("model", ["dense", "sparse"])
+def test_a_servers_peak_is_little_more_than_its_variables_and_slots(model, new_cluster, tmp_path):
+    status = Path(f"/proc/{new_cluster.spawn('ps').pid}/status")
+
+    def peak_bytes():
+        return int(re.search(r"VmHWM:\s+(\d+)", status.read_text())[1]) << 10
+
+    with tf.device(tf.train.replica_device_setter(1)):
+        parts = [tf.Variable(np.full((1 << 18, 16), index + 1, np.float32)) for index in range(4)]
+        values = parts if model == "dense" else [tf.nn.embedding_lookup(parts, list(range(8)))]
+        train = tf.train.AdamOptimizer(0.25).minimize(tf.add_n([tf.reduce_sum(each) for each in values]))
+    savers, corners = [tf.train.Saver(), tf.train.Saver(sharded=True)], [part[1, 0] for part in parts]
+    with tf.Session(new_cluster.serve_here("worker").target, config=config()) as session:
+        session.run(tf.is_variable_initialized(parts[0]))
+        runtime = peak_bytes()
+        session.run(tf.global_variables_initializer())
+        for saver in savers:
+            session.run(train)
+            saver.restore(session, saver.save(session, tmp_path / "model", write_meta_graph=False))
+        np.testing.assert_allclose(session.run(corners), [0.5, 1.5, 2.5, 3.5], rtol=1e-4)
+    assert 1 <= (peak_bytes() - runtime) / (12 << 24) <= 1.3
 
 
 def test_python_functions_run_in_the_sessions_process(here, cluster):
@@ -345,6 +391,57 @@ def test_placement_is_logged_once(here, capfd):
     lines = capfd.readouterr().out.splitlines()
     assert sum(line.startswith("weight: (VariableV2): /job:ps/replica:0/task:1/device:") for line in lines) == 1
     assert any(line.startswith("doubled: (Mul): /job:worker/replica:0/task:0/device:") for line in lines)
+
+
+def tasks_in_log(capfd, name):
+    return re.findall(rf"^{name}: \(\w+\): /job:(\w+)/replica:0/task:(\d)", capfd.readouterr().out, re.MULTILINE)
+
+
+def test_free_work_goes_where_it_costs_least(target):
+    with tf.device(PS1):
+        table = tf.Variable(normal(1000, 500))
+    free = tf.reduce_sum(tf.square(table), name="free")
+    with tf.colocate_with(tf.no_op()):
+        tied = tf.reduce_max(table, name="tied")
+    with tf.Session(target, config=config()) as session:
+        session.run(table.initializer)
+        assert dict(devices_by_node(session, free))["free"] == "/job:ps/replica:0/task:1/device:CPU:0"
+        assert dict(devices_by_node(session, tied))["tied"].startswith("/job:worker/")
+        assert_alike(session.run([free, tied]), [np.square(normal(1000, 500)).sum(), normal(1000, 500).max()])
+
+
+def test_heavy_branches_spread_over_the_workers_of_the_step(here, capfd):
+    def branch(name):
+        x = y = tf.placeholder(tf.float32, [500, 500])
+        for _ in range(4):
+            y = tf.tanh(y @ x)
+        return x, tf.reduce_sum(y, 0, name=name)
+
+    (a, first), (b, second) = branch("first"), branch("second")
+    with tf.device(WORKER1):
+        errand = tf.random_uniform([])
+    feeds = {a: normal(500, 500) / 20, b: normal(500, 500).T / 20}
+    with tf.Session(here, config=config(log_device_placement=True)) as session:
+        alone = session.run([first, second], feeds)
+        spread = session.run([first, second, errand], feeds)[:2]
+    assert tasks_in_log(capfd, "second") == [("worker", "0"), ("worker", "1")]
+    np.testing.assert_allclose(spread, alone, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize(("count", "tasks"), [(10, [("worker", "0"), ("ps", "1")]), (50_000, [("worker", "0")])])
+def test_measured_shapes_revise_a_placement_once(here, capfd, count, tasks):
+    with tf.device(PS1):
+        table = tf.Variable(normal(20_000, 32))
+    ids = tf.placeholder(tf.int32, [None])
+    rows = tf.gather(table, tf.boolean_mask(ids, ids >= 0), name="rows")
+    with tf.Session(here, config=config(log_device_placement=True)) as session:
+        session.run(table.initializer)
+        plans = counters()["plans"]
+        for length in count, count, 50_000, 10, 10:
+            chosen = np.arange(length) % 20_000
+            np.testing.assert_array_equal(session.run(rows, {ids: chosen}), normal(20_000, 32)[chosen])
+        assert counters()["plans"] == plans + 2
+    assert tasks_in_log(capfd, "rows") == tasks
 
 
 def test_specs_and_setters_are_tensorflows(on_both):

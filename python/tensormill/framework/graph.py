@@ -34,6 +34,7 @@ class _PythonScope(threading.local):
     """The part of a thread's scope that the engine's cannot hold."""
 
     device_functions: tuple[DeviceFunction, ...] = ()  # Innermost first.
+    leader: _core.Node | None = None  # With which new nodes are colocated.
     gradient_names: Mapping[str, str] = {}  # By op type.
     container = ""
 
@@ -208,22 +209,29 @@ class Graph:
     def device(self, device_name_or_function: DeviceSpec | DeviceFunction | str | None) -> AbstractContextManager[None]:
         """Places new nodes. Inner scopes override outer ones part by part, and None leaves them all."""
         outer, functions = self._core.scope.device, self._python_scope.device_functions
+        leader = self._python_scope.leader
         if device_name_or_function is None:
             return self._placed("", ())
         if not callable(device_name_or_function):
-            return self._placed(merge_devices(outer, device_string(device_name_or_function)), functions)
+            return self._placed(merge_devices(outer, device_string(device_name_or_function)), functions, leader)
         # A function sees only the scopes inside it; those outside fill in what it leaves open.
-        return self._placed("", (device_name_or_function, lambda op: merge_devices(outer, op.device), *functions))
+        return self._placed("", (device_name_or_function, lambda op: merge_devices(outer, op.device), *functions), leader)
 
     def colocate_with(self, op: Any, ignore_existing: bool = False) -> AbstractContextManager[None]:
         """Places new nodes on the device of `op`, whatever device scopes are open."""
         if op is None and not ignore_existing:
             raise ValueError("Trying to reset colocation (op is None) but ignore_existing is not True")
-        return self._placed("" if op is None else self._as_operation(op).device, ())
+        leader = None if op is None else self._as_operation(op)._node
+        return self._placed("" if leader is None else leader.device, (), leader)
 
     @contextmanager
-    def _placed(self, device: str, functions: tuple[DeviceFunction, ...]) -> Iterator[None]:
-        with _changed(self._core.scope, device=device), _changed(self._python_scope, device_functions=functions):
+    def _placed(
+        self, device: str, functions: tuple[DeviceFunction, ...], leader: _core.Node | None = None
+    ) -> Iterator[None]:
+        with (
+            _changed(self._core.scope, device=device),
+            _changed(self._python_scope, device_functions=functions, leader=leader),
+        ):
             yield
 
     def container(self, container_name: str) -> AbstractContextManager[None]:
@@ -239,6 +247,8 @@ class Graph:
     def _apply_python_scope(self, node: _core.Node) -> None:
         if (names := self._python_scope.gradient_names) and node.type in names:
             self._gradient_overrides[node.id] = names[node.type]
+        if (leader := self._python_scope.leader) is not None:
+            node.note_colocation(leader)
         for function in self._python_scope.device_functions:
             node.device = device_string(function(self.operation_of(node)))
 

@@ -40,6 +40,8 @@ export_proto("train.SaverDef", "train.CheckpointState")
 
 _V2 = 2  # SaverDef.V2, which would import protobuf.
 
+_LARGEST_HELD_ELEMENTS = 1 << 18  # A server keeps the smaller tensors of a checkpoint until all have been read.
+
 
 def _entries(specs: list[SaveSpec]) -> tuple[list[str], list[str]]:
     return [spec.name for spec in specs], [spec.slice_spec for spec in specs]
@@ -52,6 +54,11 @@ def _by_task(specs: list[SaveSpec]) -> dict[str, list[SaveSpec]]:
         cpu = DeviceSpec.from_string(spec.tensor.device).replace(device_type="CPU", device_index=0)
         shards.setdefault(cpu.to_string(), []).append(spec)
     return shards
+
+
+def _build_read(prefix: Tensor, cpu: str, specs: list[SaveSpec]) -> list[Tensor]:
+    with device(cpu):
+        return list(raw_ops.RestoreV2(prefix, *_entries(specs), [spec.dtype for spec in specs]))
 
 
 def _build_save(prefix: Tensor, shards: dict[str, list[SaveSpec]]) -> Tensor:
@@ -154,22 +161,36 @@ class Saver:
         self._is_built = True
 
     def _build_restore(self, prefix: Tensor, shards: dict[str, list[SaveSpec]]) -> Operation:
-        """No variable changes unless every tensor was read."""
+        """No variable changes unless every tensor was read.
+
+        A server has no room for a second copy of its shard. So it reads each large variable once to check it, and then
+        again, one at a time, to assign it.
+        """
+        variables = {each.specs[0] for each in self._saveables if isinstance(each, SaveableVariable)}
         values: dict[SaveSpec, Tensor] = {}
+        late: dict[SaveSpec, str] = {}
         reads = []
         for cpu, specs in shards.items():
-            with device(cpu):
-                tensors = raw_ops.RestoreV2(prefix, *_entries(specs), [spec.dtype for spec in specs])
-            values.update(zip(specs, tensors, strict=True))
-            reads.append(tensors[0].op)
+            for spec in specs if DeviceSpec.from_string(cpu).job else []:
+                if spec in variables and (spec.tensor.shape.num_elements() or 0) > _LARGEST_HELD_ELEMENTS:
+                    late[spec] = cpu
+                    reads.append(_build_read(prefix, cpu, [spec])[0].op)
+            if held := [spec for spec in specs if spec not in late]:
+                values.update(zip(held, _build_read(prefix, cpu, held), strict=True))
+                reads.append(values[held[0]].op)
         restores = []
+        latest: dict[str, list[Any]] = {}  # By task.
         with control_dependencies([group(reads, name="all_read")] if len(reads) > 1 else []):
             for saveable in self._saveables:
+                if cpu := late.get(saveable.specs[0], "") if saveable.specs else "":
+                    with control_dependencies(latest.get(cpu, [])):
+                        values[saveable.specs[0]] = _build_read(prefix, cpu, list(saveable.specs))[0]
                 shapes = [spec.tensor.shape for spec in saveable.specs]
                 reshapes = self._reshape and all(shape.is_fully_defined() for shape in shapes)
                 restores.append(
                     saveable.restore([values[spec] for spec in saveable.specs], shapes if reshapes else None)
                 )
+                latest[cpu] = restores[-1:]
         return group(restores, name="restore_all")
 
     def as_saver_def(self) -> Any:
