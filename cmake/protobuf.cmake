@@ -8,7 +8,7 @@ file(MAKE_DIRECTORY ${proto_output_dir})
 file(GLOB all_protos CONFIGURE_DEPENDS ${proto_dir}/tensormill/*.proto)
 
 # Lite classes stay out of the process-wide descriptor pool, so they cannot clash with TensorFlow's own.
-foreach(name tensor graph checkpoint summary meta_graph control_flow config)
+foreach(name tensor graph checkpoint summary meta_graph control_flow config cluster)
   set(stem ${proto_output_dir}/tensormill/${name})
   add_custom_command(
     OUTPUT ${stem}.pb.cc ${stem}.pb.h

@@ -523,6 +523,19 @@ const char* TF_DeviceListType(const TF_DeviceList* list, int index, TF_Status* s
 int64_t TF_DeviceListMemoryBytes(const TF_DeviceList* list, int index, TF_Status* status);
 uint64_t TF_DeviceListIncarnation(const TF_DeviceList* list, int index, TF_Status* status);  // Tells sessions apart.
 
+// ---- Servers ----
+
+typedef struct TF_Server TF_Server;
+
+// One task of a cluster, from a serialized ServerDef. It serves at once, so starting it only checks that it has not
+// stopped.
+TF_Server* TF_NewServer(const void* server_def, size_t length, TF_Status* status);
+void TF_ServerStart(TF_Server* server, TF_Status* status);
+void TF_ServerStop(TF_Server* server, TF_Status* status);  // Ends its sessions and frees its port.
+void TF_ServerJoin(TF_Server* server, TF_Status* status);  // Waits until another thread stops it.
+const char* TF_ServerTarget(TF_Server* server);            // For TF_SetTarget. The server owns it.
+void TF_DeleteServer(TF_Server* server);                   // Stops it too.
+
 // ---- Single ops, without a graph ----
 //
 // Enough of the eager interface to prepare a model's inputs and read its results. Ops on variables and other resources

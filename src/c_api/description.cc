@@ -3,6 +3,7 @@
 #include "c_api/messages.h"
 #include "c_api/tensors.h"
 #include "formats/tensor_proto.h"
+#include "graph/colocation.h"
 #include "graph/graph_import.h"
 #include "graph/op_def.h"
 #include "tensormill/graph.pb.h"
@@ -121,7 +122,11 @@ TF_OperationDescription* TF_NewOperation(TF_Graph* graph, const char* op_type, c
 
 TF_Operation* TF_FinishOperation(TF_OperationDescription* op, TF_Status* status) {
   const std::unique_ptr<TF_OperationDescription> owned(op);
-  return guarded(status, [&] { return to_c(&add_described_node(required(op, "description"))); });
+  return guarded(status, [&] {
+    Node& node = add_described_node(required(op, "description"));
+    if (op->colocation_leader != nullptr) note_colocation(node, *op->colocation_leader);
+    return to_c(&node);
+  });
 }
 
 void TF_AddInput(TF_OperationDescription* op, TF_Output input) {
@@ -144,7 +149,10 @@ void TF_SetDevice(TF_OperationDescription* op, const char* device) {
 }
 
 void TF_ColocateWith(TF_OperationDescription* op, TF_Operation* other) {
-  describe(op, nullptr, [&] { op->def->set_device(node_of(other).device()); });
+  describe(op, nullptr, [&] {
+    op->colocation_leader = &node_of(other);
+    op->def->set_device(op->colocation_leader->device());
+  });
 }
 
 void TF_SetAttrInt(TF_OperationDescription* op, const char* name, int64_t value) {

@@ -22,6 +22,7 @@ struct TF_OperationDescription {
   std::shared_ptr<tensorflow::NodeDef> def;  // Without inputs.
   std::vector<Input> inputs;
   std::vector<TF_Operation*> control_inputs;
+  const tensormill::Node* colocation_leader = nullptr;
   std::optional<tensormill::Error> error;
 };
 

@@ -26,12 +26,11 @@ struct TF_SessionOptions {
 
 struct TF_Session {
   TF_Session(TF_Graph& graph, const SessionOptions& options)
-      : graph(graph), options(options), engine(graph.shared_from_this(), options) {}
+      : graph(graph), engine(graph.shared_from_this(), options) {}
 
   static inline std::atomic<uint64_t> last_number;
 
   TF_Graph& graph;  // The engine keeps it alive.
-  const SessionOptions options;
   Session engine;
   const uint64_t number = ++last_number;
   std::atomic<bool> is_closed;
@@ -263,7 +262,7 @@ void TF_DeletePRunHandle(const char* handle) { std::free(const_cast<char*>(handl
 TF_DeviceList* TF_SessionListDevices(TF_Session* session, TF_Status* status) {
   return guarded(status, [&] {
     auto list = std::make_unique<TF_DeviceList>();
-    for (const DeviceInfo& device : list_devices(open_session(session).options)) {
+    for (const DeviceInfo& device : open_session(session).engine.describe_devices()) {
       list->devices.push_back({to_string(device.name), device.name.type.value_or(""),
                                static_cast<int64_t>(device.memory_bytes),
                                session->number << 32 | list->devices.size()});

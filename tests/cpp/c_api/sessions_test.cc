@@ -240,6 +240,37 @@ TEST_F(CSessionsOwn, APartialRunRefusesToRepeatAnEffect) {
   EXPECT_EQ(evaluate(counter), Floats{1});
 }
 
+using CServersOwn = WithGraph;
+
+TEST_F(CServersOwn, ServeSessionsUntilTheyStop) {
+  setenv("TENSORMILL_CLUSTER_INSECURE", "1", 1);  // So that no key is made in the user's home.
+  const std::string cluster = field(1, field(1, field(1, "worker") + field(2, field(2, "127.0.0.1:0"))));
+  const auto new_server = [&](const std::string& def) { return TF_NewServer(def.data(), def.size(), status); };
+  EXPECT_EQ(new_server(cluster + field(2, "ps")), nullptr);
+  EXPECT_TRUE(gave(TF_INVALID_ARGUMENT, "no task 0 in job 'ps'"));
+  EXPECT_EQ(new_server("\xff"), nullptr);
+  EXPECT_TRUE(gave(TF_INVALID_ARGUMENT));
+  const std::shared_ptr<TF_Server> server(new_server(cluster + field(2, "worker")), TF_DeleteServer);
+  unsetenv("TENSORMILL_CLUSTER_INSECURE");
+  ASSERT_TRUE(ok());
+  TF_ServerStart(server.get(), status);
+  EXPECT_TRUE(ok());
+
+  TF_SetTarget(options, TF_ServerTarget(server.get()));
+  const TF_Output stored = variable(3);
+  EXPECT_EQ(evaluate(stored), Floats{3});
+  const std::shared_ptr<TF_DeviceList> devices(TF_SessionListDevices(session(), status), TF_DeleteDeviceList);
+  EXPECT_STREQ(TF_DeviceListName(devices.get(), 0, status), "/job:worker/replica:0/task:0/device:CPU:0");
+
+  std::thread waiter([&] { TF_ServerJoin(server.get(), nullptr); });
+  TF_ServerStop(server.get(), status);
+  waiter.join();
+  run({}, {stored});
+  EXPECT_TRUE(gave(TF_UNAVAILABLE, "stopped"));
+  TF_ServerStart(server.get(), status);
+  EXPECT_TRUE(gave(TF_FAILED_PRECONDITION));
+}
+
 class CSavedModels : public WithGraph {
  protected:
   void SetUp() override {
