@@ -44,6 +44,7 @@ class RestClient {
     const sockaddr_in address{AF_INET, htons(target.port), {htonl(INADDR_LOOPBACK)}};
     const int yes = 1;
     setsockopt(socket_, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
+    setsockopt(socket_, IPPROTO_TCP, TCP_CONGESTION, "reno", 4);  // BBR now and then paces a large body for 50 ms.
     if (connect(socket_, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
       throw std::runtime_error("Cannot connect");
     }

@@ -45,11 +45,9 @@ Dispatcher::Dispatcher(QueueLimits limits)
 }
 
 Dispatcher::~Dispatcher() {
-  {
-    const Lock lock(mutex_);
-    is_closed_ = true;
-    wake_a_sleeper();
-  }
+  Lock lock(mutex_);
+  is_closed_ = true;
+  unlock(lock, true);
   has_free_seat_.notify_all();
   has_work_to_supervise_.notify_one();
   supervisor_.join();
@@ -57,10 +55,10 @@ Dispatcher::~Dispatcher() {
 }
 
 bool Dispatcher::push(Task task) {
-  const Lock lock(mutex_);
+  Lock lock(mutex_);
   if (std::ssize(tasks_) - limits_.waiting >= limits_.running - running_) return false;
   tasks_.push_back(std::move(task));
-  if (runnable() > (being_polled == this ? 1 : 0)) wake_a_sleeper();
+  unlock(lock, runnable() > (being_polled == this ? 1 : 0));
   return true;
 }
 
@@ -82,9 +80,12 @@ void Dispatcher::forget(const Descriptor& descriptor) {
 
 int64_t Dispatcher::runnable() const { return std::min<int64_t>(std::ssize(tasks_), limits_.running - running_); }
 
-// Whoever hears the bell rings it again if there is more to do.
-void Dispatcher::wake_a_sleeper() {
-  if (sleepers_ > 0 && !std::exchange(has_rung_, true)) eventfd_write(bell_.get(), 1);
+// A thread that was woken under the lock would take the core only to wait for it. Whoever hears the bell rings it again
+// if there is more to do.
+void Dispatcher::unlock(Lock& lock, bool wakes_a_sleeper) {
+  const bool rings = wakes_a_sleeper && sleepers_ > 0 && !std::exchange(has_rung_, true);
+  lock.unlock();
+  if (rings) eventfd_write(bell_.get(), 1);
 }
 
 void Dispatcher::offer_seat() {
@@ -112,7 +113,7 @@ void Dispatcher::work(Worker& self) {
     if (runnable() == 0 || Clock::now() >= next_poll) next_poll = poll(lock);
     if (runnable() > 0 && !is_closed_) run_next(lock, self);
   }
-  wake_a_sleeper();
+  unlock(lock, true);
 }
 
 Dispatcher::Clock::time_point Dispatcher::poll(Lock& lock) {
@@ -151,16 +152,17 @@ void Dispatcher::run_next(Lock& lock, Worker& self) {
   ++running_;
   self.task_tick = tick_;
   needs_supervision_ = true;
-  if (std::exchange(is_supervisor_asleep_, false)) has_work_to_supervise_.notify_one();
-  if (runnable() > 0) wake_a_sleeper();
-  lock.unlock();
+  const bool wakes_supervisor = std::exchange(is_supervisor_asleep_, false);
+  unlock(lock, runnable() > 0);
+  if (wakes_supervisor) has_work_to_supervise_.notify_one();
   std::exchange(task, nullptr)();
   lock.lock();
   --running_;
   self.task_tick.reset();
   if (self.has_seat) return;
   ++spare_workers_;
-  if (runnable() > 0) wake_a_sleeper();
+  unlock(lock, runnable() > 0);
+  lock.lock();
 }
 
 void Dispatcher::supervise() {

@@ -1,8 +1,9 @@
-// The threads of a front end. They watch its sockets and run its requests from one bounded queue. Any thread may call it.
+// The threads of a front end. They watch its sockets and run its requests from one bounded queue. Any thread may call
+// it.
 //
 // There is a seat for each core. A seated thread reads what has arrived, and then runs it, so a quick request wakes no
-// other thread. It looks at the sockets again between tasks, which keeps a backlog in the queue, where it is counted and
-// can be refused. A thread whose task takes more than a few milliseconds loses its seat to a spare one.
+// other thread. It looks at the sockets again between tasks, which keeps a backlog in the queue, where it is counted
+// and can be refused. A thread whose task takes more than a few milliseconds loses its seat to a spare one.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -55,7 +56,7 @@ class Dispatcher {
   };
 
   int64_t runnable() const;
-  void wake_a_sleeper();
+  void unlock(Lock& lock, bool wakes_a_sleeper);
   void offer_seat();
   void work(Worker& self);
   Clock::time_point poll(Lock& lock);  // Gives the time for the next.

@@ -1,7 +1,7 @@
 // The gRPC front end. It answers the cheap methods as it reads them, queues the others, and refuses what the queue has
 // no room for.
 //
-// It speaks gRPC's unary calls over nghttp2, in a quarter of the time that gRPC's own library takes for one.
+// It speaks gRPC's unary calls over nghttp2, which halves the cost of a small one beside gRPC's own library.
 #pragma once
 
 #include <memory>
