@@ -101,6 +101,9 @@ class _Features(Layer):
     def _config_value(self, key: str) -> Any:
         return [*map(_stored, self._feature_columns)] if key == "feature_columns" else super()._config_value(key)
 
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"partitioner": None}  # Current TensorFlow requires the key.
+
     @classmethod
     def from_config(cls, config: Any) -> Any:
         if "feature_columns" not in config:
