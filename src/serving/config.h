@@ -40,7 +40,7 @@ struct BatchingOptions {
   std::chrono::microseconds timeout{0};
   std::vector<int64_t> allowed_sizes;  // Ascending. A batch is padded to the next.
   bool pads_rows = false;  // Rows of unlike extents are joined too, with zeros or empty strings after the shorter.
-  int threads = 0;                     // Zero for one on each core.
+  int threads = 0;         // Zero for one on each core.
 };
 
 BatchingOptions read_batching_options(const std::string& path);

@@ -23,7 +23,8 @@ using Parts = std::vector<std::string>;
 constexpr timeval kLongestSilence{.tv_sec = 300};
 
 // Without the working directory, which Python would search first.
-constexpr const char* kProgram = "import sys; sys.path[:] = filter(None, sys.path); import tensormill.files.url_reader as r; r.main()";
+constexpr const char* kProgram =
+    "import sys; sys.path[:] = filter(None, sys.path); import tensormill.files.url_reader as r; r.main()";
 
 // The child, whose standard input is the other end of a socket. It ends when that closes.
 class ReaderProcess {
@@ -59,7 +60,8 @@ class ReaderProcess {
       bytes += part;
     }
     uint64_t size = 0;
-    if (send(socket_->get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) != bytes.size() || !receive(&size, sizeof size)) {
+    if (send(socket_->get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) != bytes.size() ||
+        !receive(&size, sizeof size)) {
       return std::nullopt;
     }
     Parts answer(size);

@@ -1,4 +1,4 @@
-// One unary gRPC call, on an HTTP/2 stream: what its headers and its bytes mean, and what it holds of the server's memory.
+// One unary gRPC call, on an HTTP/2 stream: what its headers and bytes mean, and the memory that it holds.
 //
 // Its connection fills it in. Once the message is whole, any thread may read it and reply.
 #pragma once

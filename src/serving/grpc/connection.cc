@@ -11,7 +11,7 @@
 namespace tensormill::serving {
 namespace {
 
-constexpr int64_t kMostCalls = 65536;         // Of all connections.
+constexpr int64_t kMostCalls = 65536;          // Of all connections.
 constexpr size_t kMostUnsentFrames = 100'000;  // Only a client that does not read comes near it.
 constexpr int32_t kWindowBytes = 16 << 20;     // For a stream, and four times that for a connection.
 constexpr size_t kChunkBytes = 64 << 10;

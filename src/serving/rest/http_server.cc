@@ -116,7 +116,9 @@ class Server final : public HttpServer {
 
   Daemon start_daemon(int listener) {
     const auto idle_seconds = static_cast<unsigned>(std::chrono::ceil<std::chrono::seconds>(options_.timeout).count());
-    const auto text = [](MHD_OPTION name, const char* value) { return MHD_OptionItem{name, 0, const_cast<char*>(value)}; };
+    const auto text = [](MHD_OPTION name, const char* value) {
+      return MHD_OptionItem{name, 0, const_cast<char*>(value)};
+    };
     std::array<MHD_OptionItem, 4> for_tls{};
     if (tls_) {
       for_tls = {text(MHD_OPTION_HTTPS_MEM_KEY, options_.tls->key.c_str()),

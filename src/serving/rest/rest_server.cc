@@ -20,7 +20,7 @@ HttpOptions http_options(const RestOptions& options) {
   HttpOptions http{.host = options.host,
                    .port = options.port,
                    .tls = options.tls,
-.threads = std::max(1, available_cores() / kCoresPerSocketThread),
+                   .threads = std::max(1, available_cores() / kCoresPerSocketThread),
                    .timeout = options.timeout,
                    .headers = {{"X-Content-Type-Options", "nosniff"}}};
   if (options.allows_cors) {
@@ -98,8 +98,7 @@ class RestServer final : public FrontEnd {
     return [&metrics = metrics_, model = service_.has_model(name) ? name : "", api,
             exchange](Outcome<std::string> text) {
       const Error* error = std::get_if<Error>(&text);
-      metrics.on_request(model, api, Entrypoint::kRest, failure_of(text),
-                         Clock::now() - exchange->request.start);
+      metrics.on_request(model, api, Entrypoint::kRest, failure_of(text), Clock::now() - exchange->request.start);
       exchange->respond(error ? error_response(*error) : HttpResponse{.body = std::move(std::get<std::string>(text))});
     };
   }
