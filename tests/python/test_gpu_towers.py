@@ -107,3 +107,16 @@ with tf.Session() as session:
     result = python(program, TENSORMILL_SIMULATOR_NO_TEAMS="1")
     assert result.stdout == "[6.] [6.]\n[8.] [8.]\n"
     assert result.stderr.count("without NCCL") == 1
+
+
+@on_gpu
+def test_a_keras_model_shares_its_batches():
+    model = tf.keras.Sequential([tf.keras.layers.Dense(2, input_shape=(4,))])
+    shared, x, start = tf.keras.utils.multi_gpu_model(model, 2), np.float32([*VALUES, VALUES[0]]), model.get_weights()
+    results = []
+    for each in model, shared:
+        model.set_weights(start)
+        each.compile("sgd", "mse")
+        each.train_on_batch(x, x[:, :2])
+        results.append(each.predict(x))
+    np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-5)

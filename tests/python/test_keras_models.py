@@ -84,6 +84,16 @@ serve = tf.function(features, input_signature=[tf.TensorSpec([None], tf.string)]
 tf.saved_model.save(text, folder / "text", serve.get_concrete_function())
 keep("text", np.char.encode(sentences), serve(sentences))
 
+x = chance.normal(size=(4, 5, 3)).astype(np.float32)
+inputs, shared = keras.Input(x.shape[1:]), layers.Conv1D(3, 2, padding="same")
+inner = keras.Sequential([layers.BatchNormalization(), layers.LeakyReLU(0.2), layers.Dropout(0.0)])
+model = keras.Model(inputs, layers.GlobalMaxPool1D()(layers.Add()([shared(inputs), shared(inner(inputs))])))
+model.compile(keras.optimizers.Adam(0.1, amsgrad=True, epsilon=1e-3), keras.losses.Huber(), run_eagerly=True)
+model.train_on_batch(x, x[:, 0])
+model.save(folder / "legacy.h5")
+model.train_on_batch(x, x[:, 0])
+keep("legacy", x, model(x))
+
 # The other way: a model that Tensormill wrote, as TensorFlow 2's objects.
 ours = tf.saved_model.load(folder / "ours")
 np.save(folder / "ours.npy", ours.signatures["serving_default"](x=tf.constant(2.0))["y"])
@@ -124,6 +134,13 @@ def test_an_exported_model_freezes(exported, session, tensorflow, name):
         with engine.Session(graph=engine.Graph()) as other:
             engine.import_graph_def(engine.GraphDef.FromString(frozen.SerializeToString()), name="")
             np.testing.assert_allclose(other.run(result, {source: x}), y, rtol=1e-4, atol=1e-5)
+
+
+def test_training_goes_on_from_a_file_of_keras_3(exported):
+    model = tf.keras.models.load_model(exported / "legacy.h5")
+    with np.load(exported / "legacy.npz") as kept:
+        model.train_on_batch(kept["x"], kept["x"][:, 0])
+        np.testing.assert_allclose(model.predict(kept["x"]), kept["y"], rtol=1e-4, atol=1e-5)
 
 
 def test_a_ragged_output_comes_in_parts(exported, session):

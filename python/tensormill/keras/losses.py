@@ -125,7 +125,8 @@ def poisson(y_true: Any, y_pred: Any) -> Tensor:
 @_shared("cosine", "cosine_similarity")
 def cosine_proximity(y_true: Any, y_pred: Any, axis: int = -1) -> Tensor:
     """The cosine itself, as in TensorFlow 1.15: it is 1 for vectors that agree."""
-    return reduce_sum(math.multiply(*(l2_normalize(y, axis) for y in _pair(y_true, y_pred))), axis)
+    y_true, y_pred = _pair(y_true, y_pred)
+    return reduce_sum(l2_normalize(y_true, axis) * l2_normalize(y_pred, axis), axis)
 
 
 mse = MSE = mean_squared_error

@@ -18,6 +18,7 @@ import h5py
 import numpy as np
 import pytest
 
+from tensormill import keras
 from tensormill.keras import datasets, utils
 
 
@@ -228,3 +229,16 @@ def test_an_absent_data_set_is_fetched_and_checked(server, monkeypatch):
     server.body = b"not the digits"
     with pytest.raises(ValueError, match="has the sha256 hash"):
         datasets.mnist.load_data()
+
+
+def test_a_diagram_keeps_names_as_text(tmp_path):
+    inner = keras.Sequential([keras.layers.Dense(2, input_shape=(3,), name='say "hi"\\')], "inner")
+    utils.plot_model(keras.Sequential([inner]), tmp_path / "model.dot", True, expand_nested=True)
+    text = (tmp_path / "model.dot").read_text()
+    assert r'layer_1_1 [label="say \"hi\"\\: Dense\ninput: (None, 3)\noutput: (None, 2)"]' in text
+    assert "layer_0 -> layer_1\n" in text
+
+
+def test_towers_need_their_gpus():
+    with pytest.raises(ValueError, match=r"needs the GPUs \[0, 99\]"):
+        utils.multi_gpu_model(None, [0, 99])

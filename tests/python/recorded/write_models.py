@@ -1,10 +1,12 @@
 """Writes the model files that the tests read: `PYTHON_WITH_1_14 write_models.py`."""
 
+import json
 import os
 import shutil
 import sys
 import tempfile
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import tensorflow as tf
 
@@ -59,10 +61,27 @@ def write_wide_and_deep():
     (FOLDER / "wide_and_deep" / "checkpoint").write_text(f'model_checkpoint_path: "{Path(prefix).name}"\n')
 
 
+def write_keras_model():
+    """A model in training, as HDF5 and as a checkpoint, and what its next step gives."""
+    sys.path += [str(FOLDER.parents[1]), str(FOLDER.parents[1] / "keras")]
+    sys.modules["pytest"] = MagicMock()
+    from test_keras_file_layout import X, Y, nested
+
+    (FOLDER / "keras").mkdir()
+    model = nested(tf.keras)
+    model.fit(X, Y, epochs=2, verbose=0)
+    model.save(str(FOLDER / "keras" / "model.h5"))
+    model.save_weights(str(FOLDER / "keras" / "weights"))
+    (FOLDER / "keras" / "checkpoint").unlink()
+    model.reset_metrics()
+    results = [float(x) for x in model.train_on_batch(X, Y)], model.predict(X).tolist()
+    (FOLDER / "keras" / "next_step.json").write_text(json.dumps(results) + "\n")
+
+
 if __name__ == "__main__":
     shutil.rmtree(FOLDER, ignore_errors=True)
     (FOLDER / "run").mkdir(parents=True)
     os.chdir(FOLDER)
-    for write in write_training_run, write_served_model, write_wide_and_deep:
+    for write in write_training_run, write_served_model, write_wide_and_deep, write_keras_model:
         with tf.Graph().as_default():
             write()

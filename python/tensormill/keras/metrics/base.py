@@ -17,7 +17,7 @@ from tensormill.ops import math
 from tensormill.ops.initializers import Zeros
 from tensormill.ops.resource_variables import ResourceVariable
 from tensormill.ops.sources import group, identity
-from tensormill.ops.variables import VariableAggregation, VariableSynchronization, variable_creator_scope
+from tensormill.ops.variables import variable_creator_scope
 
 
 class _Total(ResourceVariable):
@@ -95,27 +95,15 @@ class Metric(Layer):
     def reset_states(self) -> None:
         state.batch_set_value((total, np.zeros(total.shape.as_list())) for total in self.weights)
 
-    def add_weight(  # type: ignore[override]
-        self,
-        name: str,
-        shape: Any = (),
-        aggregation: VariableAggregation = VariableAggregation.SUM,
-        synchronization: VariableSynchronization = VariableSynchronization.ON_READ,
-        initializer: Any = None,
-        dtype: Any = None,
-    ) -> Any:
-        """It is a local variable, so no Saver stores it."""
+    def add_weight(self, *args: Any, **kwargs: Any) -> Any:
+        """It is a local variable, so no Saver stores it. By default it is a scalar, and starts at zero."""
+        kwargs |= {
+            "initializer": kwargs.get("initializer") or Zeros(),
+            "trainable": False,
+            "collections": [GraphKeys.LOCAL_VARIABLES, GraphKeys.METRIC_VARIABLES],
+        }
         with variable_creator_scope(lambda _, **arguments: _Total(**arguments)):
-            total = super().add_weight(
-                name,
-                shape,
-                dtype,
-                initializer or Zeros(),
-                trainable=False,
-                synchronization=synchronization,
-                aggregation=aggregation,
-                collections=[GraphKeys.LOCAL_VARIABLES, GraphKeys.METRIC_VARIABLES],
-            )
+            total = super().add_weight(*args, **kwargs)
         total.metric = self
         return total
 

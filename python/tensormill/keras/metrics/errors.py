@@ -120,7 +120,7 @@ class MeanRelativeError(Mean):
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
         errors = math.abs(math.subtract(*paired(*self._cast(y_true, y_pred))))
-        return super().update_state(math.divide_no_nan(errors, self.normalizer), sample_weight)
+        self._add(math.divide_no_nan(errors, self.normalizer), sample_weight)
 
     def _config_value(self, key: str) -> Any:
         return constant_value(self.normalizer) if key == "normalizer" else getattr(self, key)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from tensormill.framework.tensor import Tensor
@@ -39,10 +40,12 @@ class Mean(Metric):
         self.total = self.add_weight("total")
         self.count = self.add_weight("count")
 
-    def update_state(self, values: Any, sample_weight: Any = None) -> Any:
+    def _add(self, values: Any, sample_weight: Any = None) -> None:
         terms, weights = _weighted(math.cast(values, self.dtype), sample_weight)
         self.total.assign_add(reduce_sum(terms))
         self.count.assign_add(reduce_sum(weights))
+
+    update_state: Callable[..., Any] = _add  # Subclasses take other arguments.
 
     def result(self) -> Tensor:
         return math.divide_no_nan(self.total, self.count)
@@ -57,7 +60,8 @@ class MeanMetricWrapper(Mean):
         self._fn_kwargs = kwargs
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
-        return super().update_state(self._fn(*aligned(*self._cast(y_true, y_pred)), **self._fn_kwargs), sample_weight)
+        y_true, y_pred = self._cast(y_true, y_pred)
+        self._add(self._fn(*aligned(y_true, y_pred), **self._fn_kwargs), sample_weight)
 
     def _config_value(self, key: str) -> Any:
         given = {"fn": self._fn, **self._fn_kwargs}

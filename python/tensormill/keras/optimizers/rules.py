@@ -67,7 +67,7 @@ class _Rule(Optimizer):
         scalars = apply_state[var_device, var_dtype]
         scalars |= {name: self._get_hyper(name, var_dtype) for name in self._hyper if name != "learning_rate"}
         scalars["epsilon"] = self.epsilon
-        scalars["step"] = math.cast(self.iterations + 1, var_dtype)
+        scalars["step"] = math.cast(self.iterations.value() + 1, var_dtype)
         scalars |= {
             f"{name}_power": scalars[name] ** scalars["step"] for name in ("beta_1", "beta_2") if name in scalars
         }

@@ -41,7 +41,7 @@ def write_variables(group: Any, variables: list[Variable]) -> None:
 
 def write_weights(group: Any, model: Any) -> None:
     names = [layer.name for layer in model.layers]
-    if repeated := [name for name, count in Counter(names).items() if count > 1 and len(set(model.layers)) == len(names)]:
+    if repeated := [name for name, count in Counter(layer.name for layer in set(model.layers)).items() if count > 1]:
         raise ValueError(f'Several layers of {model.name} are named "{repeated[0]}", which HDF5 cannot hold')
     write_version(group)
     hdf5.write_names(group, "layer_names", names)
@@ -57,9 +57,10 @@ def _role(name: str) -> str:
 
 
 def _orders(layer: Any, arrays: list[Array]) -> Iterator[list[Variable]]:
-    """A nested model lists its trained weights first, so its order depends on what was frozen when it was saved."""
-    yield _in_file_order(layer)
-    yield layer.weights
+    """The orders that the file may have, the likeliest first.
+
+    A nested model lists its trained weights first, so only their names tell which were frozen when it was saved.
+    """
 
     def ending(name: str) -> tuple[str, ...]:
         return *name.split("/")[-2:-1], _role(name)
@@ -67,11 +68,17 @@ def _orders(layer: Any, arrays: list[Array]) -> Iterator[list[Variable]]:
     named = {ending(weight.name): weight for weight in layer.weights}
     if named.keys() == {ending(array.name) for array in arrays} and len(named) == len(arrays):
         yield [named[ending(array.name)] for array in arrays]
+    yield _in_file_order(layer)
+    yield layer.weights
 
 
 def _cudnn_gates(variables: list[Variable], arrays: list[Array], place: int) -> int:
     """4 or 3 if an LSTM's or a GRU's bias is here, with cuDNN's layout on just one side; otherwise 0."""
-    if [_role(each.name) for each in variables[max(place - 2, 0) : place + 1]] != ["kernel", "recurrent_kernel", "bias"]:
+    if [_role(each.name) for each in variables[max(place - 2, 0) : place + 1]] != [
+        "kernel",
+        "recurrent_kernel",
+        "bias",
+    ]:
         return 0
     units, *others = variables[place - 1].shape.as_list()
     shapes = {arrays[place].shape, tuple(variables[place].shape.as_list())}

@@ -32,7 +32,7 @@ def _tar_member(archive: tarfile.TarFile, info: tarfile.TarInfo) -> _Member:
     if file is None:
         raise ValueError(f"{info.name!r} is neither a file, a folder, nor a link to a file in the archive")
     opener: Any = partial(archive.extractfile, info)
-    return _Member(info.name, file.raw.size, opener, bool(info.mode & 0o100))  # type: ignore[attr-defined]
+    return _Member(info.name, file.seek(0, os.SEEK_END), opener, bool(info.mode & 0o100))
 
 
 def _unpack(members: list[_Member], folder: str) -> None:

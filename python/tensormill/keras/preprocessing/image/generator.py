@@ -30,7 +30,7 @@ def _shift(limit: Any, extent: int) -> float:
     """A whole number of pixels below an int, one of a list's values, or any up to a float. Below 1 is a fraction."""
     if not np.any(limit):
         return 0
-    shift = _within(limit) if isinstance(limit, (float, np.floating)) else np.random.choice(limit) * _sign()
+    shift = _within(float(limit)) if isinstance(limit, (float, np.floating)) else np.random.choice(limit) * _sign()
     return shift * extent if np.max(limit) < 1 else shift
 
 
@@ -151,9 +151,9 @@ class ImageDataGenerator:
         interpolation: str = "nearest",
         validate_filenames: bool = True,
     ) -> DataFrameIterator:
-        columns = x_col, y_col, weight_col
-        batches = target_size, color_mode, classes, class_mode, batch_size, shuffle, seed, self.data_format
-        rest = save_to_dir, save_prefix, save_format, subset, interpolation, self.dtype, validate_filenames
+        columns: Any = x_col, y_col, weight_col
+        batches: Any = target_size, color_mode, classes, class_mode, batch_size, shuffle, seed, self.data_format
+        rest: Any = save_to_dir, save_prefix, save_format, subset, interpolation, self.dtype, validate_filenames
         return DataFrameIterator(dataframe, directory, self, *columns, *batches, *rest)
 
     def get_random_transform(self, img_shape: Any, seed: int | None = None) -> dict[str, Any]:
