@@ -267,7 +267,8 @@ def test_a_subclass_is_exported_with_its_tables(tmp_path):
 
     (tmp_path / "words.txt").write_text("red\ngreen\n")
     spec = tensormill.TensorSpec([None], tensormill.string, "words")
-    keras.experimental.export_saved_model(model := Words(), tmp_path / "words", input_signature=[spec], as_text=True)
+    with pytest.warns(UserWarning, match="will serve, but"):
+        keras.experimental.export_saved_model(model := Words(), tmp_path / "words", None, True, [spec])
     (tmp_path / "words.txt").unlink()
     assert_same(
         predict_with(tensormill, tmp_path / "words", {"words": ["green"]})["vector"], model.get_weights()[0][1:]
@@ -327,6 +328,14 @@ def test_a_failed_load_changes_no_weight(tmp_path, name):
         model.load_weights(tmp_path / name)
     assert len(str(caught.value)) < 350
     assert_same(model.get_weights(), before)
+
+
+def test_a_checkpoint_of_a_part_says_so(tmp_path):
+    small().save_weights(tmp_path / "part")
+    with pytest.warns(UserWarning, match="part lacks 2 of the 6 weights .* such as more/kernel"):
+        keras.Sequential([*small().layers, keras.layers.Dense(1, name="more")]).load_weights(tmp_path / "part")
+    with pytest.raises(ValueError, match="part: it lacks 4 of the 4 weights"):
+        keras.Sequential([small()]).load_weights(tmp_path / "part")
 
 
 def test_files_of_other_kinds(tmp_path, saved, monkeypatch):

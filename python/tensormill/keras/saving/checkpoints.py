@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,6 @@ from tensormill.keras import state
 from tensormill.ops.variables import Variable
 from tensormill.training.checkpoint_rotation import NEVER_HOURS, CheckpointRotation
 from tensormill.training.object_checkpoint import LoadStatus, ObjectWriter
-
 
 
 def session_of(model: Any) -> Session:
@@ -28,13 +28,18 @@ def save_checkpoint(model: Any, prefix: str) -> None:
     CheckpointRotation(None, NEVER_HOURS).note_save(prefix, None, "meta")
 
 
-def load_checkpoint(model: Any, prefix: str) -> LoadStatus:
+def load_checkpoint(model: Any, prefix: str, is_whole: bool = False) -> LoadStatus:
     """Weights that are made later, as by the first call or by `fit`, get their values then."""
     status = LoadStatus(model, prefix)
     with graph_of([model, *model.weights]).as_default() as graph:
         _, keys, saved = status._match()
-        if model.weights and keys.keys().isdisjoint(model.weights):
-            raise ValueError(f"it has none of the weights of {model.name}")
+        if lacking := [weight.name for weight in model.weights if weight not in keys]:
+            complaint = (
+                f"lacks {len(lacking)} of the {len(model.weights)} weights of {model.name}, such as {lacking[0]}"
+            )
+            if is_whole or len(lacking) == len(model.weights):
+                raise ValueError(f"it {complaint}")
+            warnings.warn(f"{prefix} {complaint}", stacklevel=3)
         state.batch_set_value(status.values_of(keys))
     unused = saved - set(keys.values())
 

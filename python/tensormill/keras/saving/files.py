@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import os
+import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from tensormill.files import gfile
@@ -123,19 +124,15 @@ def load_weights(
 # Models.
 
 
-def _described(model: Any, include_optimizer: bool) -> tuple[dict[str, Any], dict[str, Any] | None]:
-    config = serialization.serialize(serialization.serialize_keras_object(model))
-    return config, training_state.training_config(model) if include_optimizer else None
-
-
-def _export(model: Any, path: Any, include_optimizer: bool, input_signature: Any = None, as_text: bool = False) -> None:
+def _config_text(model: Any, include_optimizer: bool) -> str | None:
     """A model that has no config can still be served."""
-    text = None
-    with suppress(NotImplementedError, ValueError, TypeError):
+    try:
         described = json.loads(model.to_json())
-        training = training_state.training_config(model) if include_optimizer else None
-        text = json.dumps(described | ({"training_config": training} if training else {}))
-    saved_models.export(model, os.fsdecode(path), text, input_signature, as_text)
+    except (NotImplementedError, ValueError, TypeError) as error:
+        warnings.warn(f"The SavedModel will serve, but `load_model` cannot rebuild it: {error}", stacklevel=3)
+        return None
+    training = training_state.training_config(model) if include_optimizer else None
+    return json.dumps(described | ({"training_config": training} if training else {}))
 
 
 def save_model(
@@ -153,10 +150,11 @@ def save_model(
     if not _may_write(filepath, overwrite):
         return
     if not is_hdf5:
-        return _export(model, filepath, include_optimizer)
+        return saved_models.export(model, os.fsdecode(filepath), _config_text(model, include_optimizer))
     if not model.built:
         raise ValueError(f"Model {model.name} has no weights yet. Build it first, or give it data.")
-    config, training = _described(model, include_optimizer)
+    config = serialization.serialize(model)
+    training = training_state.training_config(model) if include_optimizer else None
     with hdf5.writing(filepath) as root:
         weights.write_version(root)
         root.attrs["model_config"] = json.dumps(config).encode()
@@ -176,7 +174,9 @@ def export_saved_model(
     serving_only: bool = False,
 ) -> None:
     """Writes a SavedModel with the tag "serve". `input_signature` has a TensorSpec for each input."""
-    _export(model, saved_model_path, False, input_signature, as_text)
+    has_config = not serving_only or model._is_graph_network
+    config = _config_text(model, False) if has_config else None
+    saved_models.export(model, os.fsdecode(saved_model_path), config, input_signature, as_text)
 
 
 def _from_hdf5(root: hdf5.Group, compile: bool) -> Any:
@@ -206,13 +206,13 @@ def _from_saved_model(folder: str, compile: bool) -> Any:
     model = _built_from(config, version := version_of(config))
     if compile and "training_config" in config:
         _compile(model, config["training_config"], version)
-    status = checkpoints.load_checkpoint(model, os.path.join(folder, saved_models.VARIABLES_PREFIX))
-    if lacking := set(model.weights).difference(status._match()[1]):
-        raise ValueError(f"it lacks {min(weight.name for weight in lacking)}")
+    checkpoints.load_checkpoint(model, os.path.join(folder, saved_models.VARIABLES_PREFIX), is_whole=True)
     return model
 
 
-def load_model(filepath: Any, custom_objects: CustomObjects = None, compile: bool = True, *, safe_mode: bool = True) -> Any:
+def load_model(
+    filepath: Any, custom_objects: CustomObjects = None, compile: bool = True, *, safe_mode: bool = True
+) -> Any:
     """From an HDF5 file or a SavedModel.
 
     Unless `safe_mode` is false, no code that it holds or names is run, and no file that it refers to is read.
@@ -226,5 +226,7 @@ def load_model(filepath: Any, custom_objects: CustomObjects = None, compile: boo
             return _from_hdf5(root, compile)
 
 
-def load_from_saved_model(saved_model_path: Any, custom_objects: CustomObjects = None, *, safe_mode: bool = True) -> Any:
+def load_from_saved_model(
+    saved_model_path: Any, custom_objects: CustomObjects = None, *, safe_mode: bool = True
+) -> Any:
     return load_model(saved_model_path, custom_objects, False, safe_mode=safe_mode)

@@ -23,7 +23,7 @@ def training_config(model: Any) -> dict[str, Any] | None:
     if not model._is_compiled:
         return None
     if isinstance(model.optimizer, optimizers.TFOptimizer):
-        warnings.warn("An optimizer of tf.train has no config, so the model is saved as not compiled", stacklevel=5)
+        warnings.warn("An optimizer of tf.train has no config, so the model is saved as not compiled", stacklevel=3)
         return None
     arguments = "loss", "metrics", "weighted_metrics", "sample_weight_mode", "loss_weights"
     config = {name: serialization.serialize(getattr(model._settings, name)) for name in arguments}
@@ -92,7 +92,9 @@ def read_optimizer(model: Any, arrays: list[Array], version: Version) -> Values:
         return []  # It had taken no step.
     _create_weights(model)
     if (pairs := _matched(model.optimizer, arrays, version)) is None:
-        warnings.warn("The optimizer's state is for other weights than are trained now, so it starts anew", stacklevel=4)
+        warnings.warn(
+            "The optimizer's state is for other weights than are trained now, so it starts anew", stacklevel=4
+        )
     values = {variable: array.read() for variable, array in pairs or ()}
     if isinstance(nadam := model.optimizer, optimizers.Nadam) and values and nadam._m_cache not in values:
         values[nadam._m_cache] = nadam._product_after(int(values[nadam.iterations]))

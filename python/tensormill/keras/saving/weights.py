@@ -139,14 +139,14 @@ def _stored_layers(group: Group) -> dict[str, list[Array]]:
     return {name: arrays for name, arrays in layers.items() if arrays}
 
 
-def convolution_kernels(model: Any) -> set[Variable]:
+def _convolution_kernels(model: Any) -> set[Variable]:
     """Those that Theano keeps mirrored."""
     kinds = "Conv1D", "Conv2D", "Conv3D", "Conv2DTranspose", "ConvLSTM2D"
     layers = [layer for layer in model._all_layers() if type(layer).__name__ in kinds]
     return {weight for layer in layers for weight in layer.weights if weight.shape.rank > 2}
 
 
-def mirrored(kernel: NDArray[Any]) -> NDArray[Any]:
+def _mirrored(kernel: NDArray[Any]) -> NDArray[Any]:
     return np.flip(kernel, tuple(range(kernel.ndim - 2)))
 
 
@@ -170,5 +170,5 @@ def read_weights(group: Group, model: Any, by_name: bool = False, skip_mismatch:
             values += _values_for(model.name, [own], top.arrays(), by_name)
         elif not by_name:
             warnings.warn(f"The file lacks {own[0].name}, since TensorFlow 1 saves only layers' weights", stacklevel=4)
-    kernels = convolution_kernels(model) if group.text("backend") == "theano" else set()
-    return [(variable, mirrored(value) if variable in kernels else value) for variable, value in values]
+    kernels = _convolution_kernels(model) if group.text("backend") == "theano" else set()
+    return [(variable, _mirrored(value) if variable in kernels else value) for variable, value in values]

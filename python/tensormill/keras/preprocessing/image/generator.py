@@ -17,6 +17,7 @@ from tensormill.keras.preprocessing.image.transforms import (
     apply_brightness_shift,
     apply_channel_shift,
     bounds,
+    scipy_images,
 )
 
 _LEAST_DEVIATION = 1e-6
@@ -79,6 +80,8 @@ class ImageDataGenerator:
         zooms = (1 - zoom_range, 1 + zoom_range) if np.ndim(zoom_range) == 0 else zoom_range
         self.zoom_range = list(bounds("zoom_range", zooms))
         self.brightness_range = None if brightness_range is None else bounds("brightness_range", brightness_range)
+        if rotation_range or shear_range or any(map(np.any, (width_shift_range, height_shift_range, zoom_range))):
+            scipy_images()  # Now, or each forked worker would import it again in each epoch.
         self.channel_shift_range = channel_shift_range
         self.fill_mode, self.cval, self.interpolation_order = fill_mode, cval, interpolation_order
         self.horizontal_flip, self.vertical_flip = horizontal_flip, vertical_flip

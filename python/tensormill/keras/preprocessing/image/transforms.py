@@ -13,6 +13,10 @@ from tensormill.keras.preprocessing.image.pictures import array_to_img, img_to_a
 Image = NDArray[Any]
 
 
+def scipy_images() -> Any:
+    return required("scipy.ndimage", "Transforming images")
+
+
 def apply_affine_transform(
     x: Image,
     theta: float = 0,
@@ -31,14 +35,13 @@ def apply_affine_transform(
     """Rotates, shifts, shears and zooms. Angles are in degrees, and `tx` and `zx` go with the rows."""
     if (theta, tx, ty, shear, zx, zy) == (0, 0, 0, 0, 1, 1):
         return x
-    ndimage = required("scipy.ndimage", "Transforming images")
     turn, slant = np.radians([theta, shear])
     rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
     matrix = rotation @ [[zx, -np.sin(slant) * zy], [0, np.cos(slant) * zy]]
     pivot = np.array([x.shape[row_axis], x.shape[col_axis]]) / 2 + 0.5
     offset = pivot - matrix @ pivot + rotation @ [tx, ty]
     planes = [
-        ndimage.affine_transform(plane, matrix, offset, order=order, mode=fill_mode, cval=cval)
+        scipy_images().affine_transform(plane, matrix, offset, order=order, mode=fill_mode, cval=cval)
         for plane in np.moveaxis(x, channel_axis, 0)
     ]
     return np.stack(planes, channel_axis)
