@@ -13,7 +13,16 @@ from tensormill.keras.saving.files import load_model, model_from_config, save_mo
 from tensormill.keras.sequential import Sequential
 from tensormill.keras.training import Model
 
-__all__ = ["Model", "Sequential", "clone_model", "load_model", "model_from_config", "model_from_json", "model_from_yaml", "save_model"]
+__all__ = [
+    "Model",
+    "Sequential",
+    "clone_model",
+    "load_model",
+    "model_from_config",
+    "model_from_json",
+    "model_from_yaml",
+    "save_model",
+]
 
 serialization.register("layer", "Functional")(Model)  # Its name since TensorFlow 2.3.
 

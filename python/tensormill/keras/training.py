@@ -140,7 +140,9 @@ class Model(Network):
         """A functional or Sequential model numbers its layers. A subclass has them among its attributes."""
         is_listed = self._is_graph_network or hasattr(self, "_chain")
         weighted = [layer for layer in dict.fromkeys(self.layers) if is_listed and layer.weights]
-        parts = {key: part for key, part in super()._checkpoint_parts().items() if key not in ("_chain", "_given_input")}
+        parts = {
+            key: part for key, part in super()._checkpoint_parts().items() if key not in ("_chain", "_given_input")
+        }
         optimizer = self.optimizer.optimizer if isinstance(self.optimizer, optimizers.TFOptimizer) else self.optimizer
         return {f"layer_with_weights-{i}": layer for i, layer in enumerate(weighted)} | parts | {"optimizer": optimizer}
 

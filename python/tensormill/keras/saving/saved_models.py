@@ -52,7 +52,11 @@ def _placeholder_like(spec: Any, name: str) -> Any:
 def _prediction(model: Any, input_signature: Any) -> Any:
     """Calls the model once more, with no branch for training, and gives the signature of that call."""
     if input_signature is not None:
-        specs = input_signature[0] if isinstance(input_signature, (list, tuple)) and len(input_signature) == 1 else input_signature
+        specs = (
+            input_signature[0]
+            if isinstance(input_signature, (list, tuple)) and len(input_signature) == 1
+            else input_signature
+        )
         is_known = len(model.input_names or ()) == len(nest.flatten(specs))
         defaults = model.input_names if is_known else tensor_names(specs, "input")
         names = [spec.name or default for spec, default in zip(nest.flatten(specs), defaults, strict=True)]

@@ -19,7 +19,12 @@ _WITHOUT_EFFECT: dict[str, Any] = {
     **dict.fromkeys(["seed", "quantization_config", "input_axes", "output_axes", "lora_rank", "ignore_class"]),
     **dict.fromkeys(["weight_decay", "global_clipnorm", "loss_scale_factor", "gradient_accumulation_steps"]),
     **dict.fromkeys(["label_weights", "num_labels"]),
-    **{"groups": 1, "axis": -1, "score_mode": "dot", "dropout": 0, "from_logits": False, "rms_scaling": False},
+    "groups": 1,
+    "axis": -1,
+    "score_mode": "dot",
+    "dropout": 0,
+    "from_logits": False,
+    "rms_scaling": False,
 }
 _IRRELEVANT = "ema_momentum", "ema_overwrite_frequency", "jit_compile", "is_legacy_optimizer"
 _RENAMED = {("InputLayer", "batch_shape"): "batch_input_shape", ("LeakyReLU", "negative_slope"): "alpha"}
@@ -107,7 +112,9 @@ def translated(value: Any, version: Version) -> Any:
         if name not in customs:
             result["config"] = _options(name, result["config"], version)
         if "inbound_nodes" in result:
-            result["inbound_nodes"] = [_call(x) if isinstance(x, Mapping) and "args" in x else x for x in result["inbound_nodes"]]
+            result["inbound_nodes"] = [
+                _call(x) if isinstance(x, Mapping) and "args" in x else x for x in result["inbound_nodes"]
+            ]
     return result
 
 

@@ -26,7 +26,9 @@ def _statements(model: Any, prefix: str, expand_nested: bool, *shown: bool) -> l
     layers = topology.layers if topology else model.layers
     edges = [*pairwise(layers)] if hasattr(model, "add") else []
     if topology:
-        edges = [(each.outbound_layer, node.outbound_layer) for node in topology.nodes for each in topology.sources(node)]
+        edges = [
+            (each.outbound_layer, node.outbound_layer) for node in topology.nodes for each in topology.sources(node)
+        ]
     names = {layer: f"{prefix}_{number}" for number, layer in enumerate(layers)}
     lines = [f"{name} [label={_label(layer, *shown)}]" for layer, name in names.items()]
     for layer, name in names.items():

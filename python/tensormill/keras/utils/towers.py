@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from tensormill import keras
 from tensormill.client.devices import list_local_devices
 from tensormill.framework import nest
 from tensormill.framework.graph import device, graph_of, name_scope
-from tensormill import keras
 from tensormill.keras.layer import Layer
 from tensormill.ops import array
 
@@ -44,4 +44,6 @@ def multi_gpu_model(model: Any, gpus: Any, cpu_merge: bool = True, cpu_relocatio
                 towers.append(nest.flatten(model(parts if parts[1:] else parts[0])))
         with device("/cpu:0" if cpu_merge else f"/gpu:{numbers[0]}"):
             columns = zip(model.output_names, *towers, strict=True)
-            return keras.Model(model.inputs, [keras.layers.Concatenate(0, name=name)(parts) for name, *parts in columns])
+            return keras.Model(
+                model.inputs, [keras.layers.Concatenate(0, name=name)(parts) for name, *parts in columns]
+            )
