@@ -18,9 +18,9 @@ namespace {
 
 using Kind = Vertex::Kind;
 
-// Vertices may share a region if these are equal: device, guards, blockers, being interpreted, being hoisted, and the
-// phase among other tasks' work.
-using Key = std::tuple<Device*, int, int, bool, bool, int>;
+// Vertices may share a region if these are equal: device, guards, blockers, being interpreted, being hoisted, the
+// phase among other tasks' work, and the selection that sizes them.
+using Key = std::tuple<Device*, int, int, bool, bool, int, int>;
 
 // Copying a table of this many elements takes about as long as starting another region.
 constexpr int64_t kLargestCopiedTable = 16384;
@@ -38,6 +38,11 @@ bool updates_part_of_table(const Vertex& vertex) {
 bool varies_in_size(const Vertex& vertex) {
   return vertex.kind == Kind::kKernel && is_pure(vertex) &&
          !std::ranges::all_of(vertex.node->outputs(), [](const Output& output) { return output.shape().is_known(); });
+}
+
+// Whether it picks some of its input's elements, as many as the data has it.
+bool is_selection(const Vertex& vertex) {
+  return vertex.kind == Kind::kKernel && (vertex.node->type() == "Unique" || vertex.node->type() == "Where");
 }
 
 class Partitioner {
@@ -103,6 +108,7 @@ class Partitioner {
     const bool joins = request_.then != nullptr || has_gpus_ || environment_.cluster;
     const std::vector<int> phases =
         environment_.cluster ? concurrent_phases(graph_, order_) : std::vector<int>(graph_.size());
+    const std::vector<int> selections = nearest_selections();
     std::vector<Key> keys(graph_.size());
     std::vector<int> stages(graph_.size());
     std::vector<bool> decided(graph_.size());
@@ -115,7 +121,7 @@ class Partitioner {
       decided[id] = is_decided_by_shapes(vertex, decided);
       if (vertex.is_given()) continue;
       keys[id] = {vertex.device, conditions_.guards[id], conditions_.blockers[id], needs_interpreter(vertex),
-                  vertex.is_hoisted, phases[id]};
+                  vertex.is_hoisted, phases[id], selections[id]};
       const auto follow = [&](int earlier, bool may_share) {
         if (graph_[earlier].is_given()) return;
         may_share &= vertex.is_compiled() && graph_[earlier].is_compiled() && keys[earlier] == keys[id];
@@ -151,6 +157,26 @@ class Partitioner {
     }
     for (TaskEdge& edge : edges) edge = {task_of_[edge.from], task_of_[edge.to], edge.may_share};
     return regroup(join_regions(tasks, edges));
+  }
+
+  // A region that took the sizes of several selections, such as the rows that a step updates in each of its tables,
+  // would be bound for every combination of them: in nearly every step. So each vertex goes with the nearest before it.
+  std::vector<int> nearest_selections() const {
+    std::vector<int> nearest(graph_.size(), kNoVertex);
+    if (std::ranges::count_if(graph_.vertices, is_selection) < 2) return nearest;
+    std::vector<int> distances(graph_.size(), graph_.size());
+    for (const int id : order_) {
+      if (is_selection(graph_[id])) {
+        nearest[id] = id;
+        distances[id] = 0;
+      }
+      for (const Vertex::Input& input : graph_[id].inputs) {
+        if (input.source.variable != nullptr || distances[input.source.vertex] + 1 >= distances[id]) continue;
+        nearest[id] = nearest[input.source.vertex];
+        distances[id] = distances[input.source.vertex] + 1;
+      }
+    }
+    return nearest;
   }
 
   // The vertices whose shapes may change in every step. Steadier work must not be bound again with them.

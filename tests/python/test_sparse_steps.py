@@ -163,3 +163,24 @@ def test_random_ops_and_reads_around_a_write_are_not_shared(session):
     assert [y.tolist() for y in session.run([before, after])] == [[1, 2], [3]]
     first, second = session.run([tf.random_shuffle(tf.range(50)) for _ in range(2)])
     assert first.tolist() != second.tolist()
+
+
+def test_each_table_is_bound_for_its_own_number_of_rows_and_not_for_every_combination(without_gpus, session):
+    ids = [tf.placeholder(tf.int32, [4]) for _ in range(3)]
+    tables = [tf.Variable(tf.zeros([4])) for _ in ids]
+    loss = tf.add_n([tf.reduce_sum(tf.gather(*lookup)) for lookup in zip(tables, ids, strict=True)])
+    train = tf.train.MomentumOptimizer(1.0, 0.0).minimize(loss)
+    session.run(tf.global_variables_initializer())
+    choices, expected = np.minimum.outer(np.arange(4), np.arange(4)), np.zeros((3, 4))
+
+    def step(counts):
+        session.run(train, dict(zip(ids, choices[counts], strict=True)))
+        np.subtract.at(expected, (np.arange(3)[:, None], choices[counts]), 1)
+
+    for count in range(4):
+        step([count] * 3)
+    bindings = counters()["bindings"]
+    for counts in np.ndindex(4, 4, 4):
+        step(list(counts))
+    assert counters()["bindings"] == bindings
+    np.testing.assert_array_equal(session.run(tables), expected)

@@ -19,11 +19,11 @@ from tensormill.jobs.tasks import tasks_of
 
 
 def _job(arguments: Namespace, processes: int = 1) -> Job:
-    others = arguments.ps + arguments.chief
+    others = arguments.ps + arguments.chief + arguments.evaluator
     workers = max(processes - others, 1) if arguments.workers is None else arguments.workers
     if workers + arguments.chief == 0:
         raise CommandError("A job needs a worker or a chief")
-    tasks = tasks_of(workers, arguments.ps, arguments.chief)
+    tasks = tasks_of(workers, arguments.ps, arguments.chief, arguments.evaluator)
     return Job(arguments.program, tasks, arguments.max_restarts, arguments.flags)
 
 

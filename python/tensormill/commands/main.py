@@ -70,6 +70,7 @@ def _add_launching(parser: _Parser) -> None:
     add("--workers", type=_number, metavar="N", help="by default 1, or what is left of mpirun's or srun's processes")
     add("--ps", type=_number, default=0, metavar="N", help="parameter servers, ended when the others finish (0)")
     add("--chief", action="store_true", help="add a task of the job 'chief'")
+    add("--evaluator", action="store_true", help="add a task that evaluates an estimator's checkpoints")
     add("--flags", action="store_true", help="also pass --job_name, --task_index, --ps_hosts and --worker_hosts")
     add("--max-restarts", type=_number, default=3, metavar="N", help="of each task that fails (3)")
     add("--shared-folder", metavar="DIR", help="where mpirun's or srun's processes meet, if they share no home")

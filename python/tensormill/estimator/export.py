@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 from collections import namedtuple
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any
 
 from tensormill.framework import dtypes
 from tensormill.framework.tensor import is_tensor
@@ -32,7 +32,9 @@ class ServingInputReceiver(
 ):
     """The tensors that a request feeds, and the features that the model function gets from them."""
 
-    def __new__(cls, features: Any, receiver_tensors: Any, receiver_tensors_alternatives: Any = None) -> Self:
+    def __new__(
+        cls, features: Any, receiver_tensors: Any, receiver_tensors_alternatives: Any = None
+    ) -> ServingInputReceiver:
         alternatives = receiver_tensors_alternatives and {
             name: _named("receiver_tensors_alternatives", tensors, "input")
             for name, tensors in receiver_tensors_alternatives.items()

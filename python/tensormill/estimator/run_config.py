@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import json
 import os
-from typing import Any, Self
+from typing import Any
 
 from tensormill import protos
 from tensormill.training.cluster_spec import ClusterSpec
@@ -145,7 +145,7 @@ class RunConfig:
             filters = [] if self.task_type == "ps" else ["/job:ps", own]
             self.session_config = protos.ConfigProto(allow_soft_placement=True, device_filters=filters)
 
-    def replace(self, **kwargs: Any) -> Self:
+    def replace(self, **kwargs: Any) -> RunConfig:
         """A copy with these settings changed. A new interval for checkpoints takes the place of the old one."""
         if unknown := sorted(kwargs.keys() - self._replaceable):
             raise ValueError(f"Replacing {unknown} is not supported. Allowed properties are {self._replaceable}.")

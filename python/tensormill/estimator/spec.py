@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import namedtuple
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import Any
 
 from tensormill.estimator.export import outputs_to_serve
 from tensormill.framework import nest
@@ -87,7 +87,7 @@ class EstimatorSpec(
         scaffold: Scaffold | None = None,
         evaluation_hooks: Any = None,
         prediction_hooks: Any = None,
-    ) -> Self:
+    ) -> EstimatorSpec:
         given = {"loss": loss, "train_op": train_op, "predictions": predictions}
         for name in _REQUIRED.get(mode, ()):
             if given[name] is None:
@@ -116,5 +116,5 @@ class EstimatorSpec(
             checked_hooks(prediction_hooks),
         )
 
-    def _replace(self, **changes: Any) -> Self:  # type: ignore[override]
+    def _replace(self, **changes: Any) -> EstimatorSpec:  # type: ignore[override]
         return type(self)(**self._asdict() | changes)

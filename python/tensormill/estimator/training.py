@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import namedtuple
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any
 
 from tensormill.client.session import Session
 from tensormill.estimator.estimator import Estimator, Hooks, InputFn, require_steps, step_of
@@ -25,7 +25,7 @@ def _checked_input(input_fn: Any) -> InputFn:
 
 
 class TrainSpec(namedtuple("TrainSpec", "input_fn max_steps hooks")):
-    def __new__(cls, input_fn: InputFn, max_steps: int | None = None, hooks: Hooks = None) -> Self:
+    def __new__(cls, input_fn: InputFn, max_steps: int | None = None, hooks: Hooks = None) -> TrainSpec:
         require_steps("max_steps", max_steps)
         return super().__new__(cls, _checked_input(input_fn), max_steps, checked_hooks(hooks))
 
@@ -42,7 +42,7 @@ class EvalSpec(namedtuple("EvalSpec", "input_fn steps name hooks exporters start
         exporters: Exporter | Iterable[Exporter] | None = None,
         start_delay_secs: float = 120,
         throttle_secs: float = 600,
-    ) -> Self:
+    ) -> EvalSpec:
         require_steps("steps", steps)
         if start_delay_secs < 0 or throttle_secs < 0:
             raise ValueError(

@@ -5,17 +5,26 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from tensormill import _core, raw_ops
-from tensormill.feature_column.column import CategoricalColumn, Ids, Inputs, require_kind, require_positive
+from tensormill.feature_column.column import (
+    CategoricalColumn,
+    Ids,
+    Inputs,
+    SingleIds,
+    is_a_value,
+    require_kind,
+    require_positive,
+)
 from tensormill.files import gfile
 from tensormill.framework import dtypes
 from tensormill.framework.dtypes import DType
 from tensormill.framework.tensor import Tensor
-from tensormill.ops import math, strings, vocabularies
+from tensormill.ops import array, math, strings, vocabularies
 from tensormill.ops.control_flow import Assert, with_dependencies
 from tensormill.ops.parsing import VarLenFeature
 from tensormill.ops.reductions import reduce_all
@@ -43,11 +52,21 @@ class _KeyedColumn(CategoricalColumn):
     def _ids_of(self, values: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def ids(self, inputs: Inputs) -> Ids:
-        x = inputs.sparse_feature(self.key)
+    def _checked(self, x: Tensor) -> Tensor:
         if not (x.dtype.is_integer if self.dtype.is_integer else x.dtype == dtypes.string):
             raise ValueError(f"Column {self.key} is {self.dtype.name}, but its feature is {x.dtype.name}")
-        return Ids(x.with_values(self._ids_of(math.cast(x.values, dtypes.int64) if x.dtype.is_integer else x.values)))
+        return math.cast(x, dtypes.int64) if x.dtype.is_integer else x
+
+    def ids(self, inputs: Inputs) -> Ids:
+        x = inputs.sparse_feature(self.key)
+        return Ids(x.with_values(self._ids_of(self._checked(x.values))))
+
+    def single_ids(self, inputs: Inputs) -> SingleIds | None:
+        if (x := inputs.single_feature(self.key)) is None:
+            return None
+        x = self._checked(x)
+        is_there = is_a_value(x)
+        return SingleIds(self._ids_of(x * math.cast(is_there, x.dtype) if x.dtype.is_integer else x), is_there)
 
 
 @dataclass(frozen=True)
@@ -175,6 +194,18 @@ class CrossedColumn(CategoricalColumn):
     def ids(self, inputs: Inputs) -> Ids:
         parts = [inputs.feature(key) if isinstance(key, str) else inputs.ids(key).id_tensor for key in self._leaves()]
         return Ids(strings.cross_hashed(parts, self.hash_bucket_size, self.hash_key))
+
+    def single_ids(self, inputs: Inputs) -> SingleIds | None:
+        singles = [inputs.single_ids(key) for key in self._leaves() if not isinstance(key, str)]
+        features = [inputs.single_feature(key) for key in self._leaves() if isinstance(key, str)]
+        columns, values = [each for each in singles if each], [x for x in features if x is not None]
+        if len(columns) < len(singles) or len(values) < len(features):
+            return None
+        # The columns come first in the hash, as they do when they are sparse.
+        parts = [array.expand_dims(x, 1) for x in (*(each.ids for each in columns), *values)]
+        ids = strings.cross_hashed(parts, self.hash_bucket_size, self.hash_key).values
+        ids = array.reshape(ids, array.shape(parts[0])[:1])
+        return SingleIds(ids, reduce(math.logical_and, [each.is_there for each in columns], ids >= 0))
 
 
 def categorical_column_with_hash_bucket(key: str, hash_bucket_size: int, dtype: Any = dtypes.string) -> Any:

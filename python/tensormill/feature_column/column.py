@@ -19,6 +19,18 @@ class Ids(NamedTuple):
     weight_tensor: SparseTensor | None = None
 
 
+class SingleIds(NamedTuple):
+    """At most one id for each example, as a CSV file gives. These are vectors, so no size depends on the data."""
+
+    ids: Tensor
+    is_there: Tensor
+
+    @property
+    def is_known(self) -> Tensor:
+        """A word that is not in its vocabulary is there, and its id may be negative."""
+        return self.is_there & (self.ids >= 0)
+
+
 class Column:
     @property
     def name(self) -> str:
@@ -60,6 +72,10 @@ class CategoricalColumn(Column):
     def ids(self, inputs: Inputs) -> Ids:
         raise NotImplementedError
 
+    def single_ids(self, inputs: Inputs) -> SingleIds | None:
+        """The same ids in a faster form, if the features' shapes allow it."""
+        return None
+
 
 class Inputs:
     """What one layer is built from: the features, each transformed only once, and the settings of its variables."""
@@ -71,6 +87,7 @@ class Inputs:
         )
         self._trainable = trainable
         self._ids: dict[CategoricalColumn, Ids] = {}
+        self._single_ids: dict[CategoricalColumn, SingleIds | None] = {}
         self.variables: list[Any] = []
 
     def variable(self, name: str, shape: list[int], initializer: Any, trainable: bool = True) -> Any:
@@ -83,6 +100,20 @@ class Inputs:
         if column not in self._ids:
             self._ids[column] = column.ids(self)
         return self._ids[column]
+
+    def single_ids(self, column: CategoricalColumn) -> SingleIds | None:
+        if column not in self._single_ids:
+            self._single_ids[column] = column.single_ids(self)
+        return self._single_ids[column]
+
+    def single_feature(self, key: str) -> Tensor | None:
+        """The feature as a vector, if it is dense and has one value for each example."""
+        x = self.feature(key)
+        return (
+            array.reshape(x, [-1])
+            if isinstance(x, Tensor) and x.shape.extents and x.shape.extents[1:] == (1,)
+            else None
+        )
 
     def feature(self, key: str) -> Any:
         """A tensor or a SparseTensor, in which a vector has become a column."""
@@ -101,14 +132,18 @@ class Inputs:
         return sparse.reshape(x, shape) if is_sparse else array.reshape(x, shape)
 
     def sparse_feature(self, key: str) -> SparseTensor:
-        """In a dense feature, "", -1 and 0.0 stand for no value."""
         x = self.feature(key)
         if isinstance(x, SparseTensor):
             return x
-        nothing = "" if x.dtype == dtypes.string else -1 if x.dtype.is_integer else 0
-        indices = raw_ops.Where(raw_ops.NotEqual(x, convert_to_tensor(nothing, x.dtype)))
+        indices = raw_ops.Where(is_a_value(x))
         values = array.reshape(array.gather_nd(x, indices), [-1])
         return SparseTensor(indices, values, array.shape(x, out_type=dtypes.int64))
+
+
+def is_a_value(x: Tensor) -> Tensor:
+    """In a dense feature, "", -1 and 0.0 stand for no value."""
+    nothing = "" if x.dtype == dtypes.string else -1 if x.dtype.is_integer else 0
+    return raw_ops.NotEqual(x, convert_to_tensor(nothing, x.dtype))
 
 
 def require_positive(name: str, value: Any) -> None:

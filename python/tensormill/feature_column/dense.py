@@ -10,14 +10,22 @@ from typing import Any
 import numpy as np
 
 from tensormill import raw_ops
-from tensormill.feature_column.column import CategoricalColumn, DenseColumn, Ids, Inputs, require_kind, require_positive
+from tensormill.feature_column.column import (
+    CategoricalColumn,
+    DenseColumn,
+    Ids,
+    Inputs,
+    SingleIds,
+    require_kind,
+    require_positive,
+)
 from tensormill.framework import dtypes
 from tensormill.framework.dtypes import DType
 from tensormill.framework.graph import get_default_graph
 from tensormill.framework.sparse_tensor import SparseTensor
 from tensormill.framework.tensor import Tensor, constant
 from tensormill.ops import array, math
-from tensormill.ops.embeddings import safe_embedding_lookup_sparse
+from tensormill.ops.embeddings import check_combiner, embedding_lookup, safe_embedding_lookup_sparse
 from tensormill.ops.initializers import TruncatedNormal
 from tensormill.ops.parsing import FixedLenFeature
 from tensormill.ops.partitioned_variables import PartitionedVariable
@@ -99,6 +107,12 @@ class BucketizedColumn(DenseColumn, CategoricalColumn):
         shape = array.shape(ids, out_type=dtypes.int64)
         return Ids(SparseTensor(raw_ops.Where(ids >= 0), array.reshape(ids, [-1]), shape))
 
+    def single_ids(self, inputs: Inputs) -> SingleIds | None:
+        if self.source_column.shape != (1,):
+            return None
+        ids = array.reshape(self._buckets(inputs), [-1])
+        return SingleIds(ids, ids >= 0)
+
 
 @dataclass(frozen=True)
 class _EncodedColumn(DenseColumn):
@@ -132,6 +146,8 @@ class IndicatorColumn(_EncodedColumn):
         return (self.categorical_column.num_buckets,)
 
     def values(self, inputs: Inputs) -> Tensor:
+        if single := inputs.single_ids(self.categorical_column):
+            return array.one_hot(math.where_v2(single.is_there, single.ids, -1), *self.variable_shape)
         ids, weights = inputs.ids(self.categorical_column)
         amounts = array.ones_like(ids.values, dtypes.float32) if weights is None else weights.values
         places = array.concat([ids.indices[:, :-1], ids.values[:, None]], 1)
@@ -186,8 +202,18 @@ class EmbeddingColumn(_EncodedColumn):
         return shared[0]
 
     def values(self, inputs: Inputs) -> Tensor:
+        if single := inputs.single_ids(self.categorical_column):
+            return rows_of(self._table(inputs), single, self.combiner, self.max_norm)
         ids, weights = inputs.ids(self.categorical_column)
         return safe_embedding_lookup_sparse(self._table(inputs), ids, weights, self.combiner, max_norm=self.max_norm)
+
+
+def rows_of(table: Any, single: SingleIds, combiner: str | None, max_norm: float | None = None) -> Tensor:
+    """Zeros where no id is known. Every combiner gives a single row as it is."""
+    check_combiner(combiner or "mean")
+    is_known = single.is_known
+    rows = embedding_lookup(table, single.ids * math.cast(is_known, single.ids.dtype), "div", max_norm=max_norm)
+    return math.where_v2(array.expand_dims(is_known, 1), rows, 0.0)
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:

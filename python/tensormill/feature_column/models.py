@@ -9,6 +9,7 @@ from math import prod
 from typing import Any
 
 from tensormill.feature_column.column import CategoricalColumn, Column, DenseColumn, Inputs, require_kind
+from tensormill.feature_column.dense import rows_of
 from tensormill.framework.tensor import Tensor
 from tensormill.ops import array, math, sparse
 from tensormill.ops.checks import assert_equal
@@ -100,6 +101,8 @@ def _weighted_sum(column: Any, inputs: Inputs, units: int, combiner: str) -> Ten
         weights = inputs.variable("weights", [prod(column.variable_shape), units], Zeros())
         return math.matmul(matrix_of(column, inputs), weights)
     weights = inputs.variable("weights", [column.num_buckets, units], Zeros())
+    if single := inputs.single_ids(column):
+        return rows_of(weights, single, combiner)
     ids, amounts = inputs.ids(column)
     rows = sparse.reshape(ids, [ids.dense_shape[0], reduce_prod(ids.dense_shape[1:])])
     return safe_embedding_lookup_sparse(

@@ -31,7 +31,7 @@ _DNS_SECONDS = 120
 def _pod(job: Job, name: str, image: str, volumes: Sequence[tuple[str, str]]) -> dict[str, Any]:
     jobs = [task.job for task in job.tasks]
     options = [f"--workers={jobs.count('worker')}", f"--ps={jobs.count('ps')}", f"--pod-of={name}"]
-    options += ["--chief"] * ("chief" in jobs) + ["--flags"] * job.has_flags
+    options += [f"--{name}" for name in ("chief", "evaluator") if name in jobs] + ["--flags"] * job.has_flags
     claims = {claim: f"volume-{i}" for i, (claim, _) in enumerate(volumes)}
     container = {
         "name": "task",

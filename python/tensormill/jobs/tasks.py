@@ -27,16 +27,18 @@ class Task(NamedTuple):
         return self.job == "ps"
 
 
-def tasks_of(workers: int, ps: int = 0, has_chief: bool = False) -> list[Task]:
+def tasks_of(workers: int, ps: int = 0, has_chief: bool = False, has_evaluator: bool = False) -> list[Task]:
     """The servers come last."""
-    counts = {"chief": int(has_chief), "worker": workers, "ps": ps}
+    counts = {"chief": int(has_chief), "worker": workers, "evaluator": int(has_evaluator), "ps": ps}
     return [Task(job, number) for job, count in counts.items() for number in range(count)]
 
 
 def cluster_of(tasks: Sequence[Task], addresses: Sequence[str]) -> dict[str, list[str]]:
+    """An evaluator only reads checkpoints, so it is no part of the cluster."""
     cluster: dict[str, list[str]] = {}
     for task, address in zip(tasks, addresses, strict=True):
-        cluster.setdefault(task.job, []).append(address)
+        if task.job != "evaluator":
+            cluster.setdefault(task.job, []).append(address)
     return cluster
 
 

@@ -81,10 +81,14 @@ def _along_rows(vector: Tensor, like: Tensor) -> Tensor:
     return array.reshape(vector, array.concat([array.shape(vector), array.ones_like(array.shape(like)[1:])], 0))
 
 
-def _combine(rows: Tensor, weights: Tensor | None, bags: Tensor, count: Any, combiner: str, name: str | None) -> Tensor:
-    """The weighted sum of each bag of rows, divided as the combiner says. An empty bag gives zeros."""
+def check_combiner(combiner: str) -> None:
     if combiner not in ("mean", "sqrtn", "sum"):
         raise ValueError("combiner must be one of 'mean', 'sqrtn' or 'sum'")
+
+
+def _combine(rows: Tensor, weights: Tensor | None, bags: Tensor, count: Any, combiner: str, name: str | None) -> Tensor:
+    """The weighted sum of each bag of rows, divided as the combiner says. An empty bag gives zeros."""
+    check_combiner(combiner)
     weights = array.ones_like(bags, rows.dtype) if weights is None else math.cast(weights, rows.dtype)
     weighted = rows * _along_rows(weights, rows)
     weighted.set_shape(rows.shape)
