@@ -80,6 +80,7 @@ bench: setup .venv/installed-test .venv-peers/installed
 	$(PYTHON) benchmarks/keras_fit.py
 	$(PYTHON) benchmarks/input_pipelines.py tensorflow
 	$(PYTHON) benchmarks/input_pipelines.py tensormill
+	$(PYTHON) benchmarks/wide_and_deep.py
 	ninja -C build -j$(JOBS) op_sweep_loop serving_load
 	$(PYTHON) benchmarks/serving.py
 	$(PYTHON) benchmarks/serving_stress.py

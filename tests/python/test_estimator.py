@@ -192,6 +192,27 @@ def test_results_of_every_kind_reach_tensorboard(tf, trained):
     assert read == {3: {"loss": results["loss"], "error": results["error"]}}
 
 
+def test_a_metric_of_keras_counts_each_batch_once(tf, trained):
+    def metric_fn(labels):
+        metric = tf.keras.metrics.Mean()
+        metric.update_state(labels[0])
+        return {"first": metric}
+
+    assert tf.estimator.add_metrics(trained, metric_fn).evaluate(points(tf))["first"] == 6
+
+
+def test_the_older_run_config_reaches_the_session(tf, tmp_path):
+    config = tf.contrib.learn.RunConfig(
+        num_cores=1, gpu_memory_fraction=0.5, model_dir=tmp_path, save_checkpoints_steps=2
+    )
+    session_config = tf.estimator.Estimator(line(tf), config=config).train(points(tf)).config.session_config
+    assert (
+        session_config.intra_op_parallelism_threads,
+        session_config.gpu_options.per_process_gpu_memory_fraction,
+    ) == (1, 0.5)
+    assert checkpoints(tmp_path) == [0, 2, 3]
+
+
 @pytest.mark.parametrize("source", ["folder", "settings", "saved model"])
 def test_a_warm_start_applies_until_there_is_a_checkpoint(tf, trained, tmp_path, source):
     start = {

@@ -52,8 +52,26 @@ def headed(maker, *args, **kwargs):
     )
 
 
+def two_heads(tf, folder, wide, deep):
+    heads = tf.contrib.estimator
+    both = heads.multi_head(
+        [heads.multi_class_head(3, name="kind"), heads.regression_head(None, 2, name="size")], [1, 3]
+    )
+    return tf.estimator.DNNEstimator(both, [3], deep, folder)
+
+
 MODELS = {
     "baseline classifier": (lambda tf, d, wide, deep: tf.estimator.BaselineClassifier(d, 3, "weight"), CLASSES),
+    "baseline with a head": (
+        lambda tf, d, wide, deep: tf.estimator.BaselineEstimator(tf.contrib.estimator.regression_head(), d),
+        BINARY,
+    ),
+    "combined with a head": (
+        lambda tf, d, wide, deep: tf.estimator.DNNLinearCombinedEstimator(
+            tf.contrib.estimator.multi_class_head(3), d, wide[:2]
+        ),
+        CLASSES,
+    ),
     "baseline regressor": (lambda tf, d, wide, deep: tf.estimator.BaselineRegressor(d, 2), AMOUNTS),
     "linear classifier": (
         lambda tf, d, wide, deep: tf.estimator.LinearClassifier(wide, d, 2, "weight", ["no", "yes"]),
@@ -86,6 +104,7 @@ MODELS = {
     "binary head": (headed("binary_classification_head", "weight", [0.3], name="clicks"), BINARY),
     "multi-label head": (headed("multi_label_head", 2, "weight", [0.6]), np.int64(AMOUNTS > 0.3)),
     "poisson head": (headed("poisson_regression_head", label_dimension=2), np.round(AMOUNTS * 5)),
+    "two heads": (two_heads, {"kind": CLASSES, "size": AMOUNTS}),
     "logistic head": (headed("logistic_regression_head"), AMOUNTS[:, :1]),
 }
 

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import numpy as np
 
-from recorded import error_of, load_weights, recorded, variables
+import tensormill
+from recorded import error_of, load_weights, numbers, recorded, variables
 
 
 def evaluate(tf, fetches, feeds=None):
@@ -120,3 +121,24 @@ def test_errors(tf):
         lambda: fc.make_parse_example_spec([age, fc.numeric_column("age", 2)]),
     ]
     return [error_of(action) for action in actions]
+
+
+def test_single_values_give_what_sparse_ones_do(session):
+    fc, rng = tensormill.feature_column, np.random.RandomState(0)
+    values = {"word": rng.choice(["", "a", "b", "other"], 40), "id": rng.randint(-1, 3, 40), "x": numbers(40)}
+    word = fc.categorical_column_with_vocabulary_list("word", ["a", "b"])
+    number, bucket = fc.categorical_column_with_identity("id", 3), fc.bucketized_column(fc.numeric_column("x"), [0])
+    wide = [word, number, bucket, fc.crossed_column(["word", number, word, bucket], 50)]
+    wide.append(fc.categorical_column_with_hash_bucket("id", 5, tensormill.int64))
+    # A width that is not known takes the sparse way.
+    matrices = {key: tensormill.placeholder_with_default(x[:, None], [None, None]) for key, x in values.items()}
+    results = []
+    for features in values, matrices:
+        for index, column in enumerate(wide):
+            deep = fc.shared_embedding_columns(
+                [column], 2, shared_embedding_collection_name=f"table{index}", max_norm=1
+            )
+            results.append(fc.input_layer(features, [fc.indicator_column(column), *deep]))
+    session.run([tensormill.global_variables_initializer(), tensormill.tables_initializer()])
+    single, sparse = (np.hstack(session.run(half)) for half in (results[: len(wide)], results[len(wide) :]))
+    np.testing.assert_allclose(single, sparse, rtol=1e-6)

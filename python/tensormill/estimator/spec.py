@@ -54,8 +54,6 @@ def _metric_pairs(metrics: Any) -> dict[str, Any]:
         if hasattr(metric, "update_state"):  # One of Keras's, which has been given its inputs.
             if not metric.updates:
                 raise ValueError(f"Please call update_state(...) on the {key!r} metric.")
-            for variable in metric.variables:
-                variable.graph.add_to_collection("local_variables", variable)
             metric = metric.result(), list(metric.updates)
         if not isinstance(metric, tuple) or len(metric) != 2:
             raise TypeError(f"Values of eval_metric_ops must be (metric_value, update_op) tuples, given: {metric!r}")

@@ -8,6 +8,7 @@ from tensormill.estimator.canned import BaselineEstimator, DNNEstimator, DNNLine
 from tensormill.estimator.class_heads import BinaryClassHead, MultiClassHead, MultiLabelHead
 from tensormill.estimator.experimental import *  # noqa: F403
 from tensormill.estimator.extenders import add_metrics, forward_features
+from tensormill.estimator.multi_head import MultiHead
 from tensormill.estimator.regression_heads import RegressionHead, logistic_regression_head, poisson_regression_head
 from tensormill.estimator.results import read_eval_metrics
 from tensormill.ops.norms import clip_by_global_norm
@@ -16,6 +17,7 @@ from tensormill.training.optimizer_wrapper import OptimizerWrapper
 
 binary_classification_head = BinaryClassHead
 multi_class_head = MultiClassHead
+multi_head = MultiHead
 multi_label_head = MultiLabelHead
 regression_head = RegressionHead
 
