@@ -202,9 +202,16 @@ class DNNLinearCombinedEstimator(Estimator):
         batch_norm: bool = False,
         linear_sparse_combiner: str = "sum",
     ) -> None:
-        wide = linear_feature_columns, linear_optimizer
         deep = dnn_feature_columns, dnn_optimizer, dnn_hidden_units, dnn_activation_fn, dnn_dropout
-        model_fn = combined_model_fn(head, *wide, *deep, input_layer_partitioner, batch_norm, linear_sparse_combiner)
+        model_fn = combined_model_fn(
+            head,
+            linear_feature_columns,
+            linear_optimizer,
+            *deep,
+            input_layer_partitioner,
+            batch_norm,
+            linear_sparse_combiner,
+        )
         super().__init__(model_fn, model_dir, config)
 
 
@@ -230,9 +237,16 @@ class DNNLinearCombinedClassifier(Estimator):
         linear_sparse_combiner: str = "sum",
     ) -> None:
         head = classifier_head(n_classes, weight_column, label_vocabulary, loss_reduction)
-        wide = linear_feature_columns, linear_optimizer
         deep = dnn_feature_columns, dnn_optimizer, dnn_hidden_units, dnn_activation_fn, dnn_dropout
-        model_fn = combined_model_fn(head, *wide, *deep, input_layer_partitioner, batch_norm, linear_sparse_combiner)
+        model_fn = combined_model_fn(
+            head,
+            linear_feature_columns,
+            linear_optimizer,
+            *deep,
+            input_layer_partitioner,
+            batch_norm,
+            linear_sparse_combiner,
+        )
         super().__init__(model_fn, model_dir, config, warm_start_from=warm_start_from)
 
 
@@ -257,7 +271,14 @@ class DNNLinearCombinedRegressor(Estimator):
         linear_sparse_combiner: str = "sum",
     ) -> None:
         head = RegressionHead(weight_column, label_dimension, loss_reduction)
-        wide = linear_feature_columns, linear_optimizer
         deep = dnn_feature_columns, dnn_optimizer, dnn_hidden_units, dnn_activation_fn, dnn_dropout
-        model_fn = combined_model_fn(head, *wide, *deep, input_layer_partitioner, batch_norm, linear_sparse_combiner)
+        model_fn = combined_model_fn(
+            head,
+            linear_feature_columns,
+            linear_optimizer,
+            *deep,
+            input_layer_partitioner,
+            batch_norm,
+            linear_sparse_combiner,
+        )
         super().__init__(model_fn, model_dir, config, warm_start_from=warm_start_from)

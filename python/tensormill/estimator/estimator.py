@@ -89,7 +89,7 @@ class Estimator:
         self._session_config = config.session_config or protos.ConfigProto(allow_soft_placement=True)
         self._config = config.replace(model_dir=directory, session_config=self._session_config)
         self._model_fn = model_fn
-        self._params = copy.deepcopy({} if params is None else params)
+        self._params: Any = copy.deepcopy({} if params is None else params)
         self._warm_start_settings = _as_settings(warm_start_from)
 
     @property

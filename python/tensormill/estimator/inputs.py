@@ -59,11 +59,10 @@ def numpy_input_fn(
         if len({len(each) for each in arrays}) > 1:
             shapes = nest.map_structure(lambda each: str(each.shape), data)
             raise ValueError(f"Length of tensors in x and y is mismatched: {shapes}")
-        seeds = get_seed(None) if shuffle else (None,)
-        seed = None if None in seeds else [each % 2**32 for each in seeds]
+        seed = [each for each in get_seed(None) if each is not None] if shuffle else []
 
         def batches() -> Iterator[tuple[NDArray[Any], ...]]:
-            for rows in _row_batches(len(arrays[0]), batch_size, num_epochs, shuffle, seed):
+            for rows in _row_batches(len(arrays[0]), batch_size, num_epochs, shuffle, seed or None):
                 yield tuple(each.take(rows, 0) for each in arrays)
 
         types = tuple(dtypes.as_dtype(each.dtype) for each in arrays)

@@ -114,5 +114,5 @@ class EstimatorSpec(
             checked_hooks(prediction_hooks),
         )
 
-    def _replace(self, **changes: Any) -> EstimatorSpec:  # type: ignore[override]
+    def _replace(self, **changes: Any) -> EstimatorSpec:
         return type(self)(**self._asdict() | changes)

@@ -147,7 +147,7 @@ class IndicatorColumn(_EncodedColumn):
 
     def values(self, inputs: Inputs) -> Tensor:
         if single := inputs.single_ids(self.categorical_column):
-            return array.one_hot(math.where_v2(single.is_there, single.ids, -1), *self.variable_shape)
+            return array.one_hot(math.where_v2(single.is_there, single.ids, -1), self.variable_shape[0])
         ids, weights = inputs.ids(self.categorical_column)
         amounts = array.ones_like(ids.values, dtypes.float32) if weights is None else weights.values
         places = array.concat([ids.indices[:, :-1], ids.values[:, None]], 1)

@@ -46,7 +46,9 @@ def _as_update(update_state: Callable[..., Any]) -> Callable[..., Any]:
         first_new, self._writes = graph.version, writes
         with graph.as_default(), name_scope(self._scope_safe_name):
             try:
-                returned = nest.flatten(update_state(self, *args, **kwargs))
+                # So that the step that meets the end of the input counts nothing.
+                with control_dependencies([x for x in (*args, *kwargs.values()) if isinstance(x, Tensor)]):
+                    returned = nest.flatten(update_state(self, *args, **kwargs))
             finally:
                 self._writes = None
                 for total in self._non_trainable_weights:
