@@ -173,6 +173,11 @@ def _soft_placement() -> Any:
     return protos.ConfigProto(allow_soft_placement=True)
 
 
+def _has_value(variable: Variable) -> Tensor:
+    made_with_it = getattr(variable, "_is_initialized", None)
+    return is_variable_initialized(variable) if made_with_it is None else made_with_it
+
+
 def get_session(op_input_list: Any = ()) -> Session:
     """The default session, or else Keras's own for the graph of these tensors. Tracked variables have values in it."""
     graph = graph_of(nest.flatten(op_input_list))
@@ -184,7 +189,7 @@ def get_session(op_input_list: Any = ()) -> Session:
     if (pending := _state_of(graph).pending) and not _settings.initializes_manually:
         with _lock, graph.as_default(), init_scope():
             variables = list(pending)
-            have_values = session.run([is_variable_initialized(variable) for variable in variables])
+            have_values = session.run([*map(_has_value, variables)])
             new = [variable for variable, has in zip(variables, have_values, strict=True) if not has]
             for owner, restore in list(_state_of(graph).restorers.items()):
                 restore_later(graph, owner, restore if restore(new) else None)

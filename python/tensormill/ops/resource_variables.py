@@ -43,7 +43,7 @@ class ResourceVariable(Variable):
         self._variable = raw_ops.VarHandleOp(shape, self.initial_value.dtype, container, scope.rstrip("/"), name=scope)
         with colocate_with(self._variable):
             with name_scope("IsInitialized"):
-                self.is_initialized()
+                self._is_initialized = self.is_initialized()
             self.initializer = raw_ops.AssignVariableOp(self._variable, self.initial_value, name="Assign")
         with name_scope("Read"):
             self._snapshot = self._read()

@@ -56,7 +56,8 @@ def test_features_are_found_by_name_and_it_exports(tmp_path):
     a, b = keras.Input((3,), name="a"), keras.Input((1,), name="b")
     model = keras.Model([a, b], layers.Dense(1, name="y")(layers.concatenate([a, b])))
     model.compile("sgd", "mse", metrics=[keras.metrics.MeanAbsoluteError()])
-    estimator = keras.estimator.model_to_estimator(model, model_dir=tmp_path)
+    model.save(tmp_path / "model.h5")
+    estimator = keras.estimator.model_to_estimator(keras_model_path=tmp_path / "model.h5", model_dir=tmp_path)
     with pytest.raises(KeyError, match="needs 'b'"):
         estimator.train(lambda: ({"a": tf.constant(X)}, tf.constant(LABELS)), steps=1)
     estimator.train(lambda: ({"a": tf.constant(X), "b": tf.constant(LABELS)}, {"y": tf.constant(LABELS)}), steps=1)

@@ -254,3 +254,30 @@ from tensorflow.compat.v1.keras.callbacks import History
 print(Sequential([Dense(2, input_dim=3), Dropout(0.5)]).count_params(), issubclass(Sequential, Model))
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "8 True\n"
+
+
+@pytest.mark.parametrize("suffix", [".h5", ""])
+def test_checkpoints_by_samples_and_a_restart_from_them(tmp_path, suffix):
+    def fitted(epochs):
+        model = linear()
+        path = tmp_path / f"{{epoch}}-{{batch}}{suffix}"
+        saver = keras.callbacks.ModelCheckpoint(
+            path, save_weights_only=True, save_freq=10, load_weights_on_restart=True
+        )
+        model.fit(X, Y, batch_size=5, epochs=epochs, verbose=0, callbacks=[saver])
+        return model.get_weights()[0]
+
+    trained = fitted(epochs=1)
+    assert {path.name.partition(".")[0] for path in tmp_path.glob("?-*")} == {"1-1"}
+    np.testing.assert_array_equal(fitted(epochs=0), trained)
+
+
+def test_a_base_logger_averages_what_a_callback_adds(tmp_path):
+    adding = keras.callbacks.LambdaCallback(
+        on_train_begin=lambda logs: adding.params["metrics"].append("number"),
+        on_batch_end=lambda batch, logs: logs.update(number=batch),
+    )
+    callbacks = [adding, keras.callbacks.BaseLogger(), keras.callbacks.TensorBoard(tmp_path, 1, write_images=True)]
+    assert linear().fit(X, Y, batch_size=4, verbose=0, callbacks=callbacks).history["number"] == [0.8]
+    events = tf.train.summary_iterator(next(tmp_path.iterdir()))
+    assert {"epoch_number", "y/kernel_0"} < {value.tag for event in events for value in event.summary.value}
