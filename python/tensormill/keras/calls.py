@@ -146,7 +146,8 @@ class Called:
 
     def _only_shape(self, shape_at: Callable[[int], Any]) -> Any:
         first = shape_at(self._defining_call or 0)
-        if self._defining_call is None and any(shape_at(index) != first for index in range(1, len(self._inbound_nodes))):
+        others = range(1, len(self._inbound_nodes)) if self._defining_call is None else ()
+        if any(shape_at(index) != first for index in others):
             raise AttributeError(f"Layer {self.name} was called on several shapes. Use `{shape_at.__name__}`.")
         return first
 
