@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import shutil
 import tempfile
 from pathlib import Path
 from unittest.mock import patch
@@ -190,6 +191,14 @@ def test_results_of_every_kind_reach_tensorboard(tf, trained):
     assert tags == {"loss", "error", "both", "picture/0", "checkpoint_path"}
     read = tf.contrib.estimator.read_eval_metrics(estimator.eval_dir("test"))
     assert read == {3: {"loss": results["loss"], "error": results["error"]}}
+
+
+def test_a_folder_that_was_deleted_gets_new_events(tf, trained):
+    trained.evaluate(points(tf))
+    shutil.rmtree(trained.model_dir)
+    trained.train(points(tf), steps=1).evaluate(points(tf))
+    assert list(tf.contrib.estimator.read_eval_metrics(trained.eval_dir())) == [1]
+    assert len(list(Path(trained.model_dir).glob("events.*"))) == 1
 
 
 def test_a_metric_of_keras_counts_each_batch_once(tf, trained):

@@ -62,6 +62,11 @@ class FileWriter:
                 self._file = _core.EventWriter(self._logdir, self._suffix, "events")
             return self._file
 
+    def _leave_deleted_file(self) -> None:
+        """Programs delete a model's folder to start afresh, and the next run's events must not go with it."""
+        if (file := self._file) and not _core.scheme_of(self._logdir) and not os.path.exists(file.path):
+            self.close()
+
     def _add(self, step: Any, **content: Any) -> None:
         self.add_event(protos.Event(wall_time=time.time(), step=None if step is None else int(step), **content))
 
@@ -128,6 +133,7 @@ class FileWriterCache:
         with cls._lock:
             if logdir not in cls._writers:
                 cls._writers[logdir] = FileWriter(logdir, get_default_graph())
+            cls._writers[logdir]._leave_deleted_file()
             return cls._writers[logdir]
 
     @classmethod
