@@ -1,4 +1,6 @@
 // The ops that call Python. Any thread may run them: a step's, or one of a dataset's that Python has never seen.
+#include <utility>
+
 #include "graph/op_def.h"
 #include "python/in_python.h"
 
@@ -13,13 +15,17 @@ Results<Tensor> call(KernelContext& op) {
   try {
     nb::list arguments;
     for (const Tensor& input : op.inputs()) arguments.append(to_numpy(input));
-    const nb::str name(token.data(), token.size());
+    const nb::object name = nb::bytes(token.data(), token.size()).attr("decode")("utf-8", "backslashreplace");
     const nb::object answer = nb::steal(
         or_sleep_at_exit([&] { return PyObject_CallFunctionObjArgs(caller, name.ptr(), arguments.ptr(), nullptr); }));
     if (!answer.is_valid()) throw nb::python_error();
     if (nb::isinstance<nb::tuple>(answer)) {
       const auto message = nb::cast<nb::bytes>(answer[1]);
       throw Error(static_cast<Code>(nb::cast<int>(answer[0])), {message.c_str(), message.size()});
+    }
+    if (std::cmp_not_equal(nb::len(answer), op.node().output_count())) {
+      throw invalid_argument("The Python function {} returns {} values, but the node has {} outputs", token,
+                             nb::len(answer), op.node().output_count());
     }
     Results<Tensor> outputs;
     for (const nb::handle array : answer) outputs.push_back(copy_array(array));

@@ -18,6 +18,7 @@ Tensor draw(const Tensor& images, const Tensor& boxes, const Tensor& colors) {
       std::tie(images.dims()[0], images.dims()[1], images.dims()[2], images.dims()[3]);
   if (colors.dims()[0] == 0 || channels > colors.dims()[1])
     throw invalid_argument("Colors of shape {} do not suit {} channels", to_string(colors.dims()), channels);
+  if (images.size() == 0) return result;
   const int64_t count = boxes.dims()[1];
   for (int64_t box = 0; box < batch * count; ++box) {
     const auto edge = [&](int column, int64_t pixels) {
@@ -53,7 +54,9 @@ std::vector<Tensor> sample_crop(KernelContext& op) {
   }
   if (objects.empty()) objects.push_back({0, 0, 1, 1});
 
-  const int64_t attempts = op.attr<int64_t>("max_attempts");
+  constexpr int64_t kMostAttempts = 1'000'000;  // No crop may suit, and the search must end.
+  const int64_t attempts = std::min(op.attr<int64_t>("max_attempts"), kMostAttempts);
+  if (attempts < 1) throw invalid_argument("max_attempts must be positive, but is {}", attempts);
   WordStream words(op.reserve_random(attempts));
   const auto between = [&](double low, double high) {
     return low + (high - low) * std::ldexp(static_cast<double>(words.next()), -32);

@@ -37,12 +37,14 @@ struct Candidate {
 std::vector<Candidate> suppress(const KernelContext& op, const Thresholds& limits, int64_t count,
                                 const std::function<double(int64_t)>& score_of,
                                 const std::function<float(int64_t, int64_t)>& overlap) {
+  const int64_t most = *op.input(2).data<int32_t>();
+  if (most < 0) throw invalid_argument("The most boxes to keep cannot be negative");
   std::priority_queue<Candidate> waiting;
   for (int64_t i = 0; i < count; ++i) {
     if (const double score = score_of(i); score > limits.score) waiting.push({score, i});
   }
   std::vector<Candidate> kept;
-  while (!waiting.empty() && std::ssize(kept) < *op.input(2).data<int32_t>()) {
+  while (!waiting.empty() && std::ssize(kept) < most) {
     Candidate next = waiting.top();
     waiting.pop();
     const double before = next.score;

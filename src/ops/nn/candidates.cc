@@ -125,16 +125,21 @@ std::shared_ptr<Unigrams> unigrams_of(KernelContext& op, std::vector<double> (*w
       op.resource("unigrams of " + op.node().name(), [&] { return std::make_shared<Unigrams>(weights(op)); }));
 }
 
+void check_true_classes(const KernelContext& op, int64_t range) {
+  for (const int64_t id : op.input(0).elements<const int64_t>()) {
+    if (id < 0 || id >= range) throw invalid_argument("The true class {} is not in [0, {})", id, range);
+  }
+}
+
 // Gives the candidates, and how often each true class and each candidate was expected among them.
 template <typename Distribution>
 std::vector<Tensor> sample(KernelContext& op, const Distribution& distribution) {
   constexpr int64_t kBlocksPerCandidate = 512;
+  constexpr int64_t kMostMisses = 30'000'000;  // In a row.
   const int64_t range = op.attr<int64_t>("range_max");
   const int64_t count = op.attr<int64_t>("num_sampled");
   const bool is_unique = op.attr<bool>("unique");
-  for (const int64_t id : op.input(0).elements<const int64_t>()) {
-    if (id < 0 || id >= range) throw invalid_argument("The true class {} is not in [0, {})", id, range);
-  }
+  check_true_classes(op, range);
   if (distribution.support() < (is_unique ? count : 1)) {
     throw invalid_argument("Sampler's range is too small: it can draw {} classes", distribution.support());
   }
@@ -143,10 +148,16 @@ std::vector<Tensor> sample(KernelContext& op, const Distribution& distribution) 
   WordStream words(op.reserve_random(count * kBlocksPerCandidate));
   absl::flat_hash_set<int64_t> seen;
   int64_t tries = 0;
-  for (int64_t found = 0; found < count; ++tries) {
+  for (int64_t found = 0, misses = 0; found < count; ++tries) {
     if (op.cancellation().is_cancelled()) throw Error(op.cancellation().reason());
     const int64_t id = distribution.draw(words);
-    if (!is_unique || seen.insert(id).second) candidates.data<int64_t>()[found++] = id;
+    if (!is_unique || seen.insert(id).second) {
+      candidates.data<int64_t>()[found++] = id;
+      misses = 0;
+    } else if (++misses > kMostMisses) {
+      throw invalid_argument("Only {} of {} unique classes were drawn: the others are too rare to come up in {} tries",
+                             found, count, kMostMisses);
+    }
   }
 
   const auto expected_counts = [&](const Tensor& ids) {
@@ -171,6 +182,7 @@ std::vector<Tensor> sample_and_learn(KernelContext& op) {
 }
 
 std::vector<Tensor> every_class(KernelContext& op) {
+  check_true_classes(op, op.attr<int64_t>("num_sampled"));
   const Tensor candidates(DType::kInt64, op.output_shape(0).dims());
   std::iota(candidates.data<int64_t>(), candidates.data<int64_t>() + candidates.size(), 0);
   return {candidates, Tensor::filled(DType::kFloat32, op.input(0).dims(), 1),

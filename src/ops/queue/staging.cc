@@ -48,10 +48,14 @@ void unstage(KernelContext& op, Completion complete) {
   const bool takes = op.input_count() == 0;
   const int64_t index = takes ? 0 : op.input(0).integers().front();
   if (index < 0) throw invalid_argument("The index must not be negative, but is {}", index);
+  const int count = op.node().output_count();
   StagingArea& area = staging_area(op);
   area.wait(op, std::move(complete), [=, &area]() -> Outcome {
     if (index >= std::ssize(area.tuples)) return {};
     std::vector<Tensor> tuple = area.tuples[index];
+    if (std::ssize(tuple) != count) {
+      throw invalid_argument("{} tensors were staged together, but {} are asked for", tuple.size(), count);
+    }
     if (takes) {
       area.tuples.pop_front();
       area.bytes -= bytes_in(tuple);

@@ -28,6 +28,7 @@ struct Combination {
     if (a.shape != b.shape) {
       throw invalid_argument("The operands' shapes, {} and {}, must be equal", to_string(a.shape), to_string(b.shape));
     }
+    for (const Sparse* operand : {&a, &b}) check_points(a.shape, operand->indices);
     const Points of_a(a.indices);
     const Points of_b(b.indices);
     const int64_t a_count = a.count();

@@ -60,10 +60,10 @@ Value lower_entrywise(Lowering& op, Fn fn) {
   const Dims shape = op.integers(2);
   const Value& dense = op.input(3);
   Value positions = full(op.builder(), DType::kInt64, op.output_dims(), 0);
-  for (int back = dense.rank(); back > 0; --back) {
+  for (int back = static_cast<int>(shape.size()); back > 0; --back) {
     const int64_t axis = std::ssize(shape) - back;
     const Value coordinates = checked_coordinates(op.input(0), axis, shape[axis]);
-    if (dense.dim(-back) != 1) positions = positions * shape[axis] + coordinates;
+    if (back <= dense.rank() && dense.dim(-back) != 1) positions = positions * shape[axis] + coordinates;
   }
   const Value operands = gather(reshape(dense, {dense.size()}), positions, 0);
   if (fn == Fn::kDiv && kIntegerTypes.contains(dense.dtype()))

@@ -124,13 +124,17 @@ struct Crossed {
 bool has_separator(const OpContext& op) { return op.node().type() == "SparseCrossV2"; }
 int crossed_count(const OpContext& op) { return op.input_count() - (has_separator(op) ? 1 : 0); }
 
+int64_t checked_rows(int64_t rows, size_t input) {
+  if (rows < 0 || rows > INT32_MAX) throw invalid_argument("Input {} of a cross cannot have {} rows", input, rows);
+  return rows;
+}
+
 std::vector<Crossed> crossed_inputs(const KernelContext& op) {
   const size_t sparse_count = op.attr<int64_t>("N");
   std::vector<Crossed> inputs;
   for (size_t i = 0; i < sparse_count; ++i) {
     const Tensor& indices = op.inputs()[i];
-    const int64_t rows = *op.inputs()[(2 * sparse_count) + i].data<int64_t>();
-    if (rows < 0 || rows > INT32_MAX) throw invalid_argument("Input {} of a cross cannot have {} rows", i, rows);
+    const int64_t rows = checked_rows(*op.inputs()[(2 * sparse_count) + i].data<int64_t>(), i);
     Dims starts{0};
     for (int64_t entry = 0; entry < indices.dims().front(); ++entry) {
       const int64_t row = indices.data<int64_t>()[2 * entry];
@@ -143,8 +147,8 @@ std::vector<Crossed> crossed_inputs(const KernelContext& op) {
     inputs.push_back({op.inputs()[sparse_count + i], std::move(starts)});
   }
   for (const Tensor& dense : op.inputs().first(crossed_count(op)).subspan(3 * sparse_count)) {
-    Dims starts;
-    for (int64_t row = 0; row <= dense.dims()[0]; ++row) starts.push_back(row * dense.dims()[1]);
+    Dims starts(checked_rows(dense.dims()[0], inputs.size()) + 1);
+    for (int64_t row = 0; row < std::ssize(starts); ++row) starts[row] = row * dense.dims()[1];
     inputs.push_back({dense, std::move(starts)});
   }
   for (const Crossed& input : inputs) merge(std::ssize(input.starts) - 1, std::ssize(inputs.front().starts) - 1);
