@@ -7,6 +7,14 @@ import threading
 from concurrent.futures import ProcessPoolExecutor
 
 
+def plain_config(tf):
+    """TensorFlow then runs each op as it is written, on one thread."""
+    config = tf.ConfigProto(inter_op_parallelism_threads=1, intra_op_parallelism_threads=1)
+    config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    return config
+
+
 def _end_with_parent():
     def watch():
         multiprocessing.parent_process().join()

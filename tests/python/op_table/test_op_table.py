@@ -16,6 +16,7 @@ from op_table.comparison import assert_same_values, assert_true_shapes, expected
 from op_table.table import CASES, NAMES
 from op_table.tested_elsewhere import TESTED_ELSEWHERE
 from op_table.trial import Trial, knowledges
+from tensorflow_peer import plain_config
 
 HERE = Path(__file__).parent
 STRIDE = int(os.environ.get("TENSORMILL_TEST_STRIDE", "1"))
@@ -26,9 +27,7 @@ class Oracle:
 
     def __init__(self, tensorflow):
         self.tf = tensorflow
-        self.config = self.tf.ConfigProto(inter_op_parallelism_threads=1, intra_op_parallelism_threads=1)
-        self.config.graph_options.optimizer_options.opt_level = self.tf.OptimizerOptions.L0
-        self.config.graph_options.rewrite_options.disable_meta_optimizer = True
+        self.config = plain_config(tensorflow)
 
     def build(self, case, knowledge, order):
         return Trial(self.tf, case.reference, case.inputs, knowledge, order)
