@@ -92,10 +92,8 @@ class Pacer {
       stream.add(update, bytes);
       if (!stream.applied.empty()) forward(update, input, *graph_[source.vertex].device, stream.applied);
     } else if (bytes >= kInstalmentBytes && is_densified(source.vertex)) {
-      // As a result of its own region it is freed after each step, where a temporary would be kept.
       stream.add(update, bytes);
-      forward(source.vertex, 0, *graph_[source.vertex].device, stream.applied);
-      forward(update, input, *graph_[source.vertex].device);
+      if (!stream.applied.empty()) forward(source.vertex, 0, *graph_[source.vertex].device, stream.applied);
     }
   }
 
