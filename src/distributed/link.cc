@@ -126,7 +126,8 @@ void Link::greet(Stream& stream, const Identity& self, const Means& means, const
   std::unique_ptr<Line> line;
   bool is_connected = false;
   if (can_use_ucx(own, other)) {
-    auto ucx = std::make_unique<UcxLine>(*means.ucx, token, owner);
+    const bool is_neighbour = own.locality() == other.locality() && own.network() != "tcp";
+    auto ucx = std::make_unique<UcxLine>(*means.ucx, token, is_neighbour, owner);
     own.set_ucx_address(ucx->address());
     stream.write_message(own.SerializeAsString());
     const std::string address = read_hello(stream).ucx_address();

@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <openssl/crypto.h>
 #include <poll.h>
+#include <sys/uio.h>
 #include <ucp/api/ucp.h>
 #include <unistd.h>
 
@@ -24,6 +25,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/thread_pool.h"
 
 namespace tensormill::distributed {
 namespace {
@@ -33,6 +35,7 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kLongestBusyWait = std::chrono::milliseconds(20);
 constexpr auto kLongestClosing = std::chrono::seconds(5);
 constexpr int kLongestSleepMs = 100;
+constexpr size_t kSliceBytes = 256 << 10;
 constexpr uint32_t kMostParts = 1 << 20;
 
 // As it loads, UCX would take over SIGHUP and the signals of a crash.
@@ -77,8 +80,24 @@ struct Label {
   uint64_t parcel;
   uint32_t index;
   uint32_t parts;
-  int64_t dtype;
+  int32_t dtype;
+  pid_t process;  // If the peer shares the machine: where it may fetch the part from for itself.
+  char* address;
 };
+
+// UCX would copy a neighbour's memory in the same way, but on one thread. False if the system forbids it.
+bool fetch_in_parallel(const Label& label, const Tensor& room) {
+  if (label.process == 0 || room.bytes() < 2 * kSliceBytes) return false;
+  std::atomic<bool> is_whole = true;
+  parallel_for(static_cast<int64_t>((room.bytes() + kSliceBytes - 1) / kSliceBytes), [&](int64_t slice) {
+    const size_t offset = slice * kSliceBytes;
+    const iovec to{room.data<char>() + offset, std::min(kSliceBytes, room.bytes() - offset)};
+    const iovec from{label.address + offset, to.iov_len};
+    if (is_whole && process_vm_readv(label.process, &to, 1, &from, 1, 0) != static_cast<ssize_t>(to.iov_len))
+      is_whole = false;
+  });
+  return is_whole;
+}
 
 }  // namespace
 
@@ -129,7 +148,8 @@ std::string UcxContext::locality() {
 // UCX calls back only from within calls that hold the mutex.
 class UcxLine::State {
  public:
-  State(const UcxContext& context, const std::string& token, Owner owner) : owner_(std::move(owner)) {
+  State(const UcxContext& context, const std::string& token, bool is_neighbour, Owner owner)
+      : owner_(std::move(owner)), process_(is_neighbour ? getpid() : 0) {
     token.copy(token_.data(), token_.size());
     const ucp_worker_params_t parameters{.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
                                          .thread_mode = UCS_THREAD_MODE_SERIALIZED};
@@ -186,8 +206,9 @@ class UcxLine::State {
     Outgoing& outgoing = outgoing_.emplace_back(Outgoing{this, std::move(parcel)});
     ++last_parcel_;
     for (uint32_t index = 0; index <= parts; ++index) {
-      const int dtype = index < parts ? static_cast<int>(outgoing.parcel->bulk[index].dtype()) : 0;
-      outgoing.labels.push_back({token_, last_parcel_, index, parts, dtype});
+      const Tensor part = index < parts ? outgoing.parcel->bulk[index] : Tensor();
+      outgoing.labels.push_back({token_, last_parcel_, index, parts, static_cast<int32_t>(part.dtype()), process_,
+                                 process_ != 0 ? part.data<char>() : nullptr});
     }
     for (uint32_t index = 0; index < parts; ++index) {
       const Tensor& part = outgoing.parcel->bulk[index];
@@ -288,7 +309,11 @@ class UcxLine::State {
       --incoming.missing;
       return;
     }
-    bulk[label.index] = room_for(static_cast<int32_t>(label.dtype), bytes);
+    bulk[label.index] = room_for(label.dtype, bytes);
+    if (process_ != 0 && fetch_in_parallel(label, bulk[label.index])) {
+      --incoming.missing;
+      return;  // Which tells the sender that the part is not needed any more.
+    }
     ucp_request_param_t parameters{.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
                                    .user_data = &incoming};
     parameters.cb.recv_am = [](void* request, ucs_status_t status, size_t, void* data) {
@@ -343,6 +368,7 @@ class UcxLine::State {
   }
 
   Owner owner_;
+  pid_t process_;  // Zero unless the peer is a neighbour.
   std::array<char, kTokenBytes> token_{};
   std::string address_;
   int events_ = -1;
@@ -361,8 +387,8 @@ class UcxLine::State {
   std::thread thread_;
 };
 
-UcxLine::UcxLine(const UcxContext& context, const std::string& token, Owner owner)
-    : state_(std::make_unique<State>(context, token, std::move(owner))) {}
+UcxLine::UcxLine(const UcxContext& context, const std::string& token, bool is_neighbour, Owner owner)
+    : state_(std::make_unique<State>(context, token, is_neighbour, std::move(owner))) {}
 UcxLine::~UcxLine() = default;
 
 const std::string& UcxLine::address() const { return state_->address(); }

@@ -38,8 +38,8 @@ class UcxContext {
 
 class UcxLine final : public Line {
  public:
-  // It refuses any message that lacks the token.
-  UcxLine(const UcxContext& context, const std::string& token, Owner owner);
+  // It refuses any message that lacks the token. A neighbour is a peer with which it is to share memory.
+  UcxLine(const UcxContext& context, const std::string& token, bool is_neighbour, Owner owner);
   ~UcxLine() override;
   UcxLine(const UcxLine&) = delete;
   UcxLine& operator=(const UcxLine&) = delete;

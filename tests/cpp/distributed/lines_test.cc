@@ -23,7 +23,7 @@ using namespace std::chrono_literals;
 constexpr auto kPatience = 60s;
 
 std::shared_ptr<const Parcel> parcel_from(const std::string& sender) {
-  return std::make_shared<Parcel>(Parcel{sender, {Tensor::filled(DType::kFloat32, {100'000}, 3)}});
+  return std::make_shared<Parcel>(Parcel{sender, {Tensor::filled(DType::kFloat32, {200'000}, 3)}});
 }
 
 // What one end is given.
@@ -59,9 +59,10 @@ TEST_P(UcxLines, RefuseAPeerWithoutTheToken) {
   const std::string token = random_secret(Line::kTokenBytes);
   Mailbox mailbox;
   Mailbox unused;
-  UcxLine server(*context, token, mailbox.owner());
-  UcxLine stranger(*context, random_secret(Line::kTokenBytes), unused.owner());
-  UcxLine member(*context, token, unused.owner());
+  const bool are_neighbours = GetParam() == Transport::kAuto;
+  UcxLine server(*context, token, are_neighbours, mailbox.owner());
+  UcxLine stranger(*context, random_secret(Line::kTokenBytes), are_neighbours, unused.owner());
+  UcxLine member(*context, token, are_neighbours, unused.owner());
   ASSERT_TRUE(server.connect(member.address()));
   ASSERT_TRUE(stranger.connect(server.address()));
   ASSERT_TRUE(member.connect(server.address()));
