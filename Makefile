@@ -82,6 +82,7 @@ bench: setup .venv/installed-test .venv-peers/installed
 	$(PYTHON) benchmarks/input_pipelines.py tensormill
 	$(PYTHON) benchmarks/wide_and_deep.py
 	ninja -C build -j$(JOBS) op_sweep_loop serving_load
+	$(PYTHON) benchmarks/server_memory.py
 	$(PYTHON) benchmarks/serving.py
 	$(PYTHON) benchmarks/serving_stress.py
 	$(PYTHON) benchmarks/op_sweep.py
