@@ -1,6 +1,7 @@
-# Each of setup, install, demo, test, fuzz, lint and bench does all of its own set-up on a fresh Debian 12.
+# Each of setup, install, demo, test, fuzz, lint, bench and wheel does all of its own set-up on a fresh Debian 12.
 
 SYSTEM_PYTHON ?= /usr/bin/python3
+WHEEL_PYTHON ?= $(SYSTEM_PYTHON)
 BUNDLE_PYTHON ?= python3.12
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
@@ -19,7 +20,7 @@ TOOLCHAIN := -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE
 # ccache needs this to keep what was compiled with a precompiled header.
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 
-.PHONY: setup install demo test fuzz lint format bench gpu-bundle clean
+.PHONY: setup install demo test fuzz lint format bench wheel gpu-bundle clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -94,6 +95,14 @@ bench: setup .venv/installed-test .venv-peers/installed
 	$(PYTHON) benchmarks/compare_peers.py --json build/peers.json --peer .venv-peers/bin/python $(WORKLOADS)
 	$(PYTHON) benchmarks/chart.py build/workloads.json build/more_workloads.json build/peers.json > build/performance.svg
 
+# For WHEEL_PYTHON's version. Another version's wheel compiles only the extension module again.
+wheel: .venv/installed-build .venv/installed-wheel
+	@tools/install_packages.sh icu-devtools
+	rm -rf build-wheel/plain
+	$(PYTHON) -m pip --python $(WHEEL_PYTHON) wheel --no-deps --wheel-dir build-wheel/plain -C build-dir=build-wheel \
+	  $(addprefix -C cmake.args=,$(TOOLCHAIN)) .
+	PATH="$(abspath .venv/bin):$$PATH" tools/bundle_wheel.sh build-wheel/plain/*.whl dist
+
 # For a machine that has a GPU and no network. BUNDLE_PYTHON has the version of that machine's Python, and its headers.
 gpu-bundle: setup
 	@tools/install_packages.sh patchelf xz-utils
@@ -104,7 +113,7 @@ gpu-bundle: setup
 	tar -C build --sort=name -I 'xz -T$(JOBS) --x86 --lzma2=preset=6' -cf dist/tensormill-gpu.tar.xz tensormill-gpu
 
 clean:
-	rm -rf build build-fuzz dist .venv .venv-peers python/tensormill/_core.* python/tensormill/protos.binpb \
+	rm -rf build build-fuzz build-wheel dist .venv .venv-peers python/tensormill/_core.* python/tensormill/protos.binpb \
 	  python/tensormill/tensormill_model_server
 
 build/build.ninja: Makefile .venv/installed-build

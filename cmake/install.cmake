@@ -9,7 +9,7 @@ set_target_properties(${libraries} PROPERTIES INSTALL_RPATH $ORIGIN)
 add_custom_target(tensormill_installed DEPENDS ${libraries} tensormill_headers)
 
 if(SKBUILD)
-  install(TARGETS ${libraries} LIBRARY DESTINATION tensormill)
+  install(TARGETS ${libraries} tensormill_lapack LIBRARY DESTINATION tensormill)
   install(DIRECTORY ${gathered_dir} DESTINATION tensormill/include)
   return()
 endif()
@@ -19,6 +19,7 @@ include(GNUInstallDirs)
 
 target_compile_features(tensormill INTERFACE cxx_std_20)
 install(TARGETS ${libraries} EXPORT TensormillTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS tensormill_lapack LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY ${gathered_dir} TYPE INCLUDE)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Tensormill)

@@ -19,7 +19,7 @@ RUN mkdir /server && cd /opt/tensormill/lib/python3*/site-packages/tensormill \
 FROM debian:12-slim AS serving
 COPY --from=build /packages /tmp/packages
 RUN apt-get update \
-    && xargs -a /tmp/packages apt-get install -y --no-install-recommends liblapacke libopenblas0-pthread \
+    && xargs -a /tmp/packages apt-get install -y --no-install-recommends \
     && rm -rf /var/lib/apt/lists/* /tmp/packages \
     && useradd --uid 65532 --create-home tensormill \
     && ln -s /opt/tensormill/tensormill_model_server /usr/bin/tensormill_model_server \
@@ -33,9 +33,8 @@ ENTRYPOINT ["/usr/bin/tf_serving_entrypoint.sh"]
 
 FROM debian:12-slim
 COPY --from=build /packages /tmp/packages
-# LAPACK is opened on first use, so no library names it.
 RUN apt-get update \
-    && xargs -a /tmp/packages apt-get install -y --no-install-recommends python3 liblapacke libopenblas0-pthread \
+    && xargs -a /tmp/packages apt-get install -y --no-install-recommends python3 \
     && rm -rf /var/lib/apt/lists/* /tmp/packages \
     && useradd --uid 65532 --create-home --home-dir /app tensormill
 COPY --from=build /opt/tensormill /opt/tensormill

@@ -170,10 +170,4 @@ bool is_built_in(const OpDef& op) {
   return built_in.contains(&op);
 }
 
-std::string engine_path() {
-  Dl_info info;
-  dladdr(reinterpret_cast<void*>(&open_library), &info);
-  return info.dli_fname;
-}
-
 }  // namespace tensormill

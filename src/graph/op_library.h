@@ -18,7 +18,4 @@ std::vector<const OpDef*> load_op_library(const std::string& path);
 // Whether the engine itself defines it, so that every process has it.
 bool is_built_in(const OpDef& op);
 
-// The file of libtensormill.so that this process uses, to which an op library must link.
-std::string engine_path();
-
 }  // namespace tensormill

@@ -1,4 +1,5 @@
 // The signatures of ops, from which Python makes tf.raw_ops.
+#include "base/engine_path.h"
 #include "graph/op_def.h"
 #include "graph/op_library.h"
 #include "python/attrs.h"

@@ -2,18 +2,14 @@
 
 #include <dlfcn.h>
 
-#include <filesystem>
-
+#include "base/engine_path.h"
 #include "runtime/cluster.h"
 
 namespace tensormill {
 namespace {
 
 ClusterLibrary* load_library() {
-  Dl_info engine{};
-  dladdr(reinterpret_cast<void*>(&load_library), &engine);
-  const auto path = std::filesystem::path(engine.dli_fname).replace_filename("libtensormill_distributed.so");
-  void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* const library = dlopen(beside_engine("libtensormill_distributed.so").c_str(), RTLD_NOW | RTLD_LOCAL);
   void* const entry = library != nullptr ? dlsym(library, "tensormill_cluster_library") : nullptr;
   if (entry == nullptr) throw failed_precondition("Cannot load the library for clusters: {}", dlerror());
   return reinterpret_cast<decltype(&tensormill_cluster_library)>(entry)();

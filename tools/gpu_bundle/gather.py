@@ -11,8 +11,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-BUILT = ["libtensormill.so", "libtensormill_cuda.so", "tensormill_gpu_tests"]
-OPENED_ON_FIRST_USE = ["liblapacke.so.3"]
+BUILT = ["libtensormill.so", "libtensormill_cuda.so", "libtensormill_lapack.so", "tensormill_gpu_tests"]
 LEFT_TO_THE_MACHINE = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so|lib(cu|nv|tensormill)")
 SOURCES = ["python/tensormill", "tests/python", "benchmarks"]
 
@@ -49,7 +48,6 @@ def main(build, folder, corpus=None):
     for module in modules:
         copy_binary(module, folder / "python/tensormill", "$ORIGIN/../../lib")
     binaries = [build / name for name in BUILT]
-    binaries += [Path(output("clang-19", f"-print-file-name={name}").strip()) for name in OPENED_ON_FIRST_USE]
     (folder / "lib").mkdir()
     for binary in {*binaries, *needed_by(binaries + modules)}:
         copy_binary(binary, folder / "lib", "$ORIGIN")

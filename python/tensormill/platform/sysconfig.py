@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 
 from tensormill import _core
 from tensormill.framework.exports import export
@@ -26,4 +27,6 @@ def get_compile_flags() -> list[str]:
 
 @export("sysconfig.get_link_flags")
 def get_link_flags() -> list[str]:
-    return [f"-L{get_lib()}", "-ltensormill", "-lfmt"]
+    bundled = Path(get_lib() + ".libs")  # A wheel's own copies of the libraries that the headers use.
+    helpers = [str(path) for pattern in ("libfmt*", "libabsl_throw_delegate*") for path in bundled.glob(pattern)]
+    return [f"-L{get_lib()}", "-ltensormill", *([*helpers, f"-Wl,-rpath,{bundled}"] if helpers else ["-lfmt"])]

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <filesystem>
 
+#include "base/engine_path.h"
 #include "base/switches.h"
 #include "devices/gpu/executable.h"
 
@@ -24,9 +24,7 @@ std::string driver_library() {
     throw Error(Code::kUnavailable,
                 "TENSORMILL_GPU=1 tries the GPU back end, which has so far run only in simulation.");
   }
-  Dl_info engine{};
-  dladdr(reinterpret_cast<void*>(&driver_library), &engine);
-  return std::filesystem::path(engine.dli_fname).replace_filename("libtensormill_cuda.so");
+  return beside_engine("libtensormill_cuda.so");
 }
 
 Machine find_gpus() {

@@ -4,23 +4,22 @@
 
 #include <new>
 
+#include "base/engine_path.h"
 #include "base/error.h"
 
 namespace tensormill::ops {
 namespace {
 
-constexpr const char* kLibrary = "liblapacke.so.3";
-
 void* find(void* library, const char* name) {
   void* symbol = library == nullptr ? nullptr : dlsym(library, name);
-  if (symbol == nullptr) throw unimplemented("Linear algebra needs {} from {} (Debian's liblapacke)", name, kLibrary);
+  if (symbol == nullptr) throw unimplemented("Linear algebra needs LAPACK, which cannot be loaded: {}", dlerror());
   return symbol;
 }
 
 struct Library {
   Library() {
     void* const earlier_blas = dlopen("libblas.so.3", RTLD_NOW | RTLD_NOLOAD);
-    handle = dlopen(kLibrary, RTLD_NOW | RTLD_LOCAL);
+    handle = dlopen(beside_engine("libtensormill_lapack.so").c_str(), RTLD_NOW | RTLD_LOCAL);
     // A NaN should spread to the result, as it does in other ops.
     reinterpret_cast<decltype(&LAPACKE_set_nancheck)>(find(handle, "LAPACKE_set_nancheck"))(0);
 
