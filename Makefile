@@ -99,8 +99,8 @@ bench: setup .venv/installed-test .venv-peers/installed
 wheel: .venv/installed-build .venv/installed-wheel
 	@tools/install_packages.sh icu-devtools
 	rm -rf build-wheel/plain
-	$(PYTHON) -m pip --python $(WHEEL_PYTHON) wheel --no-deps --wheel-dir build-wheel/plain -C build-dir=build-wheel \
-	  $(addprefix -C cmake.args=,$(TOOLCHAIN)) .
+	CMAKE_ARGS='$(TOOLCHAIN)' $(PYTHON) -m pip --python $(WHEEL_PYTHON) wheel --no-deps --wheel-dir build-wheel/plain \
+	  --config-settings build-dir=build-wheel .
 	PATH="$(abspath .venv/bin):$$PATH" tools/bundle_wheel.sh build-wheel/plain/*.whl dist
 
 # For a machine that has a GPU and no network. BUNDLE_PYTHON has the version of that machine's Python, and its headers.
