@@ -215,7 +215,8 @@ class Graph:
         if not callable(device_name_or_function):
             return self._placed(merge_devices(outer, device_string(device_name_or_function)), functions, leader)
         # A function sees only the scopes inside it; those outside fill in what it leaves open.
-        return self._placed("", (device_name_or_function, lambda op: merge_devices(outer, op.device), *functions), leader)
+        functions = device_name_or_function, lambda op: merge_devices(outer, op.device), *functions
+        return self._placed("", functions, leader)
 
     def colocate_with(self, op: Any, ignore_existing: bool = False) -> AbstractContextManager[None]:
         """Places new nodes on the device of `op`, whatever device scopes are open."""

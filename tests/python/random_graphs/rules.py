@@ -318,6 +318,8 @@ def pool(b, tf, x):
     if x.rank != 4 or shape is None:
         return None
     function = b.pick(tf.nn.max_pool, tf.nn.avg_pool)
+    # TensorFlow's MaxPoolGradGrad gives zeros where the result is as large as the input.
+    b.has_second_derivative &= function is tf.nn.avg_pool or set(product(shape)).isdisjoint(product(x.shape))
     return Value(function(x.tensor, [1, size, size, 1], [1, stride, stride, 1], padding), shape)
 
 
