@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(Tensormill VERSION 0.2.0 LANGUAGES C CXX)
+project(Tensormill VERSION 0.3.0 LANGUAGES C CXX)
 
 option(TENSORMILL_TESTS "Build the C++ tests" OFF)
 option(TENSORMILL_FUZZ "Build the fuzzers, and all that they call with AddressSanitizer" OFF)

@@ -26,7 +26,7 @@ spec:  # The autoscaler owns `replicas`.
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: server
-          image: tensormill-serving:0.2.0
+          image: tensormill-serving:0.3.0
           args:
             - --monitoring_config_file=/etc/model-server/monitoring.config
             - --shutdown_delay_seconds=5  # Requests still come until every node has heard that the pod is going.

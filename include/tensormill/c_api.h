@@ -18,7 +18,7 @@
 extern "C" {
 #endif
 
-// The version of libtensorflow whose interface this is, then Tensormill's: "2.19.0+tensormill.0.2.0".
+// The version of libtensorflow whose interface this is, then Tensormill's: "2.19.0+tensormill.0.3.0".
 const char* TF_Version(void);
 
 // ---- Statuses ----
