@@ -10,6 +10,10 @@ from tensormill.client.devices import session_options
 # A shell starts a background job with SIGINT ignored, and the tests of Ctrl-C would then wait for ever.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# The oracle uses its own kernels, whatever the processor. It reads this when it is first imported, by any test.
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
 
 @pytest.fixture(autouse=True)
 def fresh_default_graph():
@@ -39,8 +43,6 @@ def without_gpus(monkeypatch):
 @pytest.fixture(scope="session")
 def tensorflow():
     """Real TensorFlow's 1.x API, as the oracle."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Its own kernels, whatever the processor.
     import tensorflow.compat.v1 as tensorflow
 
     tensorflow.disable_v2_behavior()
