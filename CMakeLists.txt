@@ -87,7 +87,7 @@ if(TENSORMILL_TESTS)
   add_executable(tensormill_tests ${test_sources} ${fuzz_targets})
   target_include_directories(tensormill_tests PRIVATE tests/cpp tests/fuzz)
   target_compile_options(tensormill_tests PRIVATE -O0)
-  target_link_libraries(tensormill_tests PRIVATE tensormill_in_tree tensormill_c tensormill_proto GTest::gmock
+  target_link_libraries(tensormill_tests PRIVATE ${fuzzed_libraries} tensormill_c tensormill_proto GTest::gmock
                                                  GTest::gtest_main ZLIB::ZLIB)
 
   include(cmake/gpu_tests.cmake)

@@ -28,19 +28,16 @@ if(TARGET tensormill_collectives)
 endif()
 
 # What needs no gRPC, and which the tests link to.
-set(line_sources address doorway key_file parcel tls_line ucx_line)
+set(line_sources address doorway key_file parcel share_format tls_line ucx_line values)
 list(TRANSFORM line_sources REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/distributed/\\0.cc")
 add_library(tensormill_lines OBJECT ${line_sources})
 target_include_directories(tensormill_lines SYSTEM PRIVATE ${ucx_include_dir})
-target_link_libraries(tensormill_lines PUBLIC tensormill OpenSSL::Crypto ${CMAKE_DL_LIBS})
-if(TARGET tensormill_tests)
-  target_link_libraries(tensormill_tests PRIVATE tensormill_lines tensormill_channel)
-endif()
+target_link_libraries(tensormill_lines PUBLIC tensormill tensormill_wire OpenSSL::Crypto ${CMAKE_DL_LIBS})
 
 file(GLOB distributed_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/distributed/*.cc)
 list(REMOVE_ITEM distributed_sources ${line_sources})
 add_library(tensormill_distributed MODULE ${distributed_sources})
-target_link_libraries(tensormill_distributed PRIVATE tensormill_lines tensormill_channel tensormill_wire
+target_link_libraries(tensormill_distributed PRIVATE tensormill_lines tensormill_channel
                                                      ${grpc_cxx_library} ${grpc_library} ${gpr_library} absl::synchronization)
 foreach(target tensormill_lines tensormill_distributed)
   target_compile_options(${target} PRIVATE -O1)  # They wait and copy, and compute nothing.

@@ -1,11 +1,12 @@
 # The fuzzers. One program holds all of its targets, and the tests run the same targets on damaged copies of their seeds.
 set(fuzz_dir ${PROJECT_SOURCE_DIR}/tests/fuzz)
 set(format_targets ${fuzz_dir}/checkpoint_targets.cc ${fuzz_dir}/format_targets.cc)
-set(fuzz_targets ${format_targets} ${fuzz_dir}/graph_targets.cc)
+file(GLOB fuzz_targets CONFIGURE_DEPENDS ${fuzz_dir}/*_targets.cc)
+set(fuzzed_libraries tensormill_in_tree tensormill_serving tensormill_lines tensormill_channel)
 
 # Apart, so that clang-tidy has its compile command in any build.
 add_library(tensormill_fuzz_main OBJECT EXCLUDE_FROM_ALL ${fuzz_dir}/main.cc)
-target_include_directories(tensormill_fuzz_main PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(tensormill_fuzz_main PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests/cpp)
 target_link_libraries(tensormill_fuzz_main PRIVATE ${header_libraries})
 
 function(tensormill_fuzzer name)
@@ -17,6 +18,6 @@ function(tensormill_fuzzer name)
 endfunction()
 
 if(TENSORMILL_FUZZ)
-  tensormill_fuzzer(tensormill_fuzz SOURCES ${fuzz_targets} LIBRARIES tensormill_in_tree)
+  tensormill_fuzzer(tensormill_fuzz SOURCES ${fuzz_targets} LIBRARIES ${fuzzed_libraries})
   tensormill_fuzzer(tensormill_fuzz_formats SOURCES ${format_targets} LIBRARIES tensormill_base tensormill_formats)
 endif()

@@ -25,11 +25,13 @@ target_compile_options(tensormill_serving_setup PRIVATE -O0)
 target_link_libraries(tensormill_serving_setup PUBLIC tensormill tensormill_serving_proto)
 
 file(GLOB_RECURSE serving_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/serving/*.cc)
-list(REMOVE_ITEM serving_sources ${setup_sources})
-add_executable(tensormill_model_server ${serving_sources})
-target_link_libraries(tensormill_model_server PRIVATE tensormill_serving_setup ${gnutls_library} ${microhttpd_library}
-                                                      ${nghttp2_library} absl::status)
-target_compile_options(tensormill_model_server PRIVATE -fPIC)  # As the engine is, so one precompiled header fits both.
+set(serving_main ${PROJECT_SOURCE_DIR}/src/serving/main.cc)
+list(REMOVE_ITEM serving_sources ${setup_sources} ${serving_main})
+add_library(tensormill_serving OBJECT ${serving_sources})  # The fuzzers link to it too.
+target_link_libraries(tensormill_serving PUBLIC tensormill_serving_setup ${gnutls_library} ${microhttpd_library}
+                                                ${nghttp2_library} absl::status)
+add_executable(tensormill_model_server ${serving_main})
+target_link_libraries(tensormill_model_server PRIVATE tensormill_serving)
 add_dependencies(tensormill_installed tensormill_model_server)
 
 # For benchmarks/serving.py, and built only when named.

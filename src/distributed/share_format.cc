@@ -187,9 +187,13 @@ class ShareWriter {
   absl::flat_hash_map<const Variable*, int> variables_;
 };
 
-int below(int index, int64_t count) {
-  if (index < 0 || index >= count) throw data_loss("A peer has sent a plan that contradicts itself");
-  return index;
+void require(bool holds) {
+  if (!holds) throw data_loss("A peer has sent a plan that contradicts itself");
+}
+
+int below(int64_t index, int64_t count) {
+  require(index >= 0 && index < count);
+  return static_cast<int>(index);
 }
 
 std::vector<int> all_below(const Integers& indices, int64_t count) {
@@ -211,7 +215,7 @@ class ShareReader {
 
   Plan read(const wire::Plan& proto) {
     Plan plan{.environment = &environment_};
-    below(proto.predecessor_counts_size() - proto.tasks_size(), 1);
+    require(proto.predecessor_counts_size() == proto.tasks_size());
     plan.predecessor_counts.assign(proto.predecessor_counts().begin(), proto.predecessor_counts().end());
     plan.use_counts.assign(proto.use_counts().begin(), proto.use_counts().end());
     for (const wire::Task& task : proto.tasks()) plan.tasks.push_back(read(task, proto));
@@ -224,16 +228,18 @@ class ShareReader {
   }
 
  private:
-  Node* node(int number) const { return nodes_[below(number, std::ssize(nodes_))]; }
-  Variable* variable(int number) const { return variables_[below(number, std::ssize(variables_))]; }
+  // They count from one, and zero stands for none where there may be none.
+  Node* node(int number) const { return nodes_[below(int64_t{number} - 1, std::ssize(nodes_))]; }
+  Variable* variable(int number) const { return variables_[below(int64_t{number} - 1, std::ssize(variables_))]; }
+  Variable* variable_if_any(int number) const { return number == 0 ? nullptr : variable(number); }
   Device& device(int number) const {
     const Devices& devices = environment_.devices;
-    return *devices[below(number >= 0 ? number : devices.cpu_count - (1 + number), std::ssize(devices))];
+    return *devices[below(number >= 0 ? number : int64_t{devices.cpu_count} - 1 - number, std::ssize(devices))];
   }
 
   Node& read(const wire::Share::Node& proto) {
     tensorflow::NodeDef def;
-    def.ParseFromString(proto.def());
+    require(def.ParseFromString(proto.def()));
     const bool is_hollow = def.op().empty();
     if (Node* const known = (is_hollow ? hollow_graph() : graph_).find(def.name())) return *known;
     std::vector<Output> inputs;
@@ -246,7 +252,7 @@ class ShareReader {
       made = &graph_.add_node({&op, def.name(), std::move(inputs), {}, attrs_of(def, op, {kGraphDefVersion, nullptr})});
     } else {
       const auto library = std::make_shared<tensorflow::FunctionDefLibrary>();
-      library->ParseFromString(proto.library());
+      require(library->ParseFromString(proto.library()));
       FunctionLibrary::of(graph_).add_imported(library);
       made = &add_node_def(graph_, def, std::move(inputs));
     }
@@ -266,7 +272,8 @@ class ShareReader {
 
   Task read(const wire::Task& proto, const wire::Plan& plan) {
     const auto kind = static_cast<Kind>(below(proto.kind(), static_cast<int>(Kind::kRecv) + 1));
-    Task task{.kind = kind, .node = node(proto.node()), .device = &device(proto.device())};
+    const bool may_lack_node = kind == Kind::kRecv || kind == Kind::kLowered;
+    Task task{.kind = kind, .node = may_lack_node && proto.node() == 0 ? nullptr : node(proto.node()), .device = &device(proto.device())};
     for (const wire::Operand& input : proto.inputs()) task.inputs.push_back(read(input, plan));
     task.outputs = all_below(proto.outputs(), plan.use_counts_size());
     for (int i = 0; i + 1 < proto.successors_size(); i += 2) {
@@ -298,23 +305,29 @@ class ShareReader {
 
   Operand read(const wire::Operand& proto, const wire::Plan& plan) const {
     if (proto.handle_of() != 0) return {.constant = handle_of(*variable(proto.handle_of()))};
-    return {below(proto.slot(), plan.use_counts_size() + 1) - 1, variable(proto.variable()),
+    return {below(proto.slot(), plan.use_counts_size() + 1) - 1, variable_if_any(proto.variable()),
             values_.read(proto.constant()), proto.is_held()};
   }
 
   std::unique_ptr<const Region> read(const wire::Recipe& proto) const {
     Recipe recipe{.device = &device(proto.device()), .register_count = proto.register_count()};
+    int64_t registers = proto.inputs_size();
+    for (const wire::Recipe::Op& entry : proto.ops()) {
+      registers += recipe.ops.emplace_back(Recipe::Op{node(entry.node()), entry.is_snapshot()}).output_count();
+    }
+    require(!recipe.ops.empty() && recipe.register_count == registers);
     const auto reg = [&](int number) { return below(number, recipe.register_count); };
     for (const wire::Recipe::Input& input : proto.inputs()) {
       if (input.has_constant()) {
         recipe.constants.emplace_back(reg(input.reg()), values_.read(input.constant()));
       } else {
         recipe.inputs.push_back(
-            {reg(input.reg()), variable(input.variable()), false, input.is_spare(), input.is_steady()});
+            {reg(input.reg()), variable_if_any(input.variable()), false, input.is_spare(), input.is_steady()});
       }
     }
-    for (const wire::Recipe::Op& entry : proto.ops()) {
-      Recipe::Op& op = recipe.ops.emplace_back(Recipe::Op{node(entry.node()), entry.is_snapshot()});
+    for (int index = 0; index < proto.ops_size(); ++index) {
+      const wire::Recipe::Op& entry = proto.ops(index);
+      Recipe::Op& op = recipe.ops[index];
       op.first_output = below(entry.first_output(), recipe.register_count - op.output_count() + 1);
       for (int i = 0; i + 2 < entry.inputs_size(); i += 3) {
         op.inputs.push_back(
@@ -335,8 +348,8 @@ class ShareReader {
   Graph& graph_;
   Environment& environment_;
   int parties_;
-  std::vector<Node*> nodes_{nullptr};
-  std::vector<Variable*> variables_{nullptr};
+  std::vector<Node*> nodes_;
+  std::vector<Variable*> variables_;
 };
 
 }  // namespace

@@ -1,4 +1,5 @@
 // The parsers of src/formats, but for checkpoints.
+#include <elf.h>
 #include <zlib.h>
 
 #include <array>
@@ -13,21 +14,13 @@
 #include "formats/messages.h"
 #include "formats/record_source.h"
 #include "formats/records.h"
+#include "formats/shared_object.h"
 #include "formats/tensor_proto.h"
-#include "memory_store.h"
 #include "target.h"
 #include "tensormill/graph.pb.h"
 
 namespace tensormill::fuzz {
 namespace {
-
-using Seeds = std::vector<std::string>;
-
-std::string file_with(std::string_view contents) {
-  const std::string path = join_path(kFolder, "file");
-  MemoryStore::fresh().put(path, contents);
-  return path;
-}
 
 std::string compressed(std::string bytes, Compression compression) {
   if (compression == Compression::kNone) return bytes;
@@ -163,6 +156,23 @@ void parse_image(std::string_view input) {
   }
 }
 
+// A header, one segment that loads the whole file, and a dynamic one that says where its names are.
+Seeds library_seeds() {
+  struct Library {
+    Elf64_Ehdr header;
+    std::array<Elf64_Phdr, 2> segments;
+    std::array<Elf64_Dyn, 2> entries;
+    std::array<char, 8> names;
+  };
+  const Library library{
+      {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64}, .e_phoff = offsetof(Library, segments), .e_phnum = 2},
+      {{{.p_type = PT_LOAD, .p_filesz = sizeof library},
+        {.p_type = PT_DYNAMIC, .p_offset = offsetof(Library, entries), .p_filesz = sizeof library.entries}}},
+      {{{DT_STRTAB, {offsetof(Library, names)}}, {DT_STRSZ, {sizeof library.names}}}},
+      {"name"}};
+  return {std::string(reinterpret_cast<const char*>(&library), sizeof library)};
+}
+
 void define_targets() {
   define_record_targets();
   targets()["tensor_proto"] = {tensor_seeds, parse_tensor};
@@ -171,6 +181,7 @@ void define_targets() {
   targets()["json_tensor"] = {lone_json_seeds, parse_lone_json};
   targets()["json_examples"] = {json_example_seeds, parse_json_examples};
   targets()["image"] = {image_seeds, parse_image};
+  targets()["shared_object"] = {library_seeds, [](std::string_view input) { linked_names(file_with(input)); }, true};
   targets()["wav"] = {[] { return Seeds{encode_wav({Tensor::filled(DType::kFloat32, {3, 2}, 0.5), 8000})}; },
                       decode_wav};
   targets()["message"] = {message_seeds,

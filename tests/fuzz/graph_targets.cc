@@ -13,8 +13,6 @@
 namespace tensormill::fuzz {
 namespace {
 
-using Seeds = std::vector<std::string>;
-
 // A call, a While, an If, and a loop of Enter, Merge and Switch.
 constexpr const char* kGraph = R"(
   node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_INT32 } } }

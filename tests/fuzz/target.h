@@ -8,14 +8,23 @@
 #include <vector>
 
 #include "base/error.h"
+#include "memory_store.h"
 
 namespace tensormill::fuzz {
 
 // Where targets put their input, in the store of tests/cpp/memory_store.h.
 inline constexpr const char* kFolder = "mock://input";
 
+inline std::string file_with(std::string_view contents) {
+  const std::string path = join_path(kFolder, "file");
+  MemoryStore::fresh().put(path, contents);
+  return path;
+}
+
+using Seeds = std::vector<std::string>;
+
 struct Target {
-  std::function<std::vector<std::string>()> seeds;  // Valid inputs, as our own writers make them.
+  std::function<Seeds()> seeds;  // Valid inputs, as our own writers make them.
   std::function<void(std::string_view)> parse;
   bool names_file = false;  // Whether its errors must name kFolder.
 

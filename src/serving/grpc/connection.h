@@ -52,6 +52,7 @@ class GrpcConnection : public std::enable_shared_from_this<GrpcConnection> {
   GrpcConnection(Channel channel, GrpcHost& host, Dispatcher& dispatcher);
 
   void start();
+  void on_ready(uint32_t events);  // The dispatcher calls it from then on, with epoll's events.
 
   // Applies the limits on time. It is to be called now and then.
   void tend(Clock::time_point now);
@@ -71,7 +72,6 @@ class GrpcConnection : public std::enable_shared_from_this<GrpcConnection> {
   template <typename Action>
   void locked(Action action);
 
-  void on_ready(uint32_t events);
   void reply(GrpcCall& call, Outcome<std::string> response);
 
   // These need the lock.
