@@ -28,7 +28,7 @@ if(TARGET tensormill_collectives)
 endif()
 
 # What needs no gRPC, and which the tests link to.
-set(line_sources address doorway key_file parcel share_format tls_line ucx_line values)
+set(line_sources doorway key_file parcel share_format tls_line ucx_line values)
 list(TRANSFORM line_sources REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/distributed/\\0.cc")
 add_library(tensormill_lines OBJECT ${line_sources})
 target_include_directories(tensormill_lines SYSTEM PRIVATE ${ucx_include_dir})

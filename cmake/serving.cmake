@@ -18,7 +18,7 @@ target_link_libraries(tensormill_serving_proto PUBLIC tensormill_proto)
 
 # These do next to nothing while requests are served, and unoptimised they compile faster. As an archive they come last,
 # so the linker takes each inline function from an optimised file if one has it.
-set(setup_sources config flags inner_inputs loader local_folder manager restraint rpc_management socket source tls url_store)
+set(setup_sources config flags inner_inputs loader local_folder manager restraint rpc_management source tls url_store)
 list(TRANSFORM setup_sources REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/serving/\\0.cc")
 add_library(tensormill_serving_setup STATIC ${setup_sources})
 target_compile_options(tensormill_serving_setup PRIVATE -O0)

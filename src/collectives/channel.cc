@@ -1,17 +1,13 @@
 #include "collectives/channel.h"
 
-#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <system_error>
-#include <vector>
 
 #include "base/error.h"
 
@@ -20,10 +16,8 @@ namespace {
 
 constexpr ErrorMaker<Code::kUnavailable> unavailable;
 
-constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
-
-// A host that has vanished closes no connection. Probes find that out after this long in silence, and as long again.
-constexpr int kSilentSeconds = 5;
+// Of a silent connection, a second apart.
+constexpr int kProbes = 5;
 
 // Several records at a time, but few enough to stay in cache.
 constexpr size_t kWriteBytes = 128 << 10;
@@ -37,31 +31,6 @@ std::string tls_reason() {
   const char* const reason = ERR_reason_error_string(error);
   return reason != nullptr ? reason : "TLS failed";
 }
-
-void set_option(int socket, int level, int option, int value) {
-  setsockopt(socket, level, option, &value, sizeof value);
-}
-
-class Addresses {
- public:
-  Addresses(const std::string& address, Code if_unknown) {
-    const size_t colon = address.rfind(':');
-    if (colon == std::string::npos) throw invalid_argument("'{}' is not like host:port", address);
-    std::string host = address.substr(0, colon);
-    if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
-    const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-    addrinfo* first = nullptr;
-    if (const int status = getaddrinfo(host.c_str(), address.c_str() + colon + 1, &hints, &first))
-      throw Error(if_unknown, fmt::format("Cannot look up {}: {}", address, gai_strerror(status)));
-    owner_.reset(first);
-    for (const addrinfo* each = first; each != nullptr; each = each->ai_next) all.push_back(each);
-  }
-
-  std::vector<const addrinfo*> all;
-
- private:
-  std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner_{nullptr, freeaddrinfo};
-};
 
 // What is written to it is appended to a string.
 BIO* appender_to(std::string& text) {
@@ -81,29 +50,26 @@ BIO* appender_to(std::string& text) {
   return appender;
 }
 
-std::unique_ptr<Channel> with_probes(std::unique_ptr<Channel> channel) {
-  channel->probe_after(kSilentSeconds);
-  return channel;
-}
-
 }  // namespace
 
-Channel::Channel(SSL* connection, std::string preamble)
-    : connection_(connection, SSL_free), records_(std::move(preamble)) {
-  SSL_set0_wbio(connection, appender_to(records_));
+Channel::Channel(Descriptor socket, SSL_CTX* context, void (*take_side)(SSL*), std::string preamble)
+    : socket_(std::move(socket)), connection_(SSL_new(context), SSL_free), records_(std::move(preamble)) {
+  if (!connection_ || SSL_set_rfd(connection_.get(), socket_.get()) != 1) {
+    throw resource_exhausted("Cannot make a connection: {}", tls_reason());
+  }
+  SSL_set0_wbio(connection_.get(), appender_to(records_));
+  take_side(connection_.get());
 }
 
-int Channel::socket() const { return SSL_get_rfd(connection_.get()); }
-
 void Channel::probe_after(int seconds) const {
-  set_option(socket(), SOL_SOCKET, SO_KEEPALIVE, 1);
-  set_option(socket(), IPPROTO_TCP, TCP_KEEPIDLE, seconds);
-  set_option(socket(), IPPROTO_TCP, TCP_KEEPINTVL, 1);
-  set_option(socket(), IPPROTO_TCP, TCP_KEEPCNT, kSilentSeconds);
+  set_option(socket_, SOL_SOCKET, SO_KEEPALIVE, 1);
+  set_option(socket_, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
+  set_option(socket_, IPPROTO_TCP, TCP_KEEPINTVL, 1);
+  set_option(socket_, IPPROTO_TCP, TCP_KEEPCNT, kProbes);
 }
 
 void Channel::give_up_after(int milliseconds) const {
-  set_option(socket(), IPPROTO_TCP, TCP_USER_TIMEOUT, milliseconds);
+  set_option(socket_, IPPROTO_TCP, TCP_USER_TIMEOUT, milliseconds);
 }
 
 template <typename Byte, typename Transfer>
@@ -123,7 +89,7 @@ int Channel::advance(Line<Byte>& line, Transfer transfer) {
         case SSL_ERROR_WANT_WRITE: return POLLOUT;
         case SSL_ERROR_SSL:
           // The alert, from which the peer learns why.
-          ::send(socket(), records_.data() + written_, records_.size() - written_, MSG_NOSIGNAL);
+          ::send(socket_.get(), records_.data() + written_, records_.size() - written_, MSG_NOSIGNAL);
           if (const int reason = ERR_GET_REASON(ERR_peek_error()); reason == SSL_R_CERTIFICATE_VERIFY_FAILED ||
                                                                    reason == SSL_R_TLSV1_ALERT_UNKNOWN_CA ||
                                                                    reason == SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE) {
@@ -139,7 +105,7 @@ int Channel::advance(Line<Byte>& line, Transfer transfer) {
 
 int Channel::write_records() {
   while (written_ < records_.size()) {
-    const ssize_t count = ::send(socket(), records_.data() + written_, records_.size() - written_, MSG_NOSIGNAL);
+    const ssize_t count = ::send(socket_.get(), records_.data() + written_, records_.size() - written_, MSG_NOSIGNAL);
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) return POLLOUT;
     if (count < 0) throw unavailable("{}", system_reason(errno));
     written_ += count;
@@ -162,7 +128,7 @@ pollfd Channel::advance() {
   // Either direction may carry the handshake on, for which the other was waiting.
   if (!was_open && SSL_is_init_finished(connection_.get()) == 1) return advance();
   if (!was_open) events |= write_records();
-  return {.fd = events != 0 ? socket() : -1, .events = static_cast<short>(events)};
+  return {.fd = events != 0 ? socket_.get() : -1, .events = static_cast<short>(events)};
 }
 
 Credentials::Credentials(const std::string& key_file) : context_(SSL_CTX_new(TLS_method()), SSL_CTX_free) {
@@ -184,56 +150,12 @@ Credentials::Credentials(const std::string& key_file) : context_(SSL_CTX_new(TLS
   SSL_CTX_set_default_read_buffer_len(context, kReadBytes);
 }
 
-int listen_at(const std::string& address) {
-  int number = 0;
-  const Addresses addresses(address, Code::kFailedPrecondition);
-  for (const addrinfo* own : addresses.all) {
-    const int port = socket(own->ai_family, own->ai_socktype | kSocketFlags, own->ai_protocol);
-    set_option(port, SOL_SOCKET, SO_REUSEADDR, 1);
-    if (bind(port, own->ai_addr, own->ai_addrlen) == 0 && listen(port, SOMAXCONN) == 0) return port;
-    number = errno;
-    close(port);
-    if (number == EADDRINUSE) break;
-  }
-  throw failed_precondition("Cannot listen at {}: {}", address, system_reason(number));
+std::unique_ptr<Channel> Credentials::answer(Descriptor socket) const {
+  return std::make_unique<Channel>(std::move(socket), context_.get(), SSL_set_accept_state, "");
 }
 
-Endpoint::~Endpoint() { close(socket_); }
-
-std::unique_ptr<Channel> Endpoint::accept() {
-  const int caller = accept4(socket_, nullptr, nullptr, kSocketFlags);
-  return caller < 0 ? nullptr : with_probes(credentials_.answer(caller));
-}
-
-std::unique_ptr<Channel> Endpoint::dial(const std::string& address, int attempt) {
-  return with_probes(credentials_.dial(address, attempt));
-}
-
-std::unique_ptr<Channel> Credentials::answer(int socket) const { return secure(socket, SSL_set_accept_state, ""); }
-
-std::unique_ptr<Channel> Credentials::dial(const std::string& address, int attempt, std::string preamble) const {
-  const Addresses addresses(address, Code::kUnavailable);
-  const addrinfo* const peer = addresses.all[attempt % addresses.all.size()];
-  const int line = socket(peer->ai_family, peer->ai_socktype | kSocketFlags, peer->ai_protocol);
-  if (line < 0) throw unavailable("{}", system_reason(errno));
-  std::unique_ptr<Channel> channel = secure(line, SSL_set_connect_state, std::move(preamble));
-  if (connect(line, peer->ai_addr, peer->ai_addrlen) != 0 && errno != EINPROGRESS)
-    throw unavailable("{}", system_reason(errno));
-  return channel;
-}
-
-std::unique_ptr<Channel> Credentials::secure(int socket, void (*take_side)(SSL*), std::string preamble) const {
-  set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
-  SSL* const connection = SSL_new(context_.get());
-  BIO* const wire = connection != nullptr ? BIO_new_socket(socket, BIO_CLOSE) : nullptr;
-  if (wire == nullptr) {
-    SSL_free(connection);
-    close(socket);
-    throw resource_exhausted("Cannot make a connection: {}", tls_reason());
-  }
-  SSL_set0_rbio(connection, wire);
-  take_side(connection);
-  return std::make_unique<Channel>(connection, std::move(preamble));
+std::unique_ptr<Channel> Credentials::dial(const Address& address, int attempt, std::string preamble) const {
+  return std::make_unique<Channel>(connect_to(address, attempt), context_.get(), SSL_set_connect_state, std::move(preamble));
 }
 
 }  // namespace tensormill::collectives

@@ -1,5 +1,5 @@
 // TLS connections between tasks that hold the same cluster key. No call waits, but for looking up a host name.
-// A channel or an endpoint is for one thread at a time.
+// A channel is for one thread at a time.
 #pragma once
 
 #include <poll.h>
@@ -11,6 +11,8 @@
 #include <span>
 #include <string>
 
+#include "base/socket.h"
+
 struct ssl_st;
 struct ssl_ctx_st;
 
@@ -19,8 +21,8 @@ namespace tensormill::collectives {
 // Messages in both directions, each in order. The caller owns their bytes, and keeps them until they have passed.
 class Channel {
  public:
-  // It takes the connection over, with its socket. The preamble is sent in the clear, before the handshake.
-  Channel(ssl_st* connection, std::string preamble);
+  // The preamble is sent in the clear, before the handshake.
+  Channel(Descriptor socket, ssl_ctx_st* context, void (*take_side)(ssl_st*), std::string preamble);
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
 
@@ -55,8 +57,8 @@ class Channel {
   template <typename Byte, typename Transfer>
   int advance(Line<Byte>& line, Transfer transfer);
   int write_records();
-  int socket() const;
 
+  Descriptor socket_;
   std::unique_ptr<ssl_st, void (*)(ssl_st*)> connection_;
   Line<const std::byte> outgoing_;
   Line<std::byte> incoming_;
@@ -70,40 +72,13 @@ class Credentials {
  public:
   explicit Credentials(const std::string& key_file);
 
-  // It takes over the socket, which must not block.
-  std::unique_ptr<Channel> answer(int socket) const;
+  std::unique_ptr<Channel> answer(Descriptor socket) const;
 
-  // Successive attempts go round the host's addresses. Throws kUnavailable.
-  std::unique_ptr<Channel> dial(const std::string& address, int attempt, std::string preamble = "") const;
+  // As connect_to() does.
+  std::unique_ptr<Channel> dial(const Address& address, int attempt, std::string preamble = "") const;
 
  private:
-  std::unique_ptr<Channel> secure(int socket, void (*take_side)(ssl_st*), std::string preamble) const;
-
   std::unique_ptr<ssl_ctx_st, void (*)(ssl_ctx_st*)> context_;
-};
-
-// A socket that listens at "host:port" and does not block. Throws kFailedPrecondition.
-int listen_at(const std::string& address);
-
-// Listens while it lasts, and makes channels in both directions that notice when a host vanishes.
-class Endpoint {
- public:
-  Endpoint(const std::string& address, const std::string& key_file)
-      : credentials_(key_file), socket_(listen_at(address)) {}
-  Endpoint(const Endpoint&) = delete;
-  Endpoint& operator=(const Endpoint&) = delete;
-  ~Endpoint();
-
-  pollfd callers() const { return {.fd = socket_, .events = POLLIN}; }
-
-  // Null if nobody is calling.
-  std::unique_ptr<Channel> accept();
-
-  std::unique_ptr<Channel> dial(const std::string& address, int attempt);
-
- private:
-  Credentials credentials_;
-  int socket_;
 };
 
 }  // namespace tensormill::collectives

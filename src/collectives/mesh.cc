@@ -17,6 +17,19 @@ constexpr std::chrono::milliseconds kTick{25};
 // Callers that have not proved the key may be anyone, so the oldest make way beyond this many.
 constexpr size_t kMostStrangers = 512;
 
+// A host that has vanished closes no connection. Probes find that out after this long in silence, and as long again.
+constexpr int kSilentSeconds = 5;
+
+// A monitored session would take kUnavailable for a passing fault, and try again for ever.
+std::vector<Descriptor> open_port(const std::string& text) {
+  const Address address = Address::parse(text);
+  try {
+    return listen_on(address);
+  } catch (const Error& error) {
+    throw failed_precondition("{}", error.what());
+  }
+}
+
 void pause(std::vector<pollfd>& wanted, const Cancellation& stop) {
   if (stop.is_cancelled()) throw stop.reason();
   poll(wanted.data(), wanted.size(), kTick.count());
@@ -29,20 +42,19 @@ class Joining {
   explicit Joining(const Membership& members)
       : members_(members),
         own_{members.size(), members.rank},
-        endpoint_(members.addresses[members.rank], members.key_file),
+        credentials_(members.key_file),
+        listeners_(open_port(members.addresses[members.rank])),
         peers_(members.size()) {}
 
   std::vector<std::unique_ptr<Channel>> run(const Cancellation& stop) && {
     const auto deadline = Clock::now() + members_.patience;
     for (std::vector<pollfd> wanted;; pause(wanted, stop)) {
       for (int peer = 0; peer < members_.rank; ++peer) dial(peer);
-      while (std::unique_ptr<Channel> caller = endpoint_.accept()) {
-        if (calls_.size() > kMostStrangers + peers_.size())
-          calls_.erase(std::ranges::find(calls_, kCaller, &Call::peer));
-        greet(std::move(caller), kCaller);
+      for (const Descriptor& listener : listeners_) {
+        while (std::optional<Descriptor> caller = accept_call(listener)) answer(std::move(*caller));
+        wanted.push_back({.fd = listener.get(), .events = POLLIN});
       }
       calls_.remove_if([&](Call& call) { return is_over(call, wanted); });
-      wanted.push_back(endpoint_.callers());
       const int missing = first_missing();
       if (missing == members_.size()) break;
       if (Clock::now() > deadline) {
@@ -89,14 +101,20 @@ class Joining {
     if (peer.channel || Clock::now() < peer.next_attempt || std::ranges::count(calls_, rank, &Call::peer) > 0) return;
     peer.next_attempt = Clock::now() + kTick;
     try {
-      greet(endpoint_.dial(members_.addresses[rank], peer.attempts++), rank);
+      greet(credentials_.dial(Address::parse(members_.addresses[rank]), peer.attempts++), rank);
     } catch (const Error& error) {
       if (error.code() != Code::kUnavailable) throw;
       peer.trouble = error.what();
     }
   }
 
+  void answer(Descriptor caller) {
+    if (calls_.size() > kMostStrangers + peers_.size()) calls_.erase(std::ranges::find(calls_, kCaller, &Call::peer));
+    greet(credentials_.answer(std::move(caller)), kCaller);
+  }
+
   void greet(std::unique_ptr<Channel> channel, int peer) {
+    channel->probe_after(kSilentSeconds);
     Call& call = calls_.emplace_back(Call{std::move(channel), peer});
     call.channel->send(std::as_bytes(std::span(&own_, 1)));
     call.channel->receive(std::as_writable_bytes(std::span(&call.heard, 1)));
@@ -130,7 +148,8 @@ class Joining {
 
   const Membership& members_;
   const Greeting own_;
-  Endpoint endpoint_;
+  const Credentials credentials_;
+  const std::vector<Descriptor> listeners_;
   std::vector<Peer> peers_;
   std::list<Call> calls_;
   std::string callers_ = "it has not called";

@@ -8,7 +8,7 @@
 #include <string>
 #include <thread>
 
-#include "distributed/address.h"
+#include "base/socket.h"
 
 namespace tensormill::distributed {
 
@@ -18,8 +18,8 @@ class Doorway {
   static constexpr char kTicketMark = 1;
   static constexpr int kTicketBytes = 17;
 
-  // It takes the socket over. The ticket is empty for gRPC.
-  using Usher = std::function<void(int socket, const std::string& ticket)>;
+  // The ticket is empty for gRPC.
+  using Usher = std::function<void(Descriptor socket, const std::string& ticket)>;
 
   // It hangs up on a caller who has not made itself known within `patience`.
   Doorway(const Address& resolved, std::chrono::milliseconds patience, Usher usher);
@@ -27,7 +27,7 @@ class Doorway {
   Doorway(const Doorway&) = delete;
   Doorway& operator=(const Doorway&) = delete;
 
-  int port() const;
+  int port() const { return port_of(listener_); }
 
  private:
   struct Caller;
@@ -35,7 +35,7 @@ class Doorway {
   void serve();
   bool attend(Caller& caller) const;
 
-  int socket_;
+  Descriptor listener_;
   std::chrono::milliseconds patience_;
   Usher usher_;
   std::atomic<bool> is_stopping_;

@@ -12,7 +12,7 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "distributed/address.h"
+#include "base/address.h"
 
 namespace tensormill::distributed {
 

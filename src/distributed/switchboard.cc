@@ -1,7 +1,5 @@
 #include "distributed/switchboard.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -94,8 +92,8 @@ std::shared_ptr<Link> Switchboard::dial(const std::string& task, Poll poll) {
 
 void Switchboard::answer(Stream& stream) { serve(std::make_shared<Link>(), stream); }
 
-void Switchboard::admit(int socket, const std::string& ticket) const {
-  options_.means.tls ? options_.means.tls->admit(socket, ticket) : void(close(socket));
+void Switchboard::admit(Descriptor socket, const std::string& ticket) const {
+  if (options_.means.tls) options_.means.tls->admit(std::move(socket), ticket);
 }
 
 void Switchboard::serve(const std::shared_ptr<Link>& link, Stream& stream) {

@@ -72,7 +72,7 @@ class Switchboard {
   void answer(Stream& stream);
 
   // Takes over the socket on which another task has called for a link's TLS line.
-  void admit(int socket, const std::string& ticket) const;
+  void admit(Descriptor socket, const std::string& ticket) const;
 
   // A run's letters may come before it starts. Those that come after it has failed are dropped.
   std::shared_ptr<Inbox> open_inbox(uint64_t run);

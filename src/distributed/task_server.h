@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "distributed/address.h"
+#include "base/address.h"
 #include "distributed/settings.h"
 #include "runtime/cluster.h"
 

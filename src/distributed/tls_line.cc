@@ -3,7 +3,6 @@
 
 #include <openssl/crypto.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 #include <array>
 #include <atomic>
@@ -23,16 +22,12 @@ constexpr uint64_t kLargestOutline = uint64_t{1} << 31;
 class TlsLine final : public Line {
  public:
   TlsLine(std::unique_ptr<collectives::Channel> channel, Owner owner)
-      : channel_(std::move(channel)), owner_(std::move(owner)), bell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
-    if (bell_ < 0) throw resource_exhausted("This process has too many open files");
-    thread_ = std::thread([this] { serve(); });
-  }
+      : channel_(std::move(channel)), owner_(std::move(owner)), thread_([this] { serve(); }) {}
 
   ~TlsLine() override {
     is_stopping_ = true;
-    eventfd_write(bell_, 1);
+    eventfd_write(bell_.get(), 1);
     thread_.join();
-    close(bell_);
   }
   TlsLine(const TlsLine&) = delete;
   TlsLine& operator=(const TlsLine&) = delete;
@@ -53,7 +48,7 @@ class TlsLine final : public Line {
     } catch (...) {
       failure_ = current_error();
     }
-    if (!outgoing_.empty()) eventfd_write(bell_, 1);
+    if (!outgoing_.empty()) eventfd_write(bell_.get(), 1);
   }
 
  private:
@@ -96,14 +91,14 @@ class TlsLine final : public Line {
       for (const uint64_t ticket = channel_->receive(piece); true; lock.lock()) {
         if (is_stopping_) throw cancelled("The line is closed");
         if (failure_) throw *failure_;
-        std::array wanted{channel_->advance(), pollfd{bell_, POLLIN, 0}};
+        std::array wanted{channel_->advance(), pollfd{bell_.get(), POLLIN, 0}};
         release_sent();
         if (channel_->has_received(ticket)) break;
         lock.unlock();
         const auto bedtime = std::chrono::steady_clock::now() + kSpin;
         while (poll(wanted.data(), wanted.size(), std::chrono::steady_clock::now() < bedtime ? 0 : -1) == 0)
           std::this_thread::yield();
-        if (eventfd_t rings = 0; wanted[1].revents != 0) eventfd_read(bell_, &rings);
+        if (eventfd_t rings = 0; wanted[1].revents != 0) eventfd_read(bell_.get(), &rings);
       }
     }
   }
@@ -114,7 +109,7 @@ class TlsLine final : public Line {
   std::optional<Error> failure_;
 
   Owner owner_;
-  int bell_;
+  const Descriptor bell_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   std::atomic<bool> is_stopping_;
   std::thread thread_;
 };
@@ -124,31 +119,28 @@ class TlsLine final : public Line {
 TlsContext::Ticket::Ticket(TlsContext& context)
     : context_(context), text_(Doorway::kTicketMark + random_secret(Doorway::kTicketBytes - 1)) {
   const std::lock_guard lock(context_.mutex_);
-  context_.sockets_[text_] = -1;
+  context_.sockets_.try_emplace(text_);
 }
 
 TlsContext::Ticket::~Ticket() {
   const std::lock_guard lock(context_.mutex_);
-  if (const auto entry = context_.sockets_.extract(text_); entry && entry.mapped() >= 0) close(entry.mapped());
+  context_.sockets_.erase(text_);
 }
 
 std::unique_ptr<collectives::Channel> TlsContext::Ticket::await_call(Poll poll) {
   for (;; poll()) {
     std::unique_lock lock(context_.mutex_);
-    const auto has_come = [&] { return context_.sockets_.at(text_) >= 0; };
+    const auto has_come = [&] { return context_.sockets_.at(text_).has_value(); };
     if (context_.called_.wait_for(lock, std::chrono::milliseconds(kPollPeriodMs), has_come))
-      return context_.credentials_.answer(context_.sockets_.extract(text_).mapped());
+      return context_.credentials_.answer(std::move(context_.sockets_.extract(text_).mapped()).value());
   }
 }
 
-void TlsContext::admit(int socket, const std::string& ticket) {
+void TlsContext::admit(Descriptor socket, const std::string& ticket) {
   const std::lock_guard lock(mutex_);
   const auto entry = sockets_.find(ticket);
-  if (entry == sockets_.end() || entry->second >= 0) {
-    close(socket);
-    return;
-  }
-  entry->second = socket;
+  if (entry == sockets_.end() || entry->second) return;
+  entry->second = std::move(socket);
   called_.notify_all();
 }
 

@@ -7,10 +7,11 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "collectives/channel.h"
-#include "distributed/address.h"
+#include "base/socket.h"
 #include "distributed/line.h"
 #include "distributed/rpc.h"
 
@@ -38,17 +39,17 @@ class TlsContext {
   explicit TlsContext(const std::string& key_file) : credentials_(key_file) {}
 
   std::unique_ptr<collectives::Channel> dial(const Address& address, const std::string& ticket) const {
-    return credentials_.dial(to_string(address.resolved()), 0, ticket);
+    return credentials_.dial(address.resolved(), 0, ticket);
   }
 
-  // It takes the socket over, and hangs up unless the ticket is expected.
-  void admit(int socket, const std::string& ticket);
+  // It hangs up unless the ticket is expected.
+  void admit(Descriptor socket, const std::string& ticket);
 
  private:
   collectives::Credentials credentials_;
   std::mutex mutex_;
   std::condition_variable called_;
-  std::map<std::string, int> sockets_;  // By ticket: -1 until the call has come.
+  std::map<std::string, std::optional<Descriptor>> sockets_;  // By ticket: none until the call has come.
 };
 
 // Returns once the peer has shown that it has both the key and the token. Throws kPermissionDenied if it has not.

@@ -19,7 +19,7 @@
 #include <optional>
 #include <thread>
 
-#include "serving/socket.h"
+#include "base/socket.h"
 
 namespace tensormill::serving {
 

@@ -222,8 +222,13 @@ ConnectionLimits connection_limits(const Values& flags) {
   return limits;
 }
 
+std::string host_of(const Values& flags) {
+  const std::string& host = flags.text("host");
+  return host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2) : host;
+}
+
 GrpcOptions grpc_options(const Values& flags) {
-  return {.host = flags.text("host"),
+  return {.host = host_of(flags),
           .port = flags.integer("port", UINT16_MAX),
           .socket_path = flags.text("grpc_socket_path"),
           .tls = tls_options(flags.text("ssl_config_file")),
@@ -235,7 +240,7 @@ GrpcOptions grpc_options(const Values& flags) {
 RestOptions rest_options(const Values& flags) {
   const std::string& monitoring = flags.text("monitoring_config_file");
   RestOptions options{
-      .host = flags.text("host"),
+      .host = host_of(flags),
       .port = flags.integer("rest_api_port", UINT16_MAX),
       .tls = tls_options(flags.text("rest_api_ssl_config_file")),
       .queue = {flags.integer("rest_api_num_threads", 4096), flags.integer("rest_api_max_queued_requests")},

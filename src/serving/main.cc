@@ -6,6 +6,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/address.h"
 #include "base/file_system.h"
 #include "base/thread_pool.h"
 #include "serving/flags.h"
@@ -73,7 +74,7 @@ void load_models(Manager& manager, const ServerOptions& options, std::string& co
   }
   if (options.rest.port != 0) {
     front_ends.push_back(start_rest_server(manager, *metrics, options.rest));
-    log_line("Serving REST on {}:{}", options.rest.host, options.rest.port);
+    log_line("Serving REST on {}", to_string(Address{options.rest.host, options.rest.port}));
   }
   if (!options.model_config_file.empty() && options.config_poll_period > Duration::zero()) {
     std::thread([&] {

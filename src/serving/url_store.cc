@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "base/file_store.h"
-#include "serving/socket.h"
+#include "base/socket.h"
 
 namespace tensormill::serving {
 namespace {

@@ -6,7 +6,7 @@
 #include <span>
 #include <string_view>
 
-#include "serving/socket.h"
+#include "base/socket.h"
 #include "serving/tls.h"
 
 namespace tensormill::serving {

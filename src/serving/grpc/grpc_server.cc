@@ -2,7 +2,6 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sys/socket.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -141,8 +140,8 @@ GrpcServer::GrpcServer(const GrpcOptions& options, Manager& manager)
   limits = options.connections;
   const std::scoped_lock lock(mutex_);
   if (options.port != 0) {
-    listeners_ = listen_on(options.host, options.port, limits.so_reuseport != 0);
-    log_line("Serving gRPC on {}:{}", options.host, options.port);
+    listeners_ = listen_on({options.host, options.port}, limits.so_reuseport != 0);
+    log_line("Serving gRPC on {}", to_string(Address{options.host, options.port}));
   }
   if (!socket_path_.empty()) {
     listeners_.push_back(listen_at(socket_path_));
@@ -170,15 +169,11 @@ void GrpcServer::admit(std::shared_ptr<GrpcCall> call) try {
 void GrpcServer::accept_all() try {
   const std::scoped_lock lock(mutex_);
   for (const Descriptor& listener : listeners_) {
-    while (true) {
-      const int number = accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
-      if (number < 0) break;
-      Descriptor socket(number);
-      set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+    while (std::optional<Descriptor> socket = accept_call(listener)) {
       if (limits.keepalive_timeout_ms != ConnectionLimits::kNone) {
-        set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, limits.keepalive_timeout_ms);
+        set_option(*socket, IPPROTO_TCP, TCP_USER_TIMEOUT, limits.keepalive_timeout_ms);
       }
-      Channel channel(std::move(socket), tls_ ? &*tls_ : nullptr);
+      Channel channel(std::move(*socket), tls_ ? &*tls_ : nullptr);
       const auto connection = std::make_shared<GrpcConnection>(std::move(channel), *this, dispatcher_);
       connections_.push_back(connection);
       connection->start();

@@ -13,7 +13,7 @@
 #include <optional>
 
 #include "formats/json/codec.h"
-#include "serving/socket.h"
+#include "base/socket.h"
 #include "serving/tls.h"
 
 namespace tensormill::serving {
@@ -82,7 +82,7 @@ class Server final : public HttpServer {
  public:
   Server(HttpOptions options, Handler handler)
       : options_(std::move(options)), handler_(std::move(handler)), tls_(options_.tls) {
-    for (Descriptor& listener : listen_on(options_.host, options_.port)) {
+    for (Descriptor& listener : listen_on({options_.host, options_.port})) {
       daemons_.push_back(start_daemon(listener.release()));
     }
   }

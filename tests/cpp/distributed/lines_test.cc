@@ -129,7 +129,7 @@ class TlsLines : public InTemporaryDirectory {
   std::string token_ = random_secret(Line::kTokenBytes);
   std::optional<TlsContext> server_;
   Doorway doorway_{
-      {"127.0.0.1", 0}, kPatience, [this](int socket, const std::string& ticket) { server_->admit(socket, ticket); }};
+      {"127.0.0.1", 0}, kPatience, [this](Descriptor socket, const std::string& ticket) { server_->admit(std::move(socket), ticket); }};
   Mailbox mailbox_;
   Mailbox unused_;
   std::array<std::unique_ptr<Line>, 2> lines_;

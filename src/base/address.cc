@@ -1,15 +1,18 @@
-#include "distributed/address.h"
+#include "base/address.h"
 
 #include <absl/cleanup/cleanup.h>
 #include <ifaddrs.h>
 #include <netdb.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
+#include <cstring>
+#include <set>
 
 #include "base/error.h"
 
-namespace tensormill::distributed {
+namespace tensormill {
 namespace {
 
 std::string numeric_host(const sockaddr* address) {
@@ -37,16 +40,26 @@ Address Address::parse(std::string_view text) {
   return address;
 }
 
-Address Address::resolved() const {
-  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+std::vector<SocketAddress> Address::look_up() const {
+  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(host.c_str(), nullptr, &hints, &found); error != 0) {
+  if (const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found); error != 0) {
     throw Error(Code::kUnavailable, fmt::format("Cannot find the host {}: {}", host, gai_strerror(error)));
   }
   const absl::Cleanup release = [&] { freeaddrinfo(found); };
-  const addrinfo* first = found;
-  while (first != nullptr && first->ai_family != AF_INET) first = first->ai_next;
-  return {numeric_host((first != nullptr ? first : found)->ai_addr), port};
+  std::vector<SocketAddress> all;
+  std::set<std::string_view> seen;
+  for (const addrinfo* each = found; each != nullptr; each = each->ai_next) {
+    if (!seen.emplace(reinterpret_cast<const char*>(each->ai_addr), each->ai_addrlen).second) continue;
+    std::memcpy(&all.emplace_back(SocketAddress{.size = each->ai_addrlen}).storage, each->ai_addr, each->ai_addrlen);
+  }
+  return all;
+}
+
+Address Address::resolved() const {
+  const std::vector<SocketAddress> all = look_up();
+  const auto first = std::ranges::find(all, AF_INET, [](const SocketAddress& each) { return each.get()->sa_family; });
+  return {numeric_host((first != all.end() ? *first : all.front()).get()), port};
 }
 
 std::string Address::interface() const {
@@ -65,4 +78,4 @@ std::string to_string(const Address& address) {
   return is_v6 ? fmt::format("[{}]:{}", address.host, address.port) : fmt::format("{}:{}", address.host, address.port);
 }
 
-}  // namespace tensormill::distributed
+}  // namespace tensormill
