@@ -5,9 +5,9 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <fstream>
 #include <map>
 
+#include "base/control_groups.h"
 #include "base/memory.h"
 #include "base/version.h"
 #include "models/session_config.h"
@@ -153,9 +153,7 @@ void print_help() {
 
 uint64_t memory_for_models(const Values& flags) {
   if (const uint64_t megabytes = flags.integer("total_model_memory_limit_megabytes")) return megabytes << 20;
-  uint64_t of_container = 0;
-  std::ifstream("/sys/fs/cgroup/memory.max") >> of_container;
-  return of_container > 0 ? std::min<uint64_t>(of_container, memory_limit()) : memory_limit();
+  return std::min<uint64_t>(memory_quota(), memory_limit());
 }
 
 ManagerOptions manager_options(const Values& flags) {
