@@ -23,6 +23,10 @@ constexpr int kProbes = 5;
 constexpr size_t kWriteBytes = 128 << 10;
 constexpr size_t kReadBytes = 128 << 10;
 
+// RFC 8446 lets one AES-GCM key seal about 24 million records, which a day's training passes many times over. OpenSSL
+// changes it only when told to.
+constexpr uint64_t kRecordsForOneKey = 1 << 16;
+
 std::string system_reason(int number) { return std::generic_category().message(number); }
 
 std::string tls_reason() {
@@ -117,7 +121,12 @@ int Channel::write_records() {
 }
 
 int Channel::advance_sending() {
-  const int events = advance(outgoing_, SSL_write_ex);
+  const int events = advance(outgoing_, [this](SSL* connection, const void* bytes, size_t size, size_t* count) {
+    if (SSL_is_init_finished(connection) == 1 && ++sealed_records_ % kRecordsForOneKey == 0) {
+      SSL_key_update(connection, SSL_KEY_UPDATE_NOT_REQUESTED);
+    }
+    return SSL_write_ex(connection, bytes, size, count);  // One record.
+  });
   return events | write_records();
 }
 

@@ -65,6 +65,7 @@ class Channel {
   std::string records_;  // Encrypted, and gathered so that one system call writes many.
   size_t written_ = 0;   // Of those.
   uint64_t sent_ = 0;
+  uint64_t sealed_records_ = 0;
 };
 
 // Makes channels that prove one key, and demand it. Any thread may call it.

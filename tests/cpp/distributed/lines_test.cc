@@ -45,6 +45,14 @@ class Mailbox {
     EXPECT_EQ(count_, 1);
   }
 
+  void expect_count(int count) const {
+    for (const auto limit = std::chrono::steady_clock::now() + kPatience;
+         count_ < count && std::chrono::steady_clock::now() < limit;) {
+      std::this_thread::sleep_for(1ms);
+    }
+    EXPECT_EQ(count_, count);
+  }
+
  private:
   std::atomic<int> count_;
   std::promise<Parcel> first_;
@@ -141,6 +149,13 @@ TEST_F(TlsLines, RefuseAPeerWithoutTheKeyOrTheTokenOrATicket) {
   EXPECT_EQ(call("own", token_, false), Outcome(Code::kUnavailable, Code::kCancelled));
   EXPECT_EQ(call("own", token_), Outcome());
   mailbox_.expect_only_one_from("own");
+}
+
+TEST_F(TlsLines, OutlastAChangeOfKey) {
+  constexpr int kParcels = 40'000;  // Of two records each.
+  ASSERT_EQ(call("own", token_), Outcome());
+  for (int i = 1; i < kParcels; ++i) lines_[1]->send(std::make_shared<Parcel>());
+  mailbox_.expect_count(kParcels);
 }
 
 }  // namespace
