@@ -81,6 +81,20 @@ def test_encoded_images_open_elsewhere(session):
     np.testing.assert_array_equal(session.run(tf.image.decode_png(tf.image.encode_png(deep), dtype=tf.uint16)), deep)
 
 
+def test_a_large_jpeg_is_written_whole(session):
+    noise = np.random.default_rng(0).integers(256, size=(200, 200, 1), dtype=np.uint8)
+    file = session.run(tf.image.encode_jpeg(noise, quality=100))
+    assert len(file) > 30_000 and file.endswith(b"\xff\xd9")
+    np.testing.assert_allclose(np.array(Image.open(io.BytesIO(file)), int), noise[..., 0], atol=3)
+
+
+def test_a_jpeg_of_endless_scans_is_refused(session):
+    file = FILES["progressive jpeg"]
+    last_scan = file[file.rindex(b"\xff\xda") : -2]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="more than 500 scans"):
+        session.run(tf.image.decode_jpeg(file[:-2] + last_scan * 500 + file[-2:]))
+
+
 def test_a_lower_jpeg_quality_loses_more(session):
     rough, fine = session.run([tf.image.random_jpeg_quality(PIXELS, 5, 10), tf.image.adjust_jpeg_quality(PIXELS, 95)])
     assert np.abs(rough - PIXELS.astype(int)).mean() > 2 * np.abs(fine - PIXELS.astype(int)).mean()

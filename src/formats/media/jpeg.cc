@@ -4,8 +4,8 @@
 // And this needs jpeglib.h.
 #include <jerror.h>
 
+#include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <cstring>
 
 #include "base/error.h"
@@ -33,10 +33,19 @@ jpeg_error_mgr* throwing(jpeg_error_mgr& errors) {
   return &errors;
 }
 
+// A scan of a few bytes can take a pass over the whole image. The limit is that of libjpeg-turbo's own tools.
+void limit_scans(j_common_ptr state) {
+  constexpr int kMostScans = 500;
+  if (reinterpret_cast<j_decompress_ptr>(state)->input_scan_number > kMostScans) {
+    throw invalid_argument("Invalid JPEG data: it has more than {} scans", kMostScans);
+  }
+}
+
 struct Decoder : jpeg_decompress_struct {
   Decoder() : jpeg_decompress_struct{} {
     err = throwing(errors);
     jpeg_create_decompress(this);
+    progress = &monitor;
   }
   ~Decoder() { jpeg_destroy_decompress(this); }
   Decoder(const Decoder&) = delete;
@@ -48,23 +57,43 @@ struct Decoder : jpeg_decompress_struct {
   }
 
   jpeg_error_mgr errors{};
+  jpeg_progress_mgr monitor{.progress_monitor = limit_scans};
+};
+
+// With jpeg_mem_dest(), an error would leave its caller a pointer to a buffer that libjpeg has outgrown and freed.
+struct Destination : jpeg_destination_mgr {
+  static Destination& of(j_compress_ptr state) { return *static_cast<Destination*>(state->dest); }
+
+  Destination() : jpeg_destination_mgr{} {
+    init_destination = [](j_compress_ptr state) { of(state).grow(); };
+    empty_output_buffer = [](j_compress_ptr state) -> boolean {
+ of(state).grow();
+ return TRUE;
+ };
+    term_destination = [](j_compress_ptr state) { of(state).file.resize(of(state).file.size() - of(state).free_in_buffer); };
+  }
+
+  void grow() {
+    free_in_buffer = std::max<size_t>(file.size(), 4096);
+    file.resize(file.size() + free_in_buffer);
+    next_output_byte = reinterpret_cast<JOCTET*>(&file[file.size() - free_in_buffer]);
+  }
+
+  std::string file;
 };
 
 struct Encoder : jpeg_compress_struct {
   Encoder() : jpeg_compress_struct{} {
     err = throwing(errors);
     jpeg_create_compress(this);
+    dest = &destination;
   }
-  ~Encoder() {
-    jpeg_destroy_compress(this);
-    std::free(bytes);
-  }
+  ~Encoder() { jpeg_destroy_compress(this); }
   Encoder(const Encoder&) = delete;
   Encoder& operator=(const Encoder&) = delete;
 
   jpeg_error_mgr errors{};
-  unsigned char* bytes = nullptr;
-  unsigned long size = 0;
+  Destination destination;
 };
 
 // Adobe's files store the inks inverted.
@@ -133,7 +162,6 @@ std::string encode_jpeg(const Tensor& image, const JpegEncoding& options) {
     throw invalid_argument("The quality must be in [0, 100], not {}", options.quality);
 
   Encoder encoder;
-  jpeg_mem_dest(&encoder, &encoder.bytes, &encoder.size);
   encoder.image_height = height;
   encoder.image_width = width;
   encoder.input_components = static_cast<int>(channels);
@@ -158,7 +186,7 @@ std::string encode_jpeg(const Tensor& image, const JpegEncoding& options) {
     jpeg_write_scanlines(&encoder, &row, 1);
   }
   jpeg_finish_compress(&encoder);
-  return {reinterpret_cast<const char*>(encoder.bytes), encoder.size};
+  return std::move(encoder.destination.file);
 }
 
 }  // namespace tensormill
