@@ -61,10 +61,15 @@ class LocalStore final : public FileStore {
     const std::unique_ptr<DIR, int (*)(DIR*)> stream(opendir(c_path(directory)), closedir);
     if (!stream) throw file_error("list", directory);
     std::vector<std::string> names;
-    while (const dirent* entry = readdir(stream.get())) {
+    const auto next = [&] {
+      errno = 0;  // Only this tells an error from the end.
+      return readdir(stream.get());
+    };
+    while (const dirent* entry = next()) {
       const std::string_view name = entry->d_name;
       if (name != "." && name != "..") names.emplace_back(name);
     }
+    if (errno != 0) throw file_error("list", directory);
     return names;
   }
 

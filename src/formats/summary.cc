@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "formats/media/images.h"
 #include "formats/media/wav.h"
+#include "formats/messages.h"
 #include "formats/tensor_proto.h"
 #include "tensormill/summary.pb.h"
 
@@ -40,7 +41,7 @@ std::string summarize_batch(const std::string& tag, const Tensor& batch, int64_t
     value.set_tag(most == 1 ? tag : fmt::format("{}/{}", tag, i));
     add(value, item);
   }
-  return summary.SerializeAsString();
+  return serialize_message(summary, MessageForm::kBinary);
 }
 
 // Zero stays black if no value is negative, and becomes mid-grey otherwise.
@@ -81,7 +82,7 @@ std::string scalar_summary(const Tensor& tags, const Tensor& values) {
     value.set_tag(tags.data<std::string>()[i]);
     value.set_simple_value(static_cast<float>(values.number(i)));
   }
-  return summary.SerializeAsString();
+  return serialize_message(summary, MessageForm::kBinary);
 }
 
 std::string histogram_summary(const std::string& tag, const Tensor& values) {
@@ -117,7 +118,7 @@ std::string histogram_summary(const std::string& tag, const Tensor& values) {
     histogram.add_bucket_limit(limits[i]);
     histogram.add_bucket(static_cast<double>(counts[i]));
   }
-  return summary.SerializeAsString();
+  return serialize_message(summary, MessageForm::kBinary);
 }
 
 std::string image_summary(const std::string& tag, const Tensor& images, int64_t most, const Tensor& bad_color) {
@@ -157,7 +158,7 @@ std::string tensor_summary(const std::string& tag, const Tensor& tensor, const s
   value.set_tag(tag);
   to_proto(tensor, *value.mutable_tensor());
   if (!value.mutable_metadata()->ParseFromString(metadata)) throw invalid_argument("The summary's metadata is damaged");
-  return summary.SerializeAsString();
+  return serialize_message(summary, MessageForm::kBinary);
 }
 
 std::string merge_summaries(std::span<const Tensor> summaries) {
@@ -173,7 +174,7 @@ std::string merge_summaries(std::span<const Tensor> summaries) {
       throw invalid_argument("Duplicate tag {} found in summary inputs", value.tag());
     }
   }
-  return merged.SerializeAsString();
+  return serialize_message(merged, MessageForm::kBinary);
 }
 
 }  // namespace tensormill

@@ -32,9 +32,9 @@ class ReaderProcess {
   explicit ReaderProcess(const std::string& python) {
     int ends[2] = {-1, -1};
     socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
-    socket_.emplace(ends[0]);
+    socket_ = Descriptor(ends[0]);
     const Descriptor childs_end(ends[1]);
-    setsockopt(socket_->get(), SOL_SOCKET, SO_RCVTIMEO, &kLongestSilence, sizeof kLongestSilence);
+    setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &kLongestSilence, sizeof kLongestSilence);
 
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -60,7 +60,7 @@ class ReaderProcess {
       bytes += part;
     }
     uint64_t size = 0;
-    if (send(socket_->get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) != bytes.size() ||
+    if (send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) != bytes.size() ||
         !receive(&size, sizeof size)) {
       return std::nullopt;
     }
@@ -74,11 +74,17 @@ class ReaderProcess {
   }
 
  private:
+  // A wait with a time limit is interrupted whenever the process is stopped or frozen, even with no handler.
   bool receive(void* into, size_t size) const {
-    return size == 0 || recv(socket_->get(), into, size, MSG_WAITALL) == size;
+    for (size_t done = 0; done < size;) {
+      const ssize_t count = recv(socket_.get(), static_cast<char*>(into) + done, size - done, 0);
+      if (count == 0 || (count < 0 && errno != EINTR)) return false;
+      if (count > 0) done += count;
+    }
+    return true;
   }
 
-  std::optional<Descriptor> socket_;
+  Descriptor socket_;
   pid_t pid_ = 0;
 };
 
