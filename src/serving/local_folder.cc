@@ -1,5 +1,8 @@
 #include "serving/local_folder.h"
 
+#include <sys/stat.h>
+
+#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <mutex>
@@ -43,7 +46,7 @@ void copy_tree(const std::string& from, const std::string& to, int levels) {
     const std::string source = join_path(from, name);
     const std::string target = join_path(to, name);
     if (is_directory(source)) {
-      make_directories(target);
+      if (mkdir(c_path(target), S_IRWXU) != 0) throw file_error("create", target);
       copy_tree(source, target, levels - 1);
     } else {
       copy_file(source, target);
@@ -74,7 +77,10 @@ void LocalFolder::drop_copied_variables() const {
 
 void LocalFolder::remove_all_copies() {
   const std::scoped_lock lock(copies_mutex);
-  for (const std::string& path : copies) remove_quietly(path);
+  for (const std::string& path : copies) {
+    const std::string aside = path + ".old";  // Where a copy that is under way can add nothing.
+    remove_quietly(std::rename(path.c_str(), aside.c_str()) == 0 ? aside : path);
+  }
 }
 
 }  // namespace tensormill::serving

@@ -1,6 +1,7 @@
 // tensormill_model_server: loads the models, opens the ports, and serves until SIGTERM or SIGINT.
 #include <pthread.h>
 
+#include <atomic>
 #include <csignal>
 #include <cstdlib>
 #include <thread>
@@ -48,13 +49,40 @@ void load_models(Manager& manager, const ServerOptions& options, std::string& co
   configure(manager, parse_model_config(config_text, path));
 }
 
+// Takes SIGTERM and SIGINT on a thread of its own. Until there may be requests to finish, either ends the process at
+// once. Its default action would leave the copies of remote versions behind, and spare a container's first process.
+class StopSignal {
+ public:
+  StopSignal() {
+    sigemptyset(&signals_);
+    sigaddset(&signals_, SIGTERM);
+    sigaddset(&signals_, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+    std::thread([this] { take(); }).detach();
+  }
+
+  void defer() { is_deferred_ = true; }
+  void wait() const { has_come_.wait(false); }
+
+ private:
+  void take() {
+    int signal = 0;
+    sigwait(&signals_, &signal);
+    has_come_ = true;
+    if (is_deferred_) return has_come_.notify_one();
+    LocalFolder::remove_all_copies();
+    pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);
+    std::raise(signal);
+    std::_Exit(128 + signal);
+  }
+
+  sigset_t signals_{};
+  std::atomic<bool> is_deferred_;
+  std::atomic<bool> has_come_;
+};
+
 [[noreturn]] void serve(const ServerOptions& options) {
-  // Every thread inherits this mask. Only while the first models load does a signal end the process at once.
-  sigset_t stop_signals;
-  sigemptyset(&stop_signals);
-  sigaddset(&stop_signals, SIGTERM);
-  sigaddset(&stop_signals, SIGINT);
-  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+  static StopSignal stop_signal;  // Before any other thread starts.
   std::signal(SIGPIPE, SIG_IGN);
   parallel_for(thread_count(), [](int64_t) {});  // The pool's threads must not inherit a loader's low priority.
 
@@ -64,9 +92,8 @@ void load_models(Manager& manager, const ServerOptions& options, std::string& co
   const Loader loader(options.loader, *metrics);
   Manager manager(options.manager, loader, *metrics);
   std::string config_text;
-  pthread_sigmask(SIG_UNBLOCK, &stop_signals, nullptr);
   load_models(manager, options, config_text);
-  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+  stop_signal.defer();
 
   std::vector<std::unique_ptr<FrontEnd>> front_ends;
   if (options.grpc.port != 0 || !options.grpc.socket_path.empty()) {
@@ -83,8 +110,7 @@ void load_models(Manager& manager, const ServerOptions& options, std::string& co
   }
   log_line("Started");
 
-  int signal = 0;
-  sigwait(&stop_signals, &signal);
+  stop_signal.wait();
   manager.begin_stopping();
   log_line("Stopping");
   std::this_thread::sleep_for(options.shutdown_delay);

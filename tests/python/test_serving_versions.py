@@ -1,6 +1,8 @@
 """Which versions the model server serves, as folders and configs change."""
 
 import shutil
+import signal
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +12,7 @@ import pytest
 from tensorflow_serving.apis import prediction_log_pb2
 
 import tensormill as tf
-from model_server import wait_for
+from model_server import free_ports, wait_for
 from serving_client import fails, model_config, predict_request, serving, write_adder, write_model
 
 OFTEN = "--file_system_poll_wait_seconds=0.01"
@@ -160,6 +162,24 @@ def test_a_base_path_may_be_a_url(adders, tmp_path, monkeypatch):
         with fails("NOT_FOUND", f"{url}/missing"):
             client.reload(default=url, other=f"{url}/missing")
     assert not list(copies.iterdir())
+
+
+def test_a_signal_during_the_first_load_leaves_no_copy(adders, tmp_path, monkeypatch):
+    bucket, copies = tmp_path / "bucket", tmp_path / "copies"
+    copies.mkdir()
+    monkeypatch.setenv("TMPDIR", str(copies))
+    publish(adders / "1", bucket / "1")
+    (bucket / "1/assets.extra").mkdir()
+    endless = predict_request({"turns": np.int64([2**62])}, signature="spin")
+    with tf.io.TFRecordWriter(f"{bucket}/1/assets.extra/tf_serving_warmup_requests") as writer:
+        writer.write(prediction_log_pb2.PredictionLog(predict_log={"request": endless}).SerializeToString())
+    flags = [f"--model_base_path=local://{bucket}", f"--port={free_ports(1)[0]}"]
+    with subprocess.Popen([sys.executable, "-m", "tensormill", "serve", *flags]) as server:
+        try:
+            wait_for(lambda: any(copies.iterdir()))
+        finally:
+            server.terminate()
+    assert server.returncode == -signal.SIGTERM and not list(copies.iterdir())
 
 
 def test_the_config_file_is_polled(adders, tmp_path):
