@@ -2,50 +2,22 @@
 //  - A task starts once all its predecessors have finished, and finishes exactly once. A dead task finishes at once.
 //  - Nothing waits on the thread's stack. A blocking kernel or a loop starts, and finishes later; meanwhile all other
 //    ready tasks run, in turn. So an enqueue in one loop can release a dequeue in another.
-//  - Only the step's own thread touches its frames. Other threads leave completions in the mailbox.
+//  - Only the step's own thread touches its frames. Other threads only answer its blocked calls.
 //  - After an error no task starts, and the step ends when every blocking kernel has answered the cancellation.
 //  - In a cluster, what other parties wait for leaves before the next computation starts, and before any wait.
 #include "runtime/executor.h"
 
 #include <algorithm>
-#include <condition_variable>
-#include <list>
 
 #include "base/denormals.h"
+#include "runtime/blocked_calls.h"
 #include "runtime/cluster.h"
-#include "runtime/kernel_call.h"
 
 namespace tensormill {
 namespace {
 
+using namespace execution;
 using Kind = Vertex::Kind;
-
-struct RunningLoop;
-
-// What a task of a loop keeps from one iteration to the next.
-struct TaskMemory {
-  ShapeCheck check;
-  std::optional<Results<Tensor>> results;  // If it is hoisted, and has run.
-  Lanes::Lease lease;
-};
-
-// The state of one run of a plan: the step's own, or one iteration's.
-struct Frame {
-  explicit Frame(const Plan& plan, RunningLoop* loop = nullptr)
-      : plan(plan), loop(loop), slots(plan.use_counts.size()), memories(loop != nullptr ? plan.tasks.size() : 0) {}
-
-  const Plan& plan;
-  RunningLoop* loop;
-  absl::InlinedVector<Tensor, 8> slots;
-  absl::InlinedVector<int, 16> uses_left;
-  absl::InlinedVector<int, 8> waiting;
-  absl::InlinedVector<bool, 16> is_dead;
-  size_t unfinished = 0;
-  std::vector<TaskMemory> memories;
-  Lanes::Lease in_place_lease;
-  uint64_t hoisted_revision = 0;  // That of the variables, when the hoisted tasks began to read them.
-  std::shared_ptr<Rendezvous> rendezvous;
-};
 
 // It grows whenever a variable changes that hoisted tasks read. Only another step can do that.
 uint64_t hoisted_revision(const Plan& plan) {
@@ -53,51 +25,6 @@ uint64_t hoisted_revision(const Plan& plan) {
   for (Variable* variable : plan.hoisted_reads) total += variable->revision();
   return total;
 }
-
-constexpr int kNextIterations = -2;
-
-// A task in a frame; or kNoTask for the frame's end, or kNextIterations for a loop that runs in place.
-struct Work {
-  Frame* frame;
-  int task;
-
-  const Task& operator*() const { return frame->plan.tasks[task]; }
-};
-
-struct RunningLoop {
-  explicit RunningLoop(Work owner) : owner(owner), cond(*(*owner).loop->cond, this), body(*(*owner).loop->body, this) {}
-
-  Work owner;
-  Results<Tensor> values;
-  Frame cond;
-  Frame body;
-  bool may_run_in_place = false;
-  bool has_iterated = false;
-};
-
-struct BlockedCall {
-  BlockedCall(Work work, Results<Tensor> inputs, Environment& environment, Cancellation& cancellation, StepWatch& watch)
-      : work(work),
-        inputs(std::move(inputs)),
-        call(*(*work).node, this->inputs, check, environment, cancellation, watch) {
-    check.run(call.node(), this->inputs);
-  }
-
-  Work work;
-  Results<Tensor> inputs;
-  ShapeCheck check;
-  KernelCall call;
-  Results<Tensor> outputs;
-  std::optional<Error> error;
-};
-
-// Shared with the completions, since one may still be unlocking it as the step ends.
-struct Mailbox {
-  std::mutex mutex;
-  std::condition_variable arrived;
-  std::vector<std::list<BlockedCall>::iterator> completed;
-  bool has_transfers = false;
-};
 
 void bring_to_host(Tensor& tensor) {
   if (tensor.memory() != nullptr) tensor = tensor.on_host();
@@ -132,7 +59,8 @@ class Executor {
         if (root.unfinished > 0) watch_.poll();
       }
     } catch (...) {
-      std::list<BlockedCall> answered = cancel_blocked_calls(current_error());
+      cancellation_.cancel(current_error());
+      std::list<BlockedCall> answered = blocked_.take_all();
       const bool is_late = cancellation_.reason().code() == Code::kDeadlineExceeded;
       const std::string awaited = abort_exchanges(root, is_late);
       if (!is_late) throw;
@@ -223,7 +151,7 @@ class Executor {
     Frame& frame = *work.frame;
     switch (task.kind) {
       case Kind::kKernel: return run_kernel(work);
-      case Kind::kBlockingKernel: return start_blocking_call(work);
+      case Kind::kBlockingKernel: return blocked_.start(work, environment_, cancellation_, watch_);
       case Kind::kBranch:
         frame.is_dead[work.task] = truth_of(value_of(frame, task.inputs[0])) != task.taken_if;
         return finish(work, {});
@@ -290,17 +218,6 @@ class Executor {
       if (--frame.waiting[successor] == 0) ready_.push_back({&frame, successor});
     }
     if (--frame.unfinished == 0) ready_.push_back({&frame, kNoTask});
-  }
-
-  static Tensor value_of(const Frame& frame, const Operand& operand) {
-    if (operand.variable != nullptr) return operand.variable->lend();
-    return operand.constant ? operand.constant : frame.slots[operand.slot];
-  }
-
-  // The same, for a task that needs it only once. The last to need a slot empties it.
-  static Tensor take(Frame& frame, const Operand& operand) {
-    if (operand.slot < 0 || frame.uses_left[operand.slot] > 1) return value_of(frame, operand);
-    return std::move(frame.slots[operand.slot]);
   }
 
   static Tensor fetched(Frame& frame, const Plan::Fetch& fetch) {
@@ -410,17 +327,10 @@ class Executor {
   // Other parties.
 
   void open(Frame& frame, std::shared_ptr<Rendezvous> rendezvous) {
-    if (!mailbox_) mailbox_ = std::make_shared<Mailbox>();
     if (!first_rendezvous_) first_rendezvous_ = rendezvous;
     frame.rendezvous = std::move(rendezvous);
     exchanging_.push_back(&frame);
-    frame.rendezvous->listen([mailbox = mailbox_] {
-      {
-        const std::lock_guard lock(mailbox->mutex);
-        mailbox->has_transfers = true;
-      }
-      mailbox->arrived.notify_one();
-    });
+    frame.rendezvous->listen(blocked_.waker());
     accept(frame, frame.rendezvous->receive());
   }
 
@@ -488,45 +398,9 @@ class Executor {
 
   // Blocking kernels.
 
-  void start_blocking_call(Work work) {
-    const Task& task = *work;
-    Results<Tensor> inputs;
-    for (const Operand& input : task.inputs) {
-      const Tensor value = value_of(*work.frame, input).on_host();
-      inputs.push_back(input.variable != nullptr ? value.owned() : value);
-    }
-    if (!mailbox_) mailbox_ = std::make_shared<Mailbox>();
-    const auto entry = blocked_.emplace(blocked_.end(), work, std::move(inputs), environment_, cancellation_, watch_);
-    try {
-      task.node->op().blocking_kernel()(
-          entry->call, [entry, mailbox = mailbox_](Results<Tensor> outputs, std::optional<Error> error) {
-            const std::lock_guard lock(mailbox->mutex);
-            entry->outputs = std::move(outputs);
-            entry->error = std::move(error);
-            mailbox->completed.push_back(entry);
-            mailbox->arrived.notify_one();
-          });
-    } catch (...) {
-      blocked_.erase(entry);
-      throw;
-    }
-  }
-
-  std::vector<std::list<BlockedCall>::iterator> take_completions(StepWatch::Clock::time_point until) {
-    std::unique_lock lock(mailbox_->mutex);
-    if (until != StepWatch::Clock::time_point())
-      mailbox_->arrived.wait_until(lock, until,
-                                   [&] { return !mailbox_->completed.empty() || mailbox_->has_transfers; });
-    mailbox_->has_transfers = false;
-    return std::exchange(mailbox_->completed, {});
-  }
-
   void resume_blocked_calls() {
-    std::list<BlockedCall> completed;
-    for (const auto& entry : take_completions(ready_.empty() ? watch_.next_poll() : StepWatch::Clock::time_point())) {
-      completed.splice(completed.end(), blocked_, entry);
-    }
-    for (BlockedCall& blocked : completed) resume(blocked);
+    const auto until = ready_.empty() ? std::optional(watch_.next_poll()) : std::nullopt;
+    for (BlockedCall& blocked : blocked_.take_answered(until)) resume(blocked);
   }
 
   void resume(BlockedCall& blocked) {
@@ -535,25 +409,13 @@ class Executor {
     finish(blocked.work, std::move(blocked.outputs));
   }
 
-  std::list<BlockedCall> cancel_blocked_calls(Error reason) {
-    cancellation_.cancel(std::move(reason));
-    std::list<BlockedCall> answered;
-    while (!blocked_.empty()) {
-      for (const auto& entry : take_completions(StepWatch::Clock::now() + std::chrono::hours(1))) {
-        answered.splice(answered.end(), blocked_, entry);
-      }
-    }
-    return answered;
-  }
-
   Environment& environment_;
   StepWatch& watch_;
   Cancellation cancellation_;
   absl::InlinedVector<Work, 8> ready_;
   absl::InlinedVector<Work, 8> running_;
   absl::flat_hash_map<std::pair<Frame*, int>, std::unique_ptr<RunningLoop>> loops_;
-  std::list<BlockedCall> blocked_;
-  std::shared_ptr<Mailbox> mailbox_;
+  BlockedCalls blocked_;
   std::vector<Frame*> exchanging_;                // Those that are running, and have a rendezvous.
   std::shared_ptr<Rendezvous> first_rendezvous_;  // It keeps handles valid from one iteration to the next.
 };
