@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <array>
-#include <span>
+#include <functional>
 
 #include "graph/arguments.h"
 #include "graph/holding_kernels.h"
 #include "graph/scope.h"
 #include "graph/variables.h"
+#include "runtime/ancestors.h"
+#include "runtime/homes.h"
 #include "runtime/placer.h"
 #include "runtime/planner.h"
 #include "runtime/sharing.h"
@@ -94,7 +96,7 @@ class Pruner {
     }
     add_wanted(request_.signature);
     for (size_t i = 0; environment_.cluster && i < request_.changing.size(); ++i) {
-      require_one_home(std::array{request_.signature.feeds[request_.changing[i]], request_.signature.fetches[i]});
+      homes_.require_one(std::array{request_.signature.feeds[request_.changing[i]], request_.signature.fetches[i]});
     }
     if (request_.then != nullptr) add_next_test(*request_.then);
     drop_unread_merges();
@@ -161,37 +163,24 @@ class Pruner {
   void add_feed(const Output& feed) {
     if (!request_.is_function()) require_outside_loops(*feed.node, "feed");
     const int id = graph_.add({Kind::kFeed, feed.node});
-    if (!request_.homes.empty() && request_.homes[id] != nullptr) homes_[feed] = request_.homes[id];
+    if (!request_.homes.empty()) homes_.set(feed, request_.homes[id]);
     Variable* const captured = request_.is_function() ? request_.captured[id] : nullptr;
     if (!outputs_.try_emplace(feed, captured != nullptr ? standing_for(feed, *captured) : Source{id}).second) {
       throw invalid_argument("Tensor {} is fed more than once", feed.name());
     }
   }
 
-  // With a stack of its own, since an unrolled network is deeper than the thread's.
   void add_with_ancestors(Node& root) {
     if (!request_.is_function()) require_outside_loops(root, "fetch");
-    std::vector<Node*> pending{&root};
-    while (!pending.empty()) {
-      Node& node = *pending.back();
-      if (!finishes_.contains(&node)) {
-        for (int i = 0; i < std::ssize(node.inputs()); ++i) {
-          if (needs_input(node, i) && !outputs_.contains(node.input(i))) pending.push_back(node.input(i).node);
-        }
-        for (Node* control : node.control_inputs()) {
-          if (!finishes_.contains(control)) pending.push_back(control);
-        }
-        if (pending.back() != &node) continue;
-        try {
-          const int finish = add(node);
-          finishes_.emplace(&node, finish);
-          if (environment_.cluster) note_homes(node, finish);
-        } catch (const Error& error) {
-          throw node.blame(error);
-        }
+    add_after_ancestors(root, finishes_, outputs_, std::bind_front(&Pruner::needs_input, this), [this](Node& node) {
+      try {
+        const int finish = add(node);
+        finishes_.emplace(&node, finish);
+        if (environment_.cluster) homes_.note(node, finish != kNoVertex && !graph_[finish].is_given() ? graph_[finish].device : nullptr);
+      } catch (const Error& error) {
+        throw node.blame(error);
       }
-      pending.pop_back();
-    }
+    });
   }
 
   bool needs_input(Node& node, int index) {
@@ -212,43 +201,10 @@ class Pruner {
 
   Device& host_beside(const Device& device) const { return environment_.devices_beside(device).host(); }
 
-  // In a cluster, a queue or a list stays in the process that made it, and only its handle travels.
-  Device* home_of(const Output& handle) const {
-    const auto found = homes_.find(handle);
-    return found != homes_.end() ? found->second : nullptr;
-  }
-
-  void require_one_home(std::span<const Output> values) const {
-    if (request_.home_of_lists != nullptr) return;
-    const auto first = std::ranges::find_if(values, [&](const Output& value) { return home_of(value) != nullptr; });
-    for (const Output& value : std::span(first, values.end())) {
-      if (home_of(value) == nullptr || are_in_one_task(*home_of(value), *home_of(*first))) continue;
-      // A resource outlasts the step, so it cannot be the one to move.
-      throw ScatteredObjects(first->dtype() == DType::kResource ? home_of(*first) : &environment_.host());
-    }
-  }
-
-  void note_homes(Node& node, int finish) {
-    const Role role = node.op().role();
-    if (role == Role::kCompute || role == Role::kMerge) require_one_home(node.inputs());
-    for (const Output& output : node.outputs()) {
-      if (output.dtype() != DType::kResource && output.dtype() != DType::kVariant) continue;
-      if (role == Role::kCompute && finish != kNoVertex && !graph_[finish].is_given()) {
-        homes_[output] = graph_[finish].device;
-      } else if (!node.inputs().empty()) {
-        const bool is_parallel = role == Role::kLoop || role == Role::kAlias;
-        if (Device* const home = home_of(node.input(is_parallel ? output.index : 0))) homes_[output] = home;
-      }
-    }
-  }
-
   // The device in another process where a computation must run, whatever it asks for, or null.
   Device* required_device(Node& node) const {
     if (node.type().find("PyFunc") != std::string::npos) return &environment_.host();
-    for (const Output& input : node.inputs()) {
-      if (Device* const home = home_of(input)) return home;
-    }
-    if (std::ranges::count(node.outputs(), DType::kVariant, &Output::dtype) > 0) return request_.home_of_lists;
+    if (Device* const home = homes_.required_for(node)) return home;
     // Otherwise all of a variable would travel, only to be measured.
     const bool measures = node.type() == "Shape" || node.type() == "Size" || node.type() == "Rank";
     const Variable* const variable = measures ? input_of(node, 0).source.variable : nullptr;
@@ -442,7 +398,7 @@ class Pruner {
       test.signature.feeds.push_back(cond.arguments[i]);
       step.signature.feeds.push_back(body.arguments[i]);
       step.captured.push_back(input.source.variable);
-      step.homes.push_back(home_of(node.input(i)));
+      step.homes.push_back(homes_.of(node.input(i)));
       const bool is_fixed = body.results[i] == body.arguments[i] && input.source.variable == nullptr;
       step.constants.push_back(is_fixed ? graph_[input.source.vertex].constant : Tensor());
       vertex.inputs.push_back({.source = input.source, .is_reference = input.source.variable != nullptr});
@@ -549,7 +505,7 @@ class Pruner {
   std::optional<LoopVariables> needed_;
   absl::flat_hash_map<Output, Resolved> outputs_;
   absl::flat_hash_map<const Node*, int> finishes_;
-  absl::flat_hash_map<Output, Device*> homes_;
+  Homes homes_{environment_.host(), request_.home_of_lists};
   absl::flat_hash_map<std::tuple<Source, int, bool>, int> branches_;
   absl::flat_hash_map<std::pair<Source, int>, Source> predicates_;
   absl::flat_hash_map<std::pair<Device*, std::vector<int>>, int> gates_;

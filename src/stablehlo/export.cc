@@ -1,49 +1,27 @@
-// Traces the nodes that a step needs through their lowerings, into one program. Both branches of a cond are computed,
-// and a Merge selects, unless constants decide. A node that cannot be exported spoils only what depends on it.
+// Traces the nodes that a step needs through their lowerings, into one program. A node that cannot be exported spoils only what depends on it.
 #include "stablehlo/export.h"
 
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
-#include <iterator>
-#include <set>
+#include <functional>
 
 #include "compiler/evaluator.h"
 #include "graph/arguments.h"
 #include "graph/moving_slices.h"
 #include "graph/unsupported.h"
 #include "graph/variables.h"
+#include "runtime/ancestors.h"
 #include "runtime/kernel_call.h"
 #include "runtime/loop_pruning.h"
 #include "runtime/plan.h"
-#include "stablehlo/lists.h"
+#include "stablehlo/branches.h"
 #include "stablehlo/translator.h"
 
 namespace tensormill::stablehlo {
 namespace {
 
 using ir::Value;
-
-// Scalar predicates, each with the truth that it must have.
-using Guards = std::set<std::pair<ir::Id, bool>>;
-
-// When an output has a value, or a node runs.
-struct Path {
-  bool is_dead = false;
-  Guards guards;
-  std::shared_ptr<const Error> obstacle;
-
-  void follow(const Path& other) {
-    is_dead |= other.is_dead;
-    guards.insert(other.guards.begin(), other.guards.end());
-    if (!obstacle) obstacle = other.obstacle;
-  }
-};
-
-struct Traced {
-  Contents contents;
-  Path path;
-};
 
 // The step, or one function of a loop.
 struct Frame {
@@ -53,15 +31,13 @@ struct Frame {
   absl::flat_hash_map<const Node*, Path> nodes;
 };
 
-bool is_tensor(const Contents& contents) { return contents.value && !contents.list; }
-
 class Tracer {
  public:
   Tracer(Environment& environment, const Signature& signature)
       : environment_(environment), needed_(needed_loop_variables(signature)) {}
 
   Exported run(const Request& request) && {
-    Frame step{module_.function(), truth(true)};
+    Frame step{module_.function(), logic_.truth(true)};
     Exported exported;
     for (const auto& [name, output, dims, fixed] : request.feeds) {
       const Value value = fixed ? constant(builder_, fixed) : argument(module_.function(), {output.dtype(), dims});
@@ -84,11 +60,11 @@ class Tracer {
         throw unimplemented("Output '{}' cannot be exported: StableHLO has no {} tensors", name,
                             contents.list ? "list" : to_string(output.dtype()));
       }
-      step.passed = both(step.passed, holds(path.guards));
+      step.passed = logic_.both(step.passed, logic_.holds(path.guards));
       give(name, contents.value);
     }
     if (random_step_) exported.arguments.push_back({"random_step", DType::kUInt64, {}});
-    if (!is_true(step.passed)) give("checks_passed", step.passed);
+    if (!logic_.is_true(step.passed)) give("checks_passed", step.passed);
     exported.text = module_.text(names_of(exported.arguments), names_of(exported.results));
     return exported;
   }
@@ -107,21 +83,6 @@ class Tracer {
 
   Value argument(Block& block, Type type) { return translate_.input(module_.add_argument(block, std::move(type))); }
 
-  Value truth(bool value) { return constant(builder_, Tensor::scalar(value)); }
-  bool is_true(const Value& x) { return builder_.is_static(x) && builder_.evaluate(x).number() != 0; }
-  Value both(const Value& a, const Value& b) { return is_true(a) ? b : (is_true(b) ? a : a & b); }
-
-  Value holds(const Guards& guards) {
-    Value all = truth(true);
-    for (const auto& [id, wanted] : guards) all = both(all, wanted ? Value(builder_, id, {}) : ~Value(builder_, id, {}));
-    return all;
-  }
-
-  static Value predicate(const Contents& contents) {
-    if (!is_tensor(contents) || contents.value.size() != 1) throw invalid_argument("A predicate must be a scalar");
-    return cast(reshape(contents.value, {}), DType::kBool);
-  }
-
   // Walking.
 
   Traced trace(Frame& frame, const Output& output) {
@@ -129,22 +90,9 @@ class Tracer {
     return frame.outputs.at(output);
   }
 
-  // With a stack of its own, since an unrolled network is deeper than the thread's.
   Path trace(Frame& frame, Node& root) {
-    for (std::vector pending{&root}; !pending.empty();) {
-      Node& node = *pending.back();
-      if (!frame.nodes.contains(&node)) {
-        for (int i = 0; i < std::ssize(node.inputs()); ++i) {
-          if (needs_input(node, i) && !frame.outputs.contains(node.input(i))) pending.push_back(node.input(i).node);
-        }
-        for (Node* control : node.control_inputs()) {
-          if (!frame.nodes.contains(control)) pending.push_back(control);
-        }
-        if (pending.back() != &node) continue;
-        add(frame, node);
-      }
-      pending.pop_back();
-    }
+    add_after_ancestors(root, frame.nodes, frame.outputs, std::bind_front(&Tracer::needs_input, this),
+                        [&](Node& node) { add(frame, node); });
     return frame.nodes.at(&root);
   }
 
@@ -168,7 +116,7 @@ class Tracer {
       if (!path.is_dead && !path.obstacle) {
         locate(node);
         for (const Traced& input : inputs) show(input.contents);
-        outputs = merges ? merge(inputs, path) : outputs_of(frame, node, inputs, path);
+        outputs = merges ? logic_.merge(inputs, path) : outputs_of(frame, node, inputs, path);
         for (const Traced& output : outputs) show(output.contents);
         add_checks(frame, path);
       }
@@ -201,7 +149,7 @@ class Tracer {
   void add_checks(Frame& frame, const Path& path) {
     for (const ir::Id id : builder_.take_checks()) {
       const Value failed(builder_, builder_[id].operands.front(), {});
-      if (is_true(failed) && path.guards.empty() && frame.block.parent == nullptr) {
+      if (logic_.is_true(failed) && path.guards.empty() && frame.block.parent == nullptr) {
         const ir::Instruction check = builder_[id];
         std::vector<Tensor> operands;
         for (const ir::Id operand : check.operands) {
@@ -210,7 +158,7 @@ class Tracer {
         }
         ir::evaluate(check, operands);  // Which throws.
       }
-      if (!is_true(~failed)) frame.passed = both(frame.passed, ~both(failed, holds(path.guards)));
+      if (!logic_.is_true(~failed)) frame.passed = logic_.both(frame.passed, ~logic_.both(failed, logic_.holds(path.guards)));
     }
   }
 
@@ -219,7 +167,7 @@ class Tracer {
   std::vector<Traced> outputs_of(Frame& frame, Node& node, const std::vector<Traced>& traced, const Path& path) {
     std::vector<Contents> inputs;
     for (const Traced& input : traced) inputs.push_back(input.contents);
-    if (node.op().role() == Role::kSwitch) return split(inputs[0], predicate(inputs[1]));
+    if (node.op().role() == Role::kSwitch) return logic_.split(inputs[0], Logic::predicate(inputs[1]));
     std::vector<Traced> outputs;
     for (Contents& contents : node.op().role() == Role::kLoop ? loop(frame, node, inputs, path) : compute(frame, node, inputs)) {
       const DType dtype = node.output_dtype(static_cast<int>(outputs.size()));
@@ -244,7 +192,7 @@ class Tracer {
     if (writes_variables(node)) throw unimplemented("It changes a variable");
     if (node.type() == "Const") return {{constant(builder_, node.attr<Tensor>("value"))}};
     if (node.type() == "Assert") {
-      check(predicate(inputs[0]), "An assertion always fails");
+      check(Logic::predicate(inputs[0]), "An assertion always fails");
       return {};
     }
     if (std::optional<std::vector<Contents>> outputs = trace_list_op(node, builder_, inputs)) return *outputs;
@@ -319,56 +267,6 @@ class Tracer {
     return outputs;
   }
 
-  // Branches.
-
-  std::vector<Traced> split(const Contents& data, const Value& predicate) {
-    const auto side = [&](bool wanted) {
-      if (builder_.is_static(predicate)) return Traced{data, {.is_dead = is_true(predicate) != wanted}};
-      return Traced{data, {.guards = {{predicate.id(), wanted}}}};
-    };
-    return {side(false), side(true)};
-  }
-
-  std::vector<Traced> merge(const std::vector<Traced>& inputs, Path& path) {
-    std::optional<Traced> merged;
-    Value index;
-    for (int i = static_cast<int>(inputs.size()) - 1; i >= 0; --i) {
-      const auto& [contents, way] = inputs[i];
-      if (way.is_dead) continue;
-      if (way.obstacle) throw Error(*way.obstacle);
-      const Value is_live = holds(way.guards);
-      index = merged ? select(is_live, i, index) : full(builder_, DType::kInt32, {}, i);
-      merged = merged ? Traced{choose(is_live, contents, merged->contents), {.guards = either(way, merged->path)}}
-                      : inputs[i];
-    }
-    path.follow(merged ? merged->path : Path{.is_dead = true});
-    return {{merged ? merged->contents : Contents()}, {{index}}};
-  }
-
-  static Contents choose(const Value& condition, Contents a, Contents b) {
-    if (a.list.has_value() != b.list.has_value() || (a.list && a.list->size != b.list->size)) {
-      throw unimplemented("Its branches give lists of different lengths");
-    }
-    if (!a.value && !b.value) return a;
-    if (!a.value) a.value = full_like(b.value, 0);
-    if (!b.value) b.value = full_like(a.value, 0);
-    if (a.value.dims() != b.value.dims()) {
-      throw unimplemented("Its branches give shapes {} and {}", to_string(a.value.dims()), to_string(b.value.dims()));
-    }
-    return {a.value.id() == b.value.id() ? a.value : select(condition, a.value, b.value), a.list};
-  }
-
-  Guards either(const Path& a, const Path& b) {
-    Guards shared;
-    Guards own;
-    std::ranges::set_intersection(a.guards, b.guards, std::inserter(shared, shared.end()));
-    std::ranges::set_symmetric_difference(a.guards, b.guards, std::inserter(own, own.end()));
-    const bool are_opposite = own.size() == 2 && own.begin()->first == own.rbegin()->first &&
-                              a.guards.size() == b.guards.size();
-    if (!are_opposite) shared.emplace((holds(a.guards) | holds(b.guards)).id(), true);
-    return shared;
-  }
-
   // Loops.
 
   // The variables of a loop. Those at the `carried` places are arguments of its blocks, before the checks' verdict.
@@ -406,7 +304,7 @@ class Tracer {
     for (Node* target : cond.targets) require_clear(trace(frame, *target));
     const Traced result = trace(frame, cond.results.at(0));
     require_clear(result.path);
-    return {predicate(result.contents), frame.passed};
+    return {Logic::predicate(result.contents), frame.passed};
   }
 
   // Gives the body's block; or null if it found a variable that does not change, or the shape of a list's elements.
@@ -458,11 +356,11 @@ class Tracer {
     const auto [cond, passed] = open_block(tested, frame.block);
     const Value goes_on = test(tested, cond, passed).first;
     locate(node);
-    cond.results = {translate_(both(both(goes_on, passed), holds(path.guards)))};
+    cond.results = {translate_(logic_.both(logic_.both(goes_on, passed), logic_.holds(path.guards)))};
 
     Operation operation{.name = "stablehlo.while", .regions = {&cond, body}};
     for (const int i : loop.carried) operation.operands.push_back(translate_(loop.values[i].value));
-    operation.operands.push_back(translate_(truth(true)));
+    operation.operands.push_back(translate_(logic_.truth(true)));
     for (const Array& operand : operation.operands) operation.results.push_back(operand.type());
     Array result = module_.add(std::move(operation));
     for (const int i : loop.carried) {
@@ -470,15 +368,16 @@ class Tracer {
       ++result.index;
     }
     const bool has_checks = body->results.back().operation != body->arguments.back().operation;
-    const Value verdict = test(loop, frame.block, has_checks ? translate_.input(result) : truth(true)).second;
+    const Value verdict = test(loop, frame.block, has_checks ? translate_.input(result) : logic_.truth(true)).second;
     locate(node);
-    if (!is_true(verdict)) frame.passed = both(frame.passed, ~both(~verdict, holds(path.guards)));
+    if (!logic_.is_true(verdict)) frame.passed = logic_.both(frame.passed, ~logic_.both(~verdict, logic_.holds(path.guards)));
     return loop.values;
   }
 
   Environment& environment_;
   LoopVariables needed_;
   ir::Builder builder_;
+  Logic logic_{builder_};
   Module module_;
   Translator translate_{builder_, module_};
   Value random_step_;

@@ -20,6 +20,8 @@ struct Contents {
   std::optional<List> list;
 };
 
+inline bool is_tensor(const Contents& contents) { return contents.value && !contents.list; }
+
 // The elements of an input that must be known before the step runs. Throws if it is not.
 Tensor known_value(const ir::Value& value);
 
