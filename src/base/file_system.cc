@@ -46,6 +46,33 @@ void add_matches(const std::string& found, std::string_view rest, std::vector<st
   }
 }
 
+// `use` gets each draft, and the path that it was made for.
+void for_each_abandoned_draft(const std::string& directory,
+                              absl::FunctionRef<void(const std::string& draft, const std::string& path)> use) {
+  for (const std::string& name : list_directory_if_any(directory)) {
+    if (!name.starts_with('.') || !name.ends_with(kDraftSuffix) || name.size() <= kDraftTailBytes) continue;
+    const std::string draft = join_path(directory, name);
+    try {
+      if (const FileStore::Lock claim = store_of(draft).claim_abandoned(draft)) {
+        use(draft, join_path(directory, name.substr(1, name.size() - kDraftTailBytes - 1)));
+      }
+    } catch (const Error& error) {  // It has just been committed, or it is another user's.
+      if (error.code() == Code::kCancelled) throw;
+    }
+  }
+}
+
+// An empty draft of another file may mark unfinished work, which only the writer of such files can recover.
+void sweep_beside(const std::string& path) {
+  try {
+    for_each_abandoned_draft(directory_of(path), [&](const std::string& draft, const std::string& made_for) {
+      if (name_of(made_for) == name_of(path) || store_of(draft).status(draft).size > 0) remove_file(draft);
+    });
+  } catch (const Error& error) {  // A store may allow writing but not listing.
+    if (error.code() != Code::kPermissionDenied) throw;
+  }
+}
+
 }  // namespace
 
 void InputFile::read(uint64_t offset, std::span<char> into) const {
@@ -152,18 +179,10 @@ std::string draft_path(const std::string& path) {
 }
 
 void sweep_drafts(const std::string& directory, absl::FunctionRef<void(const std::string& path)> recover) {
-  for (const std::string& name : list_directory_if_any(directory)) {
-    if (!name.starts_with('.') || !name.ends_with(kDraftSuffix) || name.size() <= kDraftTailBytes) continue;
-    const std::string draft = join_path(directory, name);
-    try {
-      const FileStore::Lock claim = store_of(draft).claim_abandoned(draft);
-      if (!claim) continue;
-      recover(join_path(directory, name.substr(1, name.size() - kDraftTailBytes - 1)));
-      remove_file(draft);
-    } catch (const Error& error) {  // It has just been committed, or it is another user's.
-      if (error.code() == Code::kCancelled) throw;
-    }
-  }
+  for_each_abandoned_draft(directory, [&](const std::string& draft, const std::string& path) {
+    recover(path);
+    remove_file(draft);
+  });
 }
 
 std::optional<FileStatus> find_file(const std::string& path) {
@@ -222,6 +241,7 @@ void rename_file(const std::string& from, const std::string& to) {
 }
 
 void replace_file(const std::string& path, std::string_view contents) {
+  sweep_beside(path);
   Draft draft(path);
   draft.file().append(contents);
   draft.commit(path);

@@ -32,6 +32,10 @@ void bind_functions_of_paths(nb::module_& module) {
     const std::string_view bytes = view_of(contents);
     without_gil([&] { replace_file(path.text, bytes); });
   });
+  module.def("with_directory_lock", [](const Path& directory, const nb::callable& work) {
+    const DirectoryLock lock = without_gil([&] { return DirectoryLock(directory.text); });
+    work();
+  });
   module.def("code_of_error_number", [](int number) { return static_cast<int>(file_error("", "", number).code()); });
   module.def("raise_file_error", [](std::string_view verb, const Path& path, int error_number) {
     throw file_error(verb, path.text, error_number);

@@ -51,6 +51,14 @@ TEST_F(FileSystem, AFileThatCannotBeLinkedIsCopied) {
   EXPECT_TRUE(contents("copy") == bytes);
 }
 
+TEST_F(FileSystem, ReplacingAFileSweepsAllButTheMarksOfOthers) {
+  overwrite(".file.0123abcd.tensormill-draft", "");
+  overwrite(".other.0123abcd.tensormill-draft", "half");
+  overwrite(".mark.0123abcd.tensormill-draft", "");
+  replace_file(path("file"), "new");
+  EXPECT_THAT(files(), ElementsAre(".mark.0123abcd.tensormill-draft", "file"));
+}
+
 TEST_F(FileSystem, SweepingTakesOnlyAbandonedDrafts) {
   overwrite(".dead.0123abcd.tensormill-draft", "");
   overwrite(".other", "");

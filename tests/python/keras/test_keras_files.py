@@ -293,10 +293,10 @@ def test_an_interrupted_save_leaves_what_was_there(tmp_path, monkeypatch, save_f
     for fatal in range(2 if save_format == "h5" else 6):
         calls = iter(range(99))
 
-        def interrupted(*arguments, fatal=fatal, calls=calls):
+        def interrupted(*arguments, fatal=fatal, calls=calls, **options):
             if next(calls) == fatal:
                 raise KeyboardInterrupt
-            return real(*arguments)
+            return real(*arguments, **options)
 
         monkeypatch.setattr(module, victim, interrupted)
         with pytest.raises(KeyboardInterrupt):

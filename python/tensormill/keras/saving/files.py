@@ -12,6 +12,7 @@ from typing import Any
 from tensormill.files import gfile
 from tensormill.keras import serialization, state
 from tensormill.keras.saving import checkpoints, hdf5, saved_models, training_state, weights
+from tensormill.keras.saving.replacement import ModelFolder
 from tensormill.keras.saving.versions import Version, check_masks, translated, version_of
 from tensormill.models.loader import contains_saved_model
 
@@ -101,8 +102,10 @@ def save_weights(model: Any, filepath: Any, overwrite: bool = True, save_format:
 def _checkpoint_at(filepath: Any) -> str | None:
     if not hdf5.is_path(filepath) or (path := os.fsdecode(filepath)).endswith(_HDF5_SUFFIXES):
         return None
-    prefixes = path, os.path.join(path, saved_models.VARIABLES_PREFIX)
-    return next((x for x in prefixes[: 1 + gfile.isdir(path)] if gfile.exists(f"{x}.index")), None)
+    prefixes = [path]
+    if gfile.isdir(path):
+        prefixes.append(os.path.join(ModelFolder(path).whole_model(), saved_models.VARIABLES_PREFIX))
+    return next((x for x in prefixes if gfile.exists(f"{x}.index")), None)
 
 
 def load_weights(
@@ -219,9 +222,9 @@ def load_model(
     """
     with _trusting(custom_objects, safe_mode), _blaming(f"Cannot load {hdf5.name_of(filepath)}"):
         if hdf5.is_path(filepath) and gfile.isdir(filepath):
-            if not contains_saved_model(filepath):
+            if not contains_saved_model(folder := ModelFolder(os.fsdecode(filepath)).whole_model()):
                 raise FileNotFoundError(f"{os.fsdecode(filepath)} is a folder that holds no SavedModel")
-            return _from_saved_model(os.fsdecode(filepath), compile)
+            return _from_saved_model(folder, compile)
         with hdf5.reading(filepath) as root:
             return _from_hdf5(root, compile)
 

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import os
-import uuid
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
 from typing import Any
 
-from tensormill import errors
+from tensormill import _core
 from tensormill.client.session import Session
 from tensormill.files import gfile
 from tensormill.framework import nest
@@ -18,11 +16,11 @@ from tensormill.framework.sparse_tensor import SparseTensor, sparse_placeholder
 from tensormill.keras import calls, state
 from tensormill.keras.network import tensor_names
 from tensormill.keras.saving.checkpoints import write_checkpoint
+from tensormill.keras.saving.replacement import ModelFolder
 from tensormill.models import signatures
 from tensormill.models.builder import SavedModelBuilder
 from tensormill.models.constants import Signatures, Tags
 from tensormill.models.graph_util import extract_sub_graph
-from tensormill.models.loader import contains_saved_model
 from tensormill.ops.sources import group, placeholder
 from tensormill.ops.variables import Variable
 from tensormill.training.object_graph import ObjectGraph
@@ -30,9 +28,6 @@ from tensormill.training.saver import Saver
 
 CONFIG_FILE = "assets/saved_model.json"
 VARIABLES_PREFIX = "variables/variables"
-
-# A folder is a model while it has one of the first two.
-_PARTS = "saved_model.pb", "saved_model.pbtxt", "fingerprint.pb", "keras_metadata.pb", "variables", "assets"
 
 
 class _Restorer(Saver):
@@ -111,50 +106,12 @@ def _write(model: Any, signature: Any, folder: str, config: str | None, as_text:
         )
         if config is not None:
             gfile.makedirs(os.path.join(folder, "assets"))
-            with gfile.GFile(os.path.join(folder, CONFIG_FILE), "w") as file:
-                file.write(config)
+            _core.replace_file(os.path.join(folder, CONFIG_FILE), config.encode())
         builder.save(as_text)
-
-
-def _parts_in(folder: str) -> list[str]:
-    return [part for part in _PARTS if gfile.exists(os.path.join(folder, part))]
-
-
-def _exchange(folder: str, draft: str, earlier: str) -> None:
-    """Moves the folder's model to `earlier`, and the draft into its place; or, on an error, moves all back."""
-    gfile.makedirs(earlier)
-    moves = [(folder, earlier, part) for part in _parts_in(folder)]
-    moves += [(draft, folder, part) for part in reversed(_parts_in(draft))]
-    with ExitStack() as undo:
-        for source, target, part in moves:
-            old, new = os.path.join(source, part), os.path.join(target, part)
-            undo.callback(_move_back, new, old)
-            gfile.rename(old, new)
-        undo.pop_all()
-
-
-def _move_back(new: str, old: str) -> None:
-    if not gfile.exists(old):
-        gfile.rename(new, old)
-
-
-def _remove(folder: str) -> None:
-    with suppress(errors.NotFoundError):
-        gfile.rmtree(folder)
 
 
 def export(model: Any, folder: str, config: str | None, input_signature: Any = None, as_text: bool = False) -> None:
     """A model that is already in the folder stays until the new one is complete. Other files there are left alone."""
-    if (parts := _parts_in(folder)) and not contains_saved_model(folder):
-        raise FileExistsError(f"{folder} holds no SavedModel, but has a {parts[0]!r} that one would replace")
     with graph_of([model, *model.weights]).as_default():
         signature = _prediction(model, input_signature)
-    draft, earlier = (os.path.join(folder, f".{kind}-{uuid.uuid4().hex}") for kind in ("draft", "earlier"))
-    try:
-        _write(model, signature, draft, config, as_text)
-        _exchange(folder, draft, earlier)
-        _remove(earlier)
-    finally:
-        _remove(draft)
-        if gfile.isdir(earlier) and not _parts_in(earlier):
-            _remove(earlier)
+    ModelFolder(folder).replace(lambda draft: _write(model, signature, draft, config, as_text))
