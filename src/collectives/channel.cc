@@ -164,7 +164,8 @@ std::unique_ptr<Channel> Credentials::answer(Descriptor socket) const {
 }
 
 std::unique_ptr<Channel> Credentials::dial(const Address& address, int attempt, std::string preamble) const {
-  return std::make_unique<Channel>(connect_to(address, attempt), context_.get(), SSL_set_connect_state, std::move(preamble));
+  return std::make_unique<Channel>(connect_to(address, attempt), context_.get(), SSL_set_connect_state,
+                                   std::move(preamble));
 }
 
 }  // namespace tensormill::collectives

@@ -11,8 +11,8 @@
 #include <string>
 #include <string_view>
 
-#include "base/error.h"
 #include "base/address.h"
+#include "base/error.h"
 
 namespace tensormill::distributed {
 

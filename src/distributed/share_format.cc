@@ -273,7 +273,9 @@ class ShareReader {
   Task read(const wire::Task& proto, const wire::Plan& plan) {
     const auto kind = static_cast<Kind>(below(proto.kind(), static_cast<int>(Kind::kRecv) + 1));
     const bool may_lack_node = kind == Kind::kRecv || kind == Kind::kLowered;
-    Task task{.kind = kind, .node = may_lack_node && proto.node() == 0 ? nullptr : node(proto.node()), .device = &device(proto.device())};
+    Task task{.kind = kind,
+              .node = may_lack_node && proto.node() == 0 ? nullptr : node(proto.node()),
+              .device = &device(proto.device())};
     for (const wire::Operand& input : proto.inputs()) task.inputs.push_back(read(input, plan));
     task.outputs = all_below(proto.outputs(), plan.use_counts_size());
     for (int i = 0; i + 1 < proto.successors_size(); i += 2) {

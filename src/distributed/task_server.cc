@@ -58,9 +58,10 @@ TaskServer::TaskServer(const ServerOptions& options, const Settings& settings)
   Dispatcher::Handlers handlers = master_->handlers();
   handlers[kLinkMethod] = [this](Stream& stream) { switchboard_->answer(stream); };
   dispatcher_ = std::make_unique<Dispatcher>(rpc, std::move(handlers));
-  doorway_ = std::make_unique<Doorway>(bound_, settings.peer_timeout, [this](Descriptor socket, const std::string& ticket) {
-    ticket.empty() ? dispatcher_->serve(socket.release()) : switchboard_->admit(std::move(socket), ticket);
-  });
+  doorway_ =
+      std::make_unique<Doorway>(bound_, settings.peer_timeout, [this](Descriptor socket, const std::string& ticket) {
+        ticket.empty() ? dispatcher_->serve(socket.release()) : switchboard_->admit(std::move(socket), ticket);
+      });
   named_.port = bound_.port = doorway_->port();
   target_ = "grpc://" + to_string(named_);
 }

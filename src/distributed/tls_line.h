@@ -10,8 +10,8 @@
 #include <optional>
 #include <string>
 
-#include "collectives/channel.h"
 #include "base/socket.h"
+#include "collectives/channel.h"
 #include "distributed/line.h"
 #include "distributed/rpc.h"
 

@@ -5,8 +5,11 @@
 
 namespace tensormill::execution {
 
-BlockedCall::BlockedCall(Work work, Results<Tensor> inputs, Environment& environment, Cancellation& cancellation, StepWatch& watch)
-    : work(work), inputs(std::move(inputs)), call(*(*work).node, this->inputs, check, environment, cancellation, watch) {
+BlockedCall::BlockedCall(Work work, Results<Tensor> inputs, Environment& environment, Cancellation& cancellation,
+                         StepWatch& watch)
+    : work(work),
+      inputs(std::move(inputs)),
+      call(*(*work).node, this->inputs, check, environment, cancellation, watch) {
   check.run(call.node(), this->inputs);
 }
 

@@ -10,7 +10,8 @@
 namespace tensormill::execution {
 
 struct BlockedCall {
-  BlockedCall(Work work, Results<Tensor> inputs, Environment& environment, Cancellation& cancellation, StepWatch& watch);
+  BlockedCall(Work work, Results<Tensor> inputs, Environment& environment, Cancellation& cancellation,
+              StepWatch& watch);
 
   Work work;
   Results<Tensor> inputs;

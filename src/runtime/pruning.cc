@@ -176,7 +176,9 @@ class Pruner {
       try {
         const int finish = add(node);
         finishes_.emplace(&node, finish);
-        if (environment_.cluster) homes_.note(node, finish != kNoVertex && !graph_[finish].is_given() ? graph_[finish].device : nullptr);
+        if (environment_.cluster) {
+          homes_.note(node, finish != kNoVertex && !graph_[finish].is_given() ? graph_[finish].device : nullptr);
+        }
       } catch (const Error& error) {
         throw node.blame(error);
       }

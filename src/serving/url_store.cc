@@ -60,8 +60,7 @@ class ReaderProcess {
       bytes += part;
     }
     uint64_t size = 0;
-    if (send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) != bytes.size() ||
-        !receive(&size, sizeof size)) {
+    if (send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) != bytes.size() || !receive(&size, sizeof size)) {
       return std::nullopt;
     }
     Parts answer(size);

@@ -8,18 +8,18 @@ namespace {
 
 using ir::Value;
 
-  Contents choose(const Value& condition, Contents a, Contents b) {
-    if (a.list.has_value() != b.list.has_value() || (a.list && a.list->size != b.list->size)) {
-      throw unimplemented("Its branches give lists of different lengths");
-    }
-    if (!a.value && !b.value) return a;
-    if (!a.value) a.value = full_like(b.value, 0);
-    if (!b.value) b.value = full_like(a.value, 0);
-    if (a.value.dims() != b.value.dims()) {
-      throw unimplemented("Its branches give shapes {} and {}", to_string(a.value.dims()), to_string(b.value.dims()));
-    }
-    return {a.value.id() == b.value.id() ? a.value : select(condition, a.value, b.value), a.list};
+Contents choose(const Value& condition, Contents a, Contents b) {
+  if (a.list.has_value() != b.list.has_value() || (a.list && a.list->size != b.list->size)) {
+    throw unimplemented("Its branches give lists of different lengths");
   }
+  if (!a.value && !b.value) return a;
+  if (!a.value) a.value = full_like(b.value, 0);
+  if (!b.value) b.value = full_like(a.value, 0);
+  if (a.value.dims() != b.value.dims()) {
+    throw unimplemented("Its branches give shapes {} and {}", to_string(a.value.dims()), to_string(b.value.dims()));
+  }
+  return {a.value.id() == b.value.id() ? a.value : select(condition, a.value, b.value), a.list};
+}
 
 }  // namespace
 
@@ -38,39 +38,39 @@ Value Logic::holds(const Guards& guards) {
   return all;
 }
 
-  std::vector<Traced> Logic::split(const Contents& data, const Value& predicate) {
-    const auto side = [&](bool wanted) {
-      if (builder_.is_static(predicate)) return Traced{data, {.is_dead = is_true(predicate) != wanted}};
-      return Traced{data, {.guards = {{predicate.id(), wanted}}}};
-    };
-    return {side(false), side(true)};
-  }
+std::vector<Traced> Logic::split(const Contents& data, const Value& predicate) {
+  const auto side = [&](bool wanted) {
+    if (builder_.is_static(predicate)) return Traced{data, {.is_dead = is_true(predicate) != wanted}};
+    return Traced{data, {.guards = {{predicate.id(), wanted}}}};
+  };
+  return {side(false), side(true)};
+}
 
-  std::vector<Traced> Logic::merge(const std::vector<Traced>& inputs, Path& path) {
-    std::optional<Traced> merged;
-    Value index;
-    for (int i = static_cast<int>(inputs.size()) - 1; i >= 0; --i) {
-      const auto& [contents, way] = inputs[i];
-      if (way.is_dead) continue;
-      if (way.obstacle) throw Error(*way.obstacle);
-      const Value is_live = holds(way.guards);
-      index = merged ? select(is_live, i, index) : full(builder_, DType::kInt32, {}, i);
-      merged = merged ? Traced{choose(is_live, contents, merged->contents), {.guards = either(way, merged->path)}}
-                      : inputs[i];
-    }
-    path.follow(merged ? merged->path : Path{.is_dead = true});
-    return {{merged ? merged->contents : Contents()}, {{index}}};
+std::vector<Traced> Logic::merge(const std::vector<Traced>& inputs, Path& path) {
+  std::optional<Traced> merged;
+  Value index;
+  for (int i = static_cast<int>(inputs.size()) - 1; i >= 0; --i) {
+    const auto& [contents, way] = inputs[i];
+    if (way.is_dead) continue;
+    if (way.obstacle) throw Error(*way.obstacle);
+    const Value is_live = holds(way.guards);
+    index = merged ? select(is_live, i, index) : full(builder_, DType::kInt32, {}, i);
+    merged =
+        merged ? Traced{choose(is_live, contents, merged->contents), {.guards = either(way, merged->path)}} : inputs[i];
   }
+  path.follow(merged ? merged->path : Path{.is_dead = true});
+  return {{merged ? merged->contents : Contents()}, {{index}}};
+}
 
-  Guards Logic::either(const Path& a, const Path& b) {
-    Guards shared;
-    Guards own;
-    std::ranges::set_intersection(a.guards, b.guards, std::inserter(shared, shared.end()));
-    std::ranges::set_symmetric_difference(a.guards, b.guards, std::inserter(own, own.end()));
-    const bool are_opposite = own.size() == 2 && own.begin()->first == own.rbegin()->first &&
-                              a.guards.size() == b.guards.size();
-    if (!are_opposite) shared.emplace((holds(a.guards) | holds(b.guards)).id(), true);
-    return shared;
-  }
+Guards Logic::either(const Path& a, const Path& b) {
+  Guards shared;
+  Guards own;
+  std::ranges::set_intersection(a.guards, b.guards, std::inserter(shared, shared.end()));
+  std::ranges::set_symmetric_difference(a.guards, b.guards, std::inserter(own, own.end()));
+  const bool are_opposite =
+      own.size() == 2 && own.begin()->first == own.rbegin()->first && a.guards.size() == b.guards.size();
+  if (!are_opposite) shared.emplace((holds(a.guards) | holds(b.guards)).id(), true);
+  return shared;
+}
 
 }  // namespace tensormill::stablehlo

@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "compiler/builder.h"
 #include "stablehlo/lists.h"
 
 namespace tensormill::stablehlo {

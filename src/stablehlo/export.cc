@@ -1,4 +1,5 @@
-// Traces the nodes that a step needs through their lowerings, into one program. A node that cannot be exported spoils only what depends on it.
+// Traces the nodes that a step needs through their lowerings, into one program. A node that cannot be exported spoils
+// only what depends on it.
 #include "stablehlo/export.h"
 
 #include <absl/container/flat_hash_map.h>
@@ -158,7 +159,8 @@ class Tracer {
         }
         ir::evaluate(check, operands);  // Which throws.
       }
-      if (!logic_.is_true(~failed)) frame.passed = logic_.both(frame.passed, ~logic_.both(failed, logic_.holds(path.guards)));
+      if (!logic_.is_true(~failed))
+        frame.passed = logic_.both(frame.passed, ~logic_.both(failed, logic_.holds(path.guards)));
     }
   }
 
@@ -169,7 +171,8 @@ class Tracer {
     for (const Traced& input : traced) inputs.push_back(input.contents);
     if (node.op().role() == Role::kSwitch) return logic_.split(inputs[0], Logic::predicate(inputs[1]));
     std::vector<Traced> outputs;
-    for (Contents& contents : node.op().role() == Role::kLoop ? loop(frame, node, inputs, path) : compute(frame, node, inputs)) {
+    for (Contents& contents :
+         node.op().role() == Role::kLoop ? loop(frame, node, inputs, path) : compute(frame, node, inputs)) {
       const DType dtype = node.output_dtype(static_cast<int>(outputs.size()));
       if (is_tensor(contents) && dtype != DType::kResource && contents.value.dtype() != dtype) {
         throw invalid_argument("It should give {}, but gives {}", to_string(dtype), to_string(contents.value.dtype()));
@@ -370,7 +373,8 @@ class Tracer {
     const bool has_checks = body->results.back().operation != body->arguments.back().operation;
     const Value verdict = test(loop, frame.block, has_checks ? translate_.input(result) : logic_.truth(true)).second;
     locate(node);
-    if (!logic_.is_true(verdict)) frame.passed = logic_.both(frame.passed, ~logic_.both(~verdict, logic_.holds(path.guards)));
+    if (!logic_.is_true(verdict))
+      frame.passed = logic_.both(frame.passed, ~logic_.both(~verdict, logic_.holds(path.guards)));
     return loop.values;
   }
 

@@ -38,8 +38,8 @@ constexpr const char* kGraph = R"(
 
 Seeds share_seeds() {
   const auto graph = std::make_shared<Graph>();
-  const ImportedGraph nodes =
-      import_graph_def(*graph, parse_message<tensorflow::GraphDef>(kGraph, MessageForm::kText, "A seed").SerializeAsString());
+  const ImportedGraph nodes = import_graph_def(
+      *graph, parse_message<tensorflow::GraphDef>(kGraph, MessageForm::kText, "A seed").SerializeAsString());
   Session session(graph);
   std::vector<Tensor> bulk;
   Exports exports(kTask);
@@ -64,8 +64,9 @@ Seeds parcel_seeds() {
   const Tensor handle(DType::kResource, {});
   *handle.data<Handle>() = std::make_shared<Object>();
   wire::Envelope::Transfer transfer;
-  for (const Tensor& tensor : {Tensor::filled(DType::kFloat32, {2, 8192}, 1), Tensor::of_integers(DType::kInt16, {1, 2}),
-                               Tensor::scalar<std::string>("abc"), handle}) {
+  for (const Tensor& tensor :
+       {Tensor::filled(DType::kFloat32, {2, 8192}, 1), Tensor::of_integers(DType::kInt16, {1, 2}),
+        Tensor::scalar<std::string>("abc"), handle}) {
     ValueWriter{parcel.bulk, exports, 1}.write(tensor, *transfer.add_tensors());
   }
   parcel.head = transfer.SerializeAsString();

@@ -165,7 +165,9 @@ Seeds library_seeds() {
     std::array<char, 8> names;
   };
   const Library library{
-      {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64}, .e_phoff = offsetof(Library, segments), .e_phnum = 2},
+      {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64},
+       .e_phoff = offsetof(Library, segments),
+       .e_phnum = 2},
       {{{.p_type = PT_LOAD, .p_filesz = sizeof library},
         {.p_type = PT_DYNAMIC, .p_offset = offsetof(Library, entries), .p_filesz = sizeof library.entries}}},
       {{{DT_STRTAB, {offsetof(Library, names)}}, {DT_STRSZ, {sizeof library.names}}}},

@@ -171,8 +171,8 @@ void define_targets() {
   targets()["rest_route"] = {route_seeds, parse_request_line};
   targets()["model_config"] = {model_config_seeds, [](std::string_view text) { parse_model_config(text, kFolder); },
                                true};
-  targets()["batching_config"] = {batching_seeds,
-                                  [](std::string_view text) { read_batching_options(file_with(text)); }, true};
+  targets()["batching_config"] = {batching_seeds, [](std::string_view text) { read_batching_options(file_with(text)); },
+                                  true};
 }
 
 const TargetFamily kFamily(define_targets);

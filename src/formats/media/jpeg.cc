@@ -67,10 +67,12 @@ struct Destination : jpeg_destination_mgr {
   Destination() : jpeg_destination_mgr{} {
     init_destination = [](j_compress_ptr state) { of(state).grow(); };
     empty_output_buffer = [](j_compress_ptr state) -> boolean {
- of(state).grow();
- return TRUE;
- };
-    term_destination = [](j_compress_ptr state) { of(state).file.resize(of(state).file.size() - of(state).free_in_buffer); };
+      of(state).grow();
+      return TRUE;
+    };
+    term_destination = [](j_compress_ptr state) {
+      of(state).file.resize(of(state).file.size() - of(state).free_in_buffer);
+    };
   }
 
   void grow() {

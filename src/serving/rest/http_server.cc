@@ -12,8 +12,8 @@
 #include <mutex>
 #include <optional>
 
-#include "formats/json/codec.h"
 #include "base/socket.h"
+#include "formats/json/codec.h"
 #include "serving/tls.h"
 
 namespace tensormill::serving {

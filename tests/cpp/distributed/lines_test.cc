@@ -136,8 +136,9 @@ class TlsLines : public InTemporaryDirectory {
 
   std::string token_ = random_secret(Line::kTokenBytes);
   std::optional<TlsContext> server_;
-  Doorway doorway_{
-      {"127.0.0.1", 0}, kPatience, [this](Descriptor socket, const std::string& ticket) { server_->admit(std::move(socket), ticket); }};
+  Doorway doorway_{{"127.0.0.1", 0}, kPatience, [this](Descriptor socket, const std::string& ticket) {
+                     server_->admit(std::move(socket), ticket);
+                   }};
   Mailbox mailbox_;
   Mailbox unused_;
   std::array<std::unique_ptr<Line>, 2> lines_;
