@@ -188,8 +188,11 @@ def broadcast(b, tf, x):
 
 
 def gatherable(b, tensor):
-    """TensorFlow gets a dense gradient: its sparse one fails in a loop that is nested or never iterates."""
-    return tensor * 1 if b.depth and b.tf is not tensormill else tensor
+    """TensorFlow gets a dense gradient.
+
+    Its sparse one fails in a loop that is nested or never iterates, and for a loop's result with int64 indices.
+    """
+    return tensor if b.tf is tensormill else tensor * 1
 
 
 @rule(3, least_rank=1)
@@ -208,7 +211,8 @@ def embed(b, tf, x):
     if not is_fixed(x.shape[-1]) or x.shape[-1][0] > 300:
         return None
     rows = b.width()
-    table = gatherable(b, b.weights(rows, x.shape[-1][0]))
+    table = b.weights(rows, x.shape[-1][0])
+    table = gatherable(b, table) if b.depth else table
     return Value(x.tensor + tf.gather(table, b.indices(x.shape[:-1], fixed(rows)[0])), x.shape)
 
 
