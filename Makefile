@@ -1,4 +1,4 @@
-# Each of setup, install, demo, test, fuzz, lint, bench and wheel does all of its own set-up on a fresh Debian 12.
+# Each of setup, install, demo, test, fuzz, sanitize, lint, bench and wheel sets itself up on a fresh Debian 12.
 
 SYSTEM_PYTHON ?= /usr/bin/python3
 WHEEL_PYTHON ?= $(SYSTEM_PYTHON)
@@ -20,13 +20,17 @@ TOOLCHAIN := -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE
 # ccache needs this to keep what was compiled with a precompiled header.
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 
-.PHONY: setup install demo test fuzz lint format bench wheel gpu-bundle clean
+.PHONY: packages setup install demo test fuzz sanitize sanitize-address sanitize-thread lint format bench wheel gpu-bundle clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
 setup: build/build.ninja
 	ninja -C build -j$(JOBS) _core tensormill_model_server
 	@$(PYTHON) -m compileall -q python
+
+# What `pip install` needs of the system.
+packages:
+	@tools/install_packages.sh $(BUILD_PACKAGES)
 
 install: build/build.ninja
 	ninja -C build -j$(JOBS) tensormill_installed
@@ -48,11 +52,15 @@ test: setup .venv/installed-test .venv/installed-serving-client
 # Each parser in turn, or those in FUZZ_TARGETS. FUZZER=tensormill_fuzz_formats builds only those of src/formats.
 FUZZER ?= tensormill_fuzz
 FUZZ_SECONDS ?= 30
-fuzz:
-	@tools/install_packages.sh $(BUILD_PACKAGES) libclang-rt-19-dev
-	cmake -S . -B build-fuzz -G Ninja -DTENSORMILL_FUZZ=ON -DTENSORMILL_PYTHON=OFF $(TOOLCHAIN)
-	ninja -C build-fuzz -j$(JOBS) $(FUZZER)
-	tests/fuzz/run.sh build-fuzz/$(FUZZER) $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+fuzz: build-address/build.ninja
+	ninja -C build-address -j$(JOBS) $(FUZZER)
+	tests/fuzz/run.sh build-address/$(FUZZER) $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+# The C++ tests, under AddressSanitizer with UndefinedBehaviorSanitizer, and then under ThreadSanitizer.
+sanitize: sanitize-address sanitize-thread
+sanitize-address sanitize-thread: sanitize-%: build-%/build.ninja
+	ninja -C build-$* -j$(JOBS) tensormill_tests
+	build-$*/tensormill_tests --gtest_brief=1
 
 lint: setup .venv/installed-lint
 	@tools/install_packages.sh clang-format-19 clang-tidy-19 libclang-19-dev libdnnl-dev
@@ -113,12 +121,17 @@ gpu-bundle: setup
 	tar -C build --sort=name -I 'xz -T$(JOBS) --x86 --lzma2=preset=6' -cf dist/tensormill-gpu.tar.xz tensormill-gpu
 
 clean:
-	rm -rf build build-fuzz build-wheel dist .venv .venv-peers python/tensormill/_core.* python/tensormill/protos.binpb \
+	rm -rf build build-* dist .venv .venv-peers python/tensormill/_core.* python/tensormill/protos.binpb \
 	  python/tensormill/tensormill_model_server
 
 build/build.ninja: Makefile .venv/installed-build
 	cmake -S . -B build -G Ninja -DTENSORMILL_TESTS=ON -DTENSORMILL_PRECOMPILE=ON $(TOOLCHAIN) \
 	  -DPython_EXECUTABLE=$(abspath $(PYTHON))
+
+build-address/build.ninja build-thread/build.ninja: build-%/build.ninja: Makefile
+	@tools/install_packages.sh $(BUILD_PACKAGES) libclang-rt-19-dev
+	cmake -S . -B build-$* -G Ninja -DTENSORMILL_SANITIZE=$* -DTENSORMILL_TESTS=ON -DTENSORMILL_PRECOMPILE=ON \
+	  -DTENSORMILL_PYTHON=OFF $(TOOLCHAIN)
 
 # The package is used where it lies, so a change to it needs no reinstalling.
 .venv/created: Makefile

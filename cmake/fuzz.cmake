@@ -17,7 +17,7 @@ function(tensormill_fuzzer name)
   target_link_libraries(${name} PRIVATE tensormill_fuzz_main ${fuzzer_LIBRARIES} tensormill_proto ZLIB::ZLIB)
 endfunction()
 
-if(TENSORMILL_FUZZ)
+if(TENSORMILL_SANITIZE STREQUAL address)
   tensormill_fuzzer(tensormill_fuzz SOURCES ${fuzz_targets} LIBRARIES ${fuzzed_libraries})
   tensormill_fuzzer(tensormill_fuzz_formats SOURCES ${format_targets} LIBRARIES tensormill_base tensormill_formats)
 endif()

@@ -2,15 +2,22 @@
 
 #include <malloc.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/sysinfo.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdlib>
 
+#include "base/control_groups.h"
 #include "base/counters.h"
 #include "base/error.h"
 #include "base/spare_memory.h"
+
+#ifdef TENSORMILL_SANITIZE_ADDRESS
+#include <sanitizer/asan_interface.h>
+#endif
 
 namespace tensormill {
 namespace {
@@ -77,12 +84,13 @@ void count_allocation(int64_t bytes) {
 }  // namespace
 
 size_t memory_limit() {
-#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
-  return size_t{64} << 20;  // A valid file may ask for gigabytes, which would only slow a fuzzer down.
-#endif
   static const size_t limit = [] {
-    struct sysinfo info{};
-    return sysinfo(&info) == 0 ? (info.totalram + info.totalswap) * info.mem_unit : SIZE_MAX / 2;
+    struct sysinfo machine{};
+    rlimit resident{};
+    sysinfo(&machine);
+    getrlimit(RLIMIT_RSS, &resident);
+    return std::min<size_t>({(machine.totalram + machine.totalswap) * machine.mem_unit, resident.rlim_cur,
+                             static_cast<size_t>(memory_quota())});
   }();
   return limit;
 }
@@ -103,6 +111,10 @@ std::shared_ptr<void> allocate(size_t bytes) {
   void* data = block;
   std::align(huge ? kHugePage : kAlignment, bytes, data, space);
   if (huge) madvise(data, (bytes + kHugePage / 2) / kHugePage * kHugePage, MADV_HUGEPAGE);
+#ifdef TENSORMILL_SANITIZE_ADDRESS
+  __asan_poison_memory_region(static_cast<char*>(data) + bytes, space - bytes);  // Or the slack would hide an overrun.
+  __asan_unpoison_memory_region(data, bytes);
+#endif
   const auto size = static_cast<int64_t>(bytes);
   count_allocation(size);
   return {data, [block, size](void*) {

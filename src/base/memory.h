@@ -12,7 +12,7 @@ constexpr size_t align_up(size_t bytes, size_t alignment = kAlignment) {
   return (bytes + alignment - 1) / alignment * alignment;
 }
 
-// The bytes of memory and swap that the machine has.
+// The bytes of memory and swap that the machine has, or fewer under a control group's limit or `ulimit -m`.
 size_t memory_limit();
 
 // Uninitialised memory at kAlignment. Throws kResourceExhausted for more than the machine can hold.

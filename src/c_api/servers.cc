@@ -31,7 +31,8 @@ TF_Server* TF_NewServer(const void* server_def, size_t length, TF_Status* status
 
 void TF_ServerStart(TF_Server* server, TF_Status* status) {
   guarded(status, [&] {
-    if (required(server, "server").is_stopped) throw failed_precondition("A server that has stopped cannot start again");
+    if (required(server, "server").is_stopped)
+      throw failed_precondition("A server that has stopped cannot start again");
   });
 }
 

@@ -151,6 +151,8 @@ bool is_product(const Vertex& vertex) {
          mentions(node, "Einsum");
 }
 
-StepCosts::StepCosts(const StepGraph& graph, const MeasuredShapes& measured) { Estimator(graph, measured, *this).run(); }
+StepCosts::StepCosts(const StepGraph& graph, const MeasuredShapes& measured) {
+  Estimator(graph, measured, *this).run();
+}
 
 }  // namespace tensormill

@@ -120,8 +120,9 @@ class Partitioner {
       const Vertex& vertex = graph_[id];
       decided[id] = is_decided_by_shapes(vertex, decided);
       if (vertex.is_given()) continue;
-      keys[id] = {vertex.device, conditions_.guards[id], conditions_.blockers[id], needs_interpreter(vertex),
-                  vertex.is_hoisted, phases[id], selections[id]};
+      keys[id] = {
+          vertex.device, conditions_.guards[id], conditions_.blockers[id], needs_interpreter(vertex), vertex.is_hoisted,
+          phases[id],    selections[id]};
       const auto follow = [&](int earlier, bool may_share) {
         if (graph_[earlier].is_given()) return;
         may_share &= vertex.is_compiled() && graph_[earlier].is_compiled() && keys[earlier] == keys[id];

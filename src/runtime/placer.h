@@ -16,7 +16,8 @@ Device& place(const Node& node, Device& preferred, const Environment& environmen
 // The other tasks of the cluster that these nodes ask for.
 std::vector<DeviceName> tasks_named_by(std::span<Node* const> nodes, const Environment& environment);
 
-// Prints the device of each node that the session has not listed before, or has listed on another task. The caller holds the graph's lock.
+// Prints the device of each node that the session has not listed before, or has listed on another task. The caller
+// holds the graph's lock.
 void log_placement(const StepGraph& graph, std::vector<Node*> nodes, Environment& environment);
 
 }  // namespace tensormill

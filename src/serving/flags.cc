@@ -7,7 +7,6 @@
 #include <cstdlib>
 #include <map>
 
-#include "base/control_groups.h"
 #include "base/memory.h"
 #include "base/version.h"
 #include "models/session_config.h"
@@ -153,7 +152,7 @@ void print_help() {
 
 uint64_t memory_for_models(const Values& flags) {
   if (const uint64_t megabytes = flags.integer("total_model_memory_limit_megabytes")) return megabytes << 20;
-  return std::min<uint64_t>(memory_quota(), memory_limit());
+  return memory_limit();
 }
 
 ManagerOptions manager_options(const Values& flags) {

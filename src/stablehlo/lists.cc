@@ -108,7 +108,8 @@ std::optional<std::vector<Contents>> trace_list_op(const Node& node, ir::Builder
   if (!is_array && !type.starts_with("TensorList")) return std::nullopt;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const DType dtype = node.inputs()[i].dtype();
-    const bool is_list = dtype == DType::kVariant || dtype == DType::kResource || (is_array && i > 0 && i + 1 == inputs.size());
+    const bool is_list =
+        dtype == DType::kVariant || dtype == DType::kResource || (is_array && i > 0 && i + 1 == inputs.size());
     if (!is_list && (inputs[i].list || !inputs[i].value)) return std::nullopt;
   }
 

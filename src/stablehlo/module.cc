@@ -118,8 +118,8 @@ class Printer {
 
   void print_block(const Block& block, std::string_view ending, const std::string& indent) {
     for (const Operation* operation : contents_[&block]) print_operation(*operation, indent);
-    text_ += fmt::format("{}\"{}\"({}) : ({}) -> ()\n", indent, ending, uses(block.results),
-                         listed(block.results, type_of));
+    text_ +=
+        fmt::format("{}\"{}\"({}) : ({}) -> ()\n", indent, ending, uses(block.results), listed(block.results, type_of));
   }
 
   void print_operation(const Operation& operation, const std::string& indent) {
@@ -153,7 +153,8 @@ class Printer {
 // Equal for operations that compute the same.
 std::string key_of(const Operation& operation) {
   std::string key = operation.name + operation.attributes;
-  for (const Array& operand : operation.operands) key += fmt::format("%{}#{}", operand.operation->number, operand.index);
+  for (const Array& operand : operation.operands)
+    key += fmt::format("%{}#{}", operand.operation->number, operand.index);
   for (const Type& type : operation.results) key += to_string(type.dtype) + to_string(type.dims);
   for (const Block* region : operation.regions) key += fmt::format("^{}", fmt::ptr(region));
   if (const Tensor& tensor = operation.constant) {

@@ -211,15 +211,15 @@ Array dot(const Array& a, const Array& b, const ir::Dot& geometry) {
     if (batch > 1) dims.insert(dims.begin(), batch);
     return dims;
   };
-  return emit("dot_general",
-              {reshape(a, matrices(geometry.m, geometry.k, geometry.transpose_a)),
-               reshape(b, matrices(geometry.k, geometry.n, geometry.transpose_b))},
-              {a.dtype(), matrices(geometry.m, geometry.n, false)},
-              fmt::format("dot_dimension_numbers = #stablehlo.dot<{}lhs_contracting_dimensions = [{}], "
-                          "rhs_contracting_dimensions = [{}]>, {}",
-                          batch > 1 ? "lhs_batching_dimensions = [0], rhs_batching_dimensions = [0], " : "",
-                          first + (geometry.transpose_a ? 0 : 1), first + (geometry.transpose_b ? 1 : 0),
-                          kFullPrecision));
+  return emit(
+      "dot_general",
+      {reshape(a, matrices(geometry.m, geometry.k, geometry.transpose_a)),
+       reshape(b, matrices(geometry.k, geometry.n, geometry.transpose_b))},
+      {a.dtype(), matrices(geometry.m, geometry.n, false)},
+      fmt::format("dot_dimension_numbers = #stablehlo.dot<{}lhs_contracting_dimensions = [{}], "
+                  "rhs_contracting_dimensions = [{}]>, {}",
+                  batch > 1 ? "lhs_batching_dimensions = [0], rhs_batching_dimensions = [0], " : "",
+                  first + (geometry.transpose_a ? 0 : 1), first + (geometry.transpose_b ? 1 : 0), kFullPrecision));
 }
 
 Array convolve(const Array& first, const Array& second, const ir::Convolution& geometry) {

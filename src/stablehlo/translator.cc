@@ -16,7 +16,9 @@ using ir::Opcode;
 // Pooling unrolls no larger window.
 constexpr size_t kMostUnrolledTaps = 16;
 
-bool is_map(const Instruction& instruction, Fn fn) { return instruction.opcode == Opcode::kMap && instruction.fn == fn; }
+bool is_map(const Instruction& instruction, Fn fn) {
+  return instruction.opcode == Opcode::kMap && instruction.fn == fn;
+}
 bool is_affine(const Instruction& instruction, Opcode opcode) {
   return instruction.opcode == opcode && instruction.offsets() == ir::kNoId;
 }

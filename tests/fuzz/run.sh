@@ -4,6 +4,7 @@
 set -eu
 fuzzer=$1 seconds=$2
 shift 2
+ulimit -m 65536  # The engine then refuses a tensor of over 64 MB. A valid file may ask for gigabytes, which is slow.
 failed=0
 for target in ${@:-$("$fuzzer")}; do
   work=$(dirname "$fuzzer")/fuzzing/$target
