@@ -81,6 +81,17 @@ def test_batch_norm(tf, case):
 
 
 @recorded
+def test_batch_renorm(tf):
+    x = tf.placeholder(tf.float32, [4, 2])
+    y = tf.contrib.layers.batch_norm(x, 0.5, renorm=True, renorm_clipping={"dmax": 0.1}, renorm_decay=0.6)
+    with tf.Session() as session:
+        load_weights(tf, session)
+        fetches = y, tf.get_collection(tf.GraphKeys.UPDATE_OPS)
+        steps = [session.run(fetches, {x: numbers(4, 2) + shift})[0] for shift in range(3)]
+        return variables(tf), steps, session.run(tf.global_variables())
+
+
+@recorded
 def test_arg_scopes_and_collections(tf):
     slim, x = tf.contrib.slim, tf.ones([1, 4, 4, 1])
     options = {"weights_regularizer": slim.l2_regularizer(0.5), "variables_collections": {"weights": ["kernels"]}}

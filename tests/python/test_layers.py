@@ -144,6 +144,44 @@ def test_batch_normalization(tf, case):
         return variables(tf), len(updates), steps, session.run(tf.global_variables()[-2:])
 
 
+RENORMS = {
+    **{key: BATCH_NORMS[key] for key in BATCH_NORMS if key != "unfused images"},
+    "no parameters": ([4, 2], {"center": False, "scale": False}),
+    "clipped": ([4, 3], {"renorm_clipping": {"rmin": 0.9, "rmax": 1.1, "dmax": 0.2}}),
+    "clipped above": ([4, 3], {"renorm_clipping": {"rmax": 1.1}}),
+}
+
+
+@recorded(cases={f"{key}, {mode}": (*case, mode) for key, case in RENORMS.items() for mode in (True, False, "fed")})
+def test_batch_renormalization(tf, case):
+    shape, options, mode = case
+    fed, x = tf.placeholder(tf.bool, []), tf.placeholder(tf.float32, shape)
+    training = fed if mode == "fed" else mode
+    y = tf.layers.batch_normalization(x, momentum=0.5, renorm=True, renorm_momentum=0.6, training=training, **options)
+    updates = tf.get_collection(tf.GraphKeys.UPDATE_OPS)
+    with tf.control_dependencies(updates):
+        gradients = tf.gradients(y * numbers(*shape, seed=9), [x, *tf.trainable_variables()])
+    with tf.Session() as session:
+        load_weights(tf, session)
+        steps = [
+            session.run([y[0], gradients[0][0], gradients[1:], updates], {x: size * numbers(*shape) + 1, fed: phase})
+            for size, phase in [(1, True), (3, True), (2, False), (0.5, True)]
+        ]
+        return variables(tf), len(updates), [step[:-1] for step in steps], session.run(tf.global_variables())
+
+
+@recorded
+def test_renorm_clipping_may_be_tensors_but_has_only_three_keys(tf):
+    limit, x = tf.placeholder(tf.float32, []), tf.placeholder(tf.float32, [4, 2])
+    clipping = {"rmin": 1 / limit, "rmax": limit, "dmax": limit - 1}
+    y = tf.layers.batch_normalization(x, renorm=True, renorm_clipping=clipping, renorm_momentum=0.1, training=True)
+    with tf.Session() as session:
+        load_weights(tf, session)
+        fetches = y, tf.get_collection(tf.GraphKeys.UPDATE_OPS)
+        steps = [session.run(fetches, {x: numbers(4, 2) * size**3, limit: size})[0] for size in (1, 2, 1)]
+    return steps, error_of(lambda: tf.layers.BatchNormalization(renorm=True, renorm_clipping={"dmin": 1}), "dmin")
+
+
 @recorded(atol=0.01)
 def test_half_precision_with_float_weights(tf):
     def master_weights(getter, name, shape=None, dtype=None, **kwargs):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from tensormill.framework import dtypes
@@ -16,6 +17,7 @@ from tensormill.ops import array, math, nn
 from tensormill.ops.control_flow import smart_cond
 from tensormill.ops.initializers import Ones
 from tensormill.ops.normalization import fused_batch_norm
+from tensormill.ops.sources import stop_gradient
 from tensormill.training.moving_averages import assign_moving_average
 
 ONES = Ones()
@@ -40,6 +42,9 @@ class BatchNormalization(Layer):
 
     As in TensorFlow, the fused form, which 4-D inputs take by default, averages the unbiased variance, and the other
     form the biased one.
+
+    With `renorm` (Ioffe, 2017), training corrects the result to what a second, quicker pair of averages would give,
+    while the gradients still go through the batch's moments.
     """
 
     _parameter_order = "gamma", "beta"
@@ -69,11 +74,14 @@ class BatchNormalization(Layer):
         name: Any = None,
         **kwargs: Any,
     ) -> None:
-        if renorm or virtual_batch_size is not None or adjustment is not None:
-            raise NotImplementedError("Batch normalization does not support renorm, virtual_batch_size or adjustment")
+        if virtual_batch_size is not None or adjustment is not None:
+            raise NotImplementedError("Batch normalization does not support virtual_batch_size or adjustment")
+        if renorm and not set(renorm_clipping or ()) <= {"rmin", "rmax", "dmax"}:
+            raise ValueError(f"renorm_clipping may have the keys rmin, rmax and dmax, not {list(renorm_clipping)}")
         super().__init__(trainable, name, **kwargs)
         self.axis, self.momentum, self.epsilon, self.fused = axis, momentum, epsilon, fused
         self.center, self.scale = center, scale
+        self.renorm, self.renorm_clipping, self.renorm_momentum = renorm, renorm_clipping or {}, renorm_momentum
         self.gamma: Any = None
         self.beta: Any = None
         self.beta_initializer, self.gamma_initializer = beta_initializer, gamma_initializer
@@ -86,7 +94,7 @@ class BatchNormalization(Layer):
         self.axis, sizes = normalized_axes(self, self.axis, input_shape), TensorShape(input_shape).as_list()
         self.input_spec = InputSpec(ndim=len(sizes), axes={axis: sizes[axis] for axis in self.axis})
         self.fused = self.fused is not False and len(sizes) == 4 and self.axis in ([1], [3])
-        self.fused = self.fused and self.dtype != "float64"
+        self.fused = self.fused and self.dtype != "float64" and not self.renorm
         self._broadcast_shape = [size if axis in self.axis else 1 for axis, size in enumerate(sizes)]
 
         shape = [sizes[self.axis[0]]] if len(self.axis) == 1 else self._broadcast_shape
@@ -99,6 +107,12 @@ class BatchNormalization(Layer):
                 self.add_weight(key, shape, dtype, getattr(self, f"{key}_initializer"), trainable=False)
                 for key in ("moving_mean", "moving_variance")
             )
+            if self.renorm:
+                self.renorm_mean, self.renorm_mean_weight, self.renorm_stddev, self.renorm_stddev_weight = (
+                    self.add_weight(f"renorm_{key}{suffix}", extents, dtype, ZEROS, trainable=False)
+                    for key in ("mean", "stddev")
+                    for suffix, extents in (("", shape), ("_weight", []))
+                )
         self.built = True
 
     @contextmanager
@@ -119,6 +133,8 @@ class BatchNormalization(Layer):
         known = constant_value(training)
         if known is not None and not known:
             return outputs
+        if self.renorm:
+            mean, variance = smart_cond(training, partial(self._advance_renorm, mean, variance), self._averages)
         return self._track(outputs, mean, variance, training)
 
     def _track(self, outputs: Tensor, mean: Tensor, variance: Tensor, training: Any) -> Tensor:
@@ -154,10 +170,46 @@ class BatchNormalization(Layer):
         def spread(value: Any) -> Any:
             return value if value is None or self.axis == [rank - 1] else array.reshape(value, self._broadcast_shape)
 
+        gamma, beta = self.gamma, self.beta
+        if self.renorm:
+            r, d = smart_cond(
+                training,
+                lambda: self._renorm_correction(mean, variance),
+                lambda: (array.ones_like(mean), array.zeros_like(mean)),
+            )
+            gamma, shift = (r, d) if gamma is None else (r * gamma, d * gamma)
+            beta = shift if beta is None else shift + beta
         outputs = nn.batch_normalization(
-            wide, spread(mean), spread(variance), spread(self.beta), spread(self.gamma), self.epsilon
+            wide, spread(mean), spread(variance), spread(beta), spread(gamma), self.epsilon
         )
         return math.cast(outputs, inputs.dtype.base_dtype), mean, variance
+
+    def _renorm_terms(self, mean: Tensor, variance: Tensor) -> list[tuple[Tensor, Any, Any]]:
+        """Each moment of the batch; its average, which starts at zero; and the weight of all batches in that."""
+        return [
+            (mean, self.renorm_mean, self.renorm_mean_weight),
+            (math.sqrt(variance + self.epsilon), self.renorm_stddev, self.renorm_stddev_weight),
+        ]
+
+    def _renorm_correction(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+        """The paper's r and d. This batch makes up the weight that the averages lack, so they start at 1 and 0."""
+        terms = self._renorm_terms(mean, variance)
+        usual_mean, usual_stddev = (average + (1 - weight) * value for value, average, weight in terms)
+        r, d = terms[1][0] / usual_stddev, (mean - usual_mean) / usual_stddev
+        rmin, rmax, dmax = map(self.renorm_clipping.get, ("rmin", "rmax", "dmax"))
+        r = r if rmin is None else math.maximum(r, rmin)
+        r = r if rmax is None else math.minimum(r, rmax)
+        d = d if dmax is None else math.minimum(math.maximum(d, -dmax), dmax)
+        return stop_gradient(r), stop_gradient(d)
+
+    def _advance_renorm(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+        """Adds the batch to renorm's averages, and gives the moments that those then stand for."""
+        advance = partial(assign_moving_average, decay=self.renorm_momentum, zero_debias=False)
+        mean, stddev = (
+            advance(average, value) / advance(weight, 1.0)
+            for value, average, weight in self._renorm_terms(mean, variance)
+        )
+        return mean, stddev * stddev - self.epsilon
 
 
 @export("layers.batch_normalization")

@@ -75,7 +75,7 @@ def inputs_of(name):
 
 def weights_for(model):
     values = {w.name: numbers(*w.shape.as_list(), seed=zlib.crc32(w.name.encode())) for w in model.weights}
-    return [abs(value) if "variance" in name else value for name, value in values.items()]
+    return [abs(value) if "variance" in name or "renorm" in name else value for name, value in values.items()]
 
 
 def through_json(layers, layer, **custom_objects):
@@ -190,6 +190,7 @@ case("BatchNormalization", IMAGE, momentum=0.5)
 case("BatchNormalization", SEQUENCE, 1, scale=False, beta_regularizer="l2")
 case("BatchNormalization", IMAGE, [1, 2], center=False)
 case("BatchNormalization", SEQUENCE, trainable=False)
+case("BatchNormalization", IMAGE, renorm=True, renorm_clipping={"rmax": 1.2, "dmax": 0.3}, renorm_momentum=0.5)
 case("LayerNormalization", SEQUENCE)
 case("LayerNormalization", IMAGE, [1, 3], 0.1, center=False)
 

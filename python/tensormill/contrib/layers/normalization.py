@@ -78,11 +78,11 @@ def batch_norm(
     options = {f"{key}_initializer": value for key, value in (param_initializers or {}).items()}
     options.update({f"{key}_regularizer": value for key, value in (param_regularizers or {}).items()})
     options.update(momentum=decay, epsilon=epsilon, center=center, scale=scale, trainable=trainable, fused=fused)
-    options.update(renorm=renorm, adjustment=adjustment)
+    options.update(renorm=renorm, renorm_clipping=renorm_clipping, renorm_momentum=renorm_decay, adjustment=adjustment)
     with layer_scope(scope, "BatchNorm", inputs, reuse, variables_collections) as opened:
         inputs = convert_to_tensor(inputs)
         options.update(axis=1 if layer_format(data_format) == "channels_first" else -1, name=opened.name, _scope=opened)
-        as_images = inputs.shape.rank == 2 and fused is not False  # Contrib fuses matrices too.
+        as_images = inputs.shape.rank == 2 and fused is not False and not renorm  # Contrib fuses matrices too.
         if as_images or zero_debias_moving_mean or updates_collections != GraphKeys.UPDATE_OPS:
             layer: BatchNormalization = _RoutedBatchNormalization(
                 updates_collections, zero_debias_moving_mean, **options

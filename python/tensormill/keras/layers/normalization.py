@@ -9,6 +9,7 @@ from tensormill.framework.tensor import Tensor
 from tensormill.framework.tensor_shape import TensorShape
 from tensormill.keras.layer import InputSpec, Layer
 from tensormill.keras.layers.options import look_up_options, phase
+from tensormill.keras.serialization import serialize
 from tensormill.keras.state import floatx
 from tensormill.layers import normalization
 from tensormill.layers.core import weight_options
@@ -49,6 +50,10 @@ class BatchNormalization(normalization.BatchNormalization, Layer):
 
     def call(self, inputs: Any, training: Any = None) -> Tensor:
         return super().call(inputs, phase(training))
+
+    def get_config(self) -> dict[str, Any]:
+        keys = ("renorm", "renorm_clipping", "renorm_momentum") if self.renorm else ()
+        return super().get_config() | {key: serialize(getattr(self, key)) for key in keys}
 
 
 class LayerNormalization(Layer):
