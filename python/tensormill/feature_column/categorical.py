@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from tensormill import _core, raw_ops
+from tensormill.feature_column.adapters import as_kind
 from tensormill.feature_column.column import (
     CategoricalColumn,
     Ids,
     Inputs,
     SingleIds,
+    as_sparse,
     is_a_value,
-    require_kind,
     require_positive,
 )
 from tensormill.files import gfile
@@ -58,7 +59,7 @@ class _KeyedColumn(CategoricalColumn):
         return math.cast(x, dtypes.int64) if x.dtype.is_integer else x
 
     def ids(self, inputs: Inputs) -> Ids:
-        x = inputs.sparse_feature(self.key)
+        x = as_sparse(inputs.feature(self.key))
         return Ids(x.with_values(self._ids_of(self._checked(x.values))))
 
     def single_ids(self, inputs: Inputs) -> SingleIds | None:
@@ -249,7 +250,7 @@ def categorical_column_with_vocabulary_file(
 
 
 def weighted_categorical_column(categorical_column: Any, weight_feature_key: str, dtype: Any = dtypes.float32) -> Any:
-    require_kind(categorical_column, CategoricalColumn)
+    categorical_column = as_kind(categorical_column, CategoricalColumn)
     if dtype is None or not (dtype.is_integer or dtype.is_floating):
         raise ValueError(f"dtype {dtype} is not convertible to float.")
     return WeightedCategoricalColumn(categorical_column, weight_feature_key, dtype)
@@ -266,6 +267,5 @@ def crossed_column(keys: Iterable[Any], hash_bucket_size: int, hash_key: int | N
             raise ValueError(
                 f"A hashed or weighted column cannot be crossed: give the name of its feature. Given: {key}"
             )
-        if not isinstance(key, str):
-            require_kind(key, CategoricalColumn)
+    keys = tuple(key if isinstance(key, str) else as_kind(key, CategoricalColumn) for key in keys)
     return CrossedColumn(keys, hash_bucket_size, hash_key)

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from tensormill import raw_ops
+from tensormill.feature_column.adapters import as_kind
 from tensormill.feature_column.column import (
     CategoricalColumn,
     DenseColumn,
     Ids,
     Inputs,
     SingleIds,
-    require_kind,
     require_positive,
 )
 from tensormill.framework import dtypes
@@ -24,6 +24,7 @@ from tensormill.framework.dtypes import DType
 from tensormill.framework.graph import get_default_graph
 from tensormill.framework.sparse_tensor import SparseTensor
 from tensormill.framework.tensor import Tensor, constant
+from tensormill.framework.tensor_shape import TensorShape
 from tensormill.ops import array, math
 from tensormill.ops.embeddings import check_combiner, embedding_lookup, safe_embedding_lookup_sparse
 from tensormill.ops.initializers import TruncatedNormal
@@ -58,8 +59,8 @@ class NumericColumn(DenseColumn):
         return {self.key: FixedLenFeature(self.shape, self.dtype, self.default_value)}
 
     @property
-    def variable_shape(self) -> tuple[int, ...]:
-        return self.shape
+    def variable_shape(self) -> TensorShape:
+        return TensorShape(self.shape)
 
     def _normalized(self, x: Any) -> Any:
         return x if self.normalizer_fn is None else self.normalizer_fn(x)
@@ -87,23 +88,26 @@ class BucketizedColumn(DenseColumn, CategoricalColumn):
         return self.source_column.parse_example_spec
 
     @property
-    def variable_shape(self) -> tuple[int, ...]:
-        return *self.source_column.shape, len(self.boundaries) + 1
+    def variable_shape(self) -> TensorShape:
+        return TensorShape([*self.source_column.shape, len(self.boundaries) + 1])
 
     @property
     def num_buckets(self) -> int:
-        return int(np.prod(self.variable_shape))
+        return self.width
 
     def _buckets(self, inputs: Inputs) -> Tensor:
         x = array.reshape(self.source_column.values(inputs), [-1, *self.source_column.shape, 1])
         above = math.cast(x < constant(self.boundaries, dtypes.float32), dtypes.int64)
         return len(self.boundaries) - reduce_sum(above, -1)
 
+    def transformed(self, inputs: Inputs) -> Any:
+        return math.cast(self._buckets(inputs), dtypes.int32)
+
     def values(self, inputs: Inputs) -> Tensor:
-        return array.one_hot(self._buckets(inputs), self.variable_shape[-1])
+        return array.one_hot(self._buckets(inputs), len(self.boundaries) + 1)
 
     def ids(self, inputs: Inputs) -> Ids:
-        ids = self._buckets(inputs) + np.arange(0, self.num_buckets, self.variable_shape[-1], dtype=np.int64)
+        ids = self._buckets(inputs) + np.arange(0, self.num_buckets, len(self.boundaries) + 1, dtype=np.int64)
         shape = array.shape(ids, out_type=dtypes.int64)
         return Ids(SparseTensor(raw_ops.Where(ids >= 0), array.reshape(ids, [-1]), shape))
 
@@ -121,7 +125,7 @@ class _EncodedColumn(DenseColumn):
     categorical_column: CategoricalColumn
 
     def __post_init__(self) -> None:
-        require_kind(self.categorical_column, CategoricalColumn)
+        object.__setattr__(self, "categorical_column", as_kind(self.categorical_column, CategoricalColumn))
 
     @property
     def is_sequence(self) -> bool:
@@ -142,17 +146,17 @@ class IndicatorColumn(_EncodedColumn):
         return f"{self.categorical_column.name}_indicator"
 
     @property
-    def variable_shape(self) -> tuple[int, ...]:
-        return (self.categorical_column.num_buckets,)
+    def variable_shape(self) -> TensorShape:
+        return TensorShape([self.categorical_column.num_buckets])
 
     def values(self, inputs: Inputs) -> Tensor:
         if single := inputs.single_ids(self.categorical_column):
-            return array.one_hot(math.where_v2(single.is_there, single.ids, -1), self.variable_shape[0])
+            return array.one_hot(math.where_v2(single.is_there, single.ids, -1), self.width)
         ids, weights = inputs.ids(self.categorical_column)
         amounts = array.ones_like(ids.values, dtypes.float32) if weights is None else weights.values
         places = array.concat([ids.indices[:, :-1], ids.values[:, None]], 1)
         known = raw_ops.Where(ids.values >= 0)[:, 0]
-        shape = array.concat([ids.dense_shape[:-1], constant(self.variable_shape, dtypes.int64)], 0)
+        shape = array.concat([ids.dense_shape[:-1], constant([self.width], dtypes.int64)], 0)
         return array.scatter_nd(array.gather(places, known), array.gather(amounts, known), shape)
 
 
@@ -184,8 +188,11 @@ class EmbeddingColumn(_EncodedColumn):
         return self.shared_embedding_collection_name or self.name
 
     @property
-    def variable_shape(self) -> tuple[int, ...]:
-        return (self.dimension,)
+    def variable_shape(self) -> TensorShape:
+        return TensorShape([self.dimension])
+
+    def transformed(self, inputs: Inputs) -> Any:
+        return self.categorical_column.transformed(inputs)
 
     def _table(self, inputs: Inputs) -> Any:
         shape = [self.categorical_column.num_buckets, self.dimension]
@@ -285,7 +292,7 @@ def shared_embedding_columns(
     """Embeddings with one table for the whole graph."""
     settings = dimension, combiner, initializer, ckpt_to_load_from, tensor_name_in_ckpt, max_norm, trainable
     columns = [embedding_column(column, *settings) for column in categorical_columns]
-    if len({column.num_buckets for column in categorical_columns}) != 1:
+    if len({column.categorical_column.num_buckets for column in columns}) != 1:
         raise ValueError("To share an embedding, all categorical_columns must have the same number of buckets.")
     names = sorted(column.name for column in categorical_columns)
     rest = f"_plus_{len(names) - 3}_others" if len(names) > 3 else ""

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import pairwise
-from math import prod
 from typing import Any
 
-from tensormill.feature_column.column import CategoricalColumn, Column, DenseColumn, Inputs, require_kind
+from tensormill.feature_column.adapters import as_kind
+from tensormill.feature_column.column import CategoricalColumn, Column, DenseColumn, Inputs
+from tensormill.feature_column.custom import FeatureColumn, _FeatureColumn
 from tensormill.feature_column.dense import rows_of
 from tensormill.framework.tensor import Tensor
 from tensormill.ops import array, math, sparse
@@ -22,11 +23,11 @@ from tensormill.ops.variable_scope import variable_scope
 
 
 def sorted_columns(feature_columns: Any, kind: type, are_sequences: bool = False) -> list[Any]:
-    columns = [feature_columns] if isinstance(feature_columns, Column) else list(feature_columns)
+    given = [feature_columns] if isinstance(feature_columns, (FeatureColumn, _FeatureColumn)) else feature_columns
+    columns = [as_kind(column, kind, are_sequences) for column in given]
     if not columns:
         raise ValueError("feature_columns must not be empty.")
     for column in columns:
-        require_kind(column, kind)
         if column.is_sequence != are_sequences:
             raise ValueError(f"Sequence columns, and only those, are for sequence_input_layer. Given: {column}")
     columns.sort(key=lambda column: column.name)
@@ -48,7 +49,7 @@ def _recording(inputs: Inputs, cols_to_vars: dict[Any, Any] | None, key: Any) ->
 
 def matrix_of(column: DenseColumn, inputs: Inputs) -> Tensor:
     values = column.values(inputs)
-    return array.reshape(values, [array.shape(values)[0], prod(column.variable_shape)])
+    return array.reshape(values, [array.shape(values)[0], column.width])
 
 
 def input_layer(
@@ -64,8 +65,8 @@ def input_layer(
     outputs = {}
     with variable_scope(None, "input_layer"):
         for column in sorted_columns(feature_columns, DenseColumn):
-            with variable_scope(None, column.scope_name), _recording(inputs, cols_to_vars, column):
-                outputs[column] = matrix_of(column, inputs)
+            with variable_scope(None, column.scope_name), _recording(inputs, cols_to_vars, column.given):
+                outputs[column.given] = matrix_of(column, inputs)
         if cols_to_output_tensors is not None:
             cols_to_output_tensors.update(outputs)
         return array.concat(list(outputs.values()), 1)
@@ -90,7 +91,7 @@ def joined_sequences(columns: list[Any], inputs: Inputs, scope: Callable[[str], 
     for column in columns:
         with scope(column.scope_name):
             values = column.values(inputs)
-            outputs.append(array.reshape(values, [array.shape(values)[0], -1, prod(column.variable_shape)]))
+            outputs.append(array.reshape(values, [array.shape(values)[0], -1, column.width]))
             lengths.append(column.lengths(inputs))
     checks = [assert_equal(lengths[0], other) for other in lengths[1:]]
     return array.concat(outputs, -1), with_dependencies(checks, lengths[0])
@@ -98,7 +99,8 @@ def joined_sequences(columns: list[Any], inputs: Inputs, scope: Callable[[str], 
 
 def _weighted_sum(column: Any, inputs: Inputs, units: int, combiner: str) -> Tensor:
     if not isinstance(column, CategoricalColumn):
-        weights = inputs.variable("weights", [prod(column.variable_shape), units], Zeros())
+        column = as_kind(column.given, DenseColumn)
+        weights = inputs.variable("weights", [column.width, units], Zeros())
         return math.matmul(matrix_of(column, inputs), weights)
     weights = inputs.variable("weights", [column.num_buckets, units], Zeros())
     if single := inputs.single_ids(column):
@@ -132,7 +134,7 @@ def linear_model(
     terms = []
     with variable_scope(None, "linear_model"):
         for scope_name, column in sorted(scopes.items()):
-            with variable_scope(scope_name), _recording(inputs, cols_to_vars, column):
+            with variable_scope(scope_name), _recording(inputs, cols_to_vars, column.given):
                 terms.append(_weighted_sum(column, inputs, units, sparse_combiner))
         with _recording(inputs, cols_to_vars, "bias"):
             bias = inputs.variable("bias_weights", [units], Zeros())
@@ -142,8 +144,7 @@ def linear_model(
 def make_parse_example_spec(feature_columns: Iterable[Any]) -> dict[str, Any]:
     specs: dict[str, Any] = {}
     for column in feature_columns:
-        require_kind(column, Column)
-        for key, spec in column.parse_example_spec.items():
+        for key, spec in as_kind(column, Column).parse_example_spec.items():
             if specs.setdefault(key, spec) != spec:
                 raise ValueError(f"feature_columns contain different parse_spec for key {key}: {spec} and {specs[key]}")
     return specs

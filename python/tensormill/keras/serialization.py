@@ -175,7 +175,7 @@ def rebuilt(instance: Any, **changes: Any) -> Any:
         return type(instance).from_config(config | changes)
 
 
-def _name_of(named: Any) -> str:
+def name_of(named: Any) -> str:
     name = named.__name__
     while _scopes.noted is not None and _scopes.noted.setdefault(name, named) is not named:
         name += "'"  # All lambdas have one name.
@@ -187,9 +187,9 @@ def serialize_keras_object(instance: Any) -> Any:
     if instance is None:
         return None
     if hasattr(instance, "get_config") and not isinstance(instance, type):
-        return {"class_name": _name_of(type(instance)), "config": instance.get_config()}
+        return {"class_name": name_of(type(instance)), "config": instance.get_config()}
     if hasattr(instance, "__name__"):
-        return _name_of(instance)
+        return name_of(instance)
     raise ValueError(f"Cannot serialize {instance!r}, which has neither `get_config` nor a name")
 
 

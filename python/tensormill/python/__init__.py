@@ -35,7 +35,6 @@ _PUBLIC = {
     """,
     "estimator.export": "estimator.export.export estimator.export.export_output",
     "estimator.inputs": "estimator.inputs.numpy_io estimator.inputs.pandas_io",
-    "feature_column": "feature_column.feature_column feature_column.feature_column_lib",
     "flags": "platform.flags",
     "gfile": "platform.gfile",
     "image": "ops.image_ops ops.image_ops_impl",
@@ -75,11 +74,27 @@ _PUBLIC = {
     "tpu": "tpu.tpu_function tpu.tpu_optimizer",
 }
 
+_COLUMNS = """
+    DenseFeatures=keras.layers.DenseFeatures _to_sparse_input_and_drop_ignore_values=feature_column.column.as_sparse
+    serialize_feature_column=keras.layers.features.serialize_feature_column
+    deserialize_feature_column=keras.layers.features.deserialize_feature_column feature_column feature_column.custom
+"""
+
 # Modules that draw on several, or rename something.
 _MIXED = {
     "client.device_lib": "list_local_devices=client.devices.list_local_devices",
     "client.timeline": "Timeline=client.timeline.Timeline",
     "eager.context": "executing_eagerly=executing_eagerly",
+    "feature_column.feature_column": """
+        _FeatureColumn=feature_column.custom._FeatureColumn _DenseColumn=feature_column.custom._DenseColumn
+        _CategoricalColumn=feature_column.custom._CategoricalColumn
+        _SequenceDenseColumn=feature_column.custom._SequenceDenseColumn
+        _LazyBuilder=feature_column.custom.FeatureTransformationCache
+        _to_sparse_input_and_drop_ignore_values=feature_column.column.as_sparse feature_column
+    """,
+    "feature_column.feature_column_lib": _COLUMNS,
+    "feature_column.feature_column_v2": _COLUMNS,
+    "feature_column.serialization": _COLUMNS,
     "framework.function": "Defun=ops.defun.Defun",
     "framework.importer": "import_graph_def=import_graph_def",
     "framework.tensor_shape": "as_dimension=Dimension as_shape=TensorShape framework.tensor_shape",
