@@ -95,6 +95,17 @@ def test_bilinear_upsampling_is_that_of_the_version(version, row):
         assert each.predict(np.reshape([0, 4], (1, 1, 2, 1))).ravel().tolist() == row
 
 
+def test_an_option_that_the_file_forgot_gets_a_warning(caplog):
+    config = json.loads(keras.Sequential([keras.layers.UpSampling2D(name="up", input_shape=(1, 2, 1))]).to_json())
+    keras.models.model_from_config(config)
+    del config["config"]["layers"][-1]["config"]["interpolation"]
+    keras.models.model_from_config({**config, "keras_version": "2.1.6"})  # Which had no such option.
+    assert not caplog.messages
+    assert keras.models.model_from_config(config).layers[-1].interpolation == "nearest"
+    [message] = caplog.messages
+    assert "that of up is the default" in message and "interpolation='corner_bilinear'" in message
+
+
 def test_a_later_option_is_dropped_only_if_it_does_nothing(saved):
     edit_config(saved, lambda config: config["config"]["layers"][1]["config"].update(lora_rank=None), version="3.0")
     keras.models.load_model(saved)

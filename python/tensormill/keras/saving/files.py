@@ -13,7 +13,7 @@ from tensormill.files import gfile
 from tensormill.keras import serialization, state
 from tensormill.keras.saving import checkpoints, hdf5, saved_models, training_state, weights
 from tensormill.keras.saving.replacement import ModelFolder
-from tensormill.keras.saving.versions import Version, check_masks, translated, version_of
+from tensormill.keras.saving.versions import Version, check_masks, translated, version_of, warn_of_forgotten_options
 from tensormill.models.loader import contains_saved_model
 
 CustomObjects = Mapping[str, Any] | None
@@ -77,6 +77,7 @@ def _built_from(config: Any, version: Version) -> Any:
         raise ValueError(f"it is from Keras {version.text}. Load and save it once with Keras 2")
     model = serialization.deserialize("layer", translated(config, version))
     check_masks(model, version)
+    warn_of_forgotten_options(config, version)
     return model
 
 

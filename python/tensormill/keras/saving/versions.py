@@ -5,8 +5,9 @@ An option that came later is dropped only where it has no effect. Otherwise it s
 
 from __future__ import annotations
 
+import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +30,13 @@ _WITHOUT_EFFECT: dict[str, Any] = {
 _IRRELEVANT = "ema_momentum", "ema_overwrite_frequency", "jit_compile", "is_legacy_optimizer"
 _RENAMED = {("InputLayer", "batch_shape"): "batch_input_shape", ("LeakyReLU", "negative_slope"): "alpha"}
 _POLICIES = "Policy", "DTypePolicy", "FloatDTypePolicy"
+
+# What TensorFlow 1.14 leaves out of a config though it changes predictions, and what the layer may have had.
+_FORGOTTEN = {
+    "UpSampling2D": ("interpolation", "corner_bilinear"),
+    "Attention": ("causal", True),
+    "AdditiveAttention": ("causal", True),
+}
 
 
 @dataclass(frozen=True)
@@ -116,6 +124,25 @@ def translated(value: Any, version: Version) -> Any:
                 _call(x) if isinstance(x, Mapping) and "args" in x else x for x in result["inbound_nodes"]
             ]
     return result
+
+
+def _objects(value: Any) -> Iterator[Mapping[str, Any]]:
+    if _is_object(value) and isinstance(value.get("config"), Mapping):
+        yield value
+    for item in value.values() if isinstance(value, Mapping) else value if isinstance(value, (list, tuple)) else ():
+        yield from _objects(item)
+
+
+def warn_of_forgotten_options(config: Any, version: Version) -> None:
+    """No file says what they were, so the layers take the defaults, as they do in TensorFlow."""
+    stored = [] if version.is_standalone else [*_objects(config)]
+    for kind, (key, other) in _FORGOTTEN.items():
+        options = [each["config"] for each in stored if each["class_name"] == kind]
+        if names := [str(each.get("name")) for each in options if key not in each]:
+            logging.getLogger("tensorflow").warning(
+                f"TensorFlow 1.14 does not store the `{key}` of {kind}, so that of {', '.join(names)} is the default. "
+                f"If it was another, make the model in code, with `{key}={other!r}`, and call `load_weights`."
+            )
 
 
 def check_masks(model: Any, version: Version) -> None:
