@@ -6,11 +6,16 @@
 
 #include <set>
 
+#include "base/switches.h"
+
 namespace tensormill::codegen {
 namespace {
 
 CpuTarget detect() {
-  const llvm::StringMap<bool> has = llvm::sys::getHostCPUFeatures();
+  llvm::StringMap<bool> has = llvm::sys::getHostCPUFeatures();
+  if (is_switched_on("TENSORMILL_NO_AVX512")) {
+    for (auto& [name, present] : has) present &= !name.starts_with("avx512") && !name.starts_with("avx10");
+  }
   std::set<std::string> features;
   for (const auto& [name, present] : has) features.insert((present ? "+" : "-") + name.str());
 

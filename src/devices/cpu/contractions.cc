@@ -3,6 +3,7 @@
 #include <type_traits>
 
 #include "base/error.h"
+#include "base/switches.h"
 #include "devices/cpu/contractions/algorithms.h"
 
 namespace tensormill::cpu {
@@ -21,7 +22,8 @@ std::unique_ptr<const Contraction> with_best_kernels(DType dtype, const Prepare&
 std::vector<const InstructionSet*> instruction_sets() {
   std::vector<const InstructionSet*> sets;
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx512f")) sets.push_back(&kAvx512);
+  static const bool has_avx512 = __builtin_cpu_supports("avx512f") && !is_switched_on("TENSORMILL_NO_AVX512");
+  if (has_avx512) sets.push_back(&kAvx512);
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) sets.push_back(&kAvx2);
 #endif
   sets.push_back(&kBaseline);
