@@ -32,10 +32,22 @@ class StreamSource : public RecordSource {
   bool has_ended_ = false;
 };
 
+// Whether a line of CSV ends inside a quoted field. A quote opens one only at its start, or just after another quote.
+bool ends_in_quotes(std::string_view line, char delimiter, bool starts_in_quotes) {
+  bool is_open = starts_in_quotes;
+  size_t after_closing = 0;
+  for (size_t i = line.find('"'); i != std::string_view::npos; i = line.find('"', i + 1)) {
+    if (is_open) after_closing = i + 1;
+    is_open = !is_open && (i == after_closing || line[i - 1] == delimiter);
+  }
+  return is_open;
+}
+
 class TextLines final : public StreamSource {
  public:
-  TextLines(const std::string& path, Compression compression, int64_t header_lines)
-      : StreamSource(path, compression), header_lines_(header_lines) {}
+  TextLines(const std::string& path, Compression compression, int64_t header_lines,
+            std::optional<char> csv_delimiter = std::nullopt)
+      : StreamSource(path, compression), header_lines_(header_lines), csv_delimiter_(csv_delimiter) {}
 
   std::optional<int64_t> position() const override { return line_number_; }
 
@@ -46,7 +58,10 @@ class TextLines final : public StreamSource {
     if (line_number_ == 0) examine_start();
     while (true) {
       std::optional<std::string> line = next_line();
-      if (!line || ++line_number_ > header_lines_) return line;
+      if (!line) return line;
+      line_number_ += 1 + inner_breaks_;
+      if (csv_delimiter_) inner_breaks_ = std::ranges::count(*line, terminator_);
+      if (line_number_ > header_lines_) return line;
     }
   }
 
@@ -78,18 +93,29 @@ class TextLines final : public StreamSource {
 
   std::string cut_line() {
     std::string line;
+    for (bool is_quoted = false;; line += terminator_) {
+      const size_t start = line.size();
+      append_to_terminator(line);
+      is_quoted = csv_delimiter_ && ends_in_quotes(std::string_view(line).substr(start), *csv_delimiter_, is_quoted);
+      if (!is_quoted || stream_.peek(1).empty()) break;
+    }
+    while (line.ends_with('\r')) line.pop_back();
+    return line;
+  }
+
+  void append_to_terminator(std::string& line) {
     for (std::string_view bytes; !(bytes = stream_.peek(1)).empty();) {
       const size_t length = std::min(bytes.find(terminator_), bytes.size());
       line.append(bytes.substr(0, length));
       stream_.consume(std::min(length + 1, bytes.size()));
       if (length < bytes.size()) break;
     }
-    while (line.ends_with('\r')) line.pop_back();
-    return line;
   }
 
   int64_t header_lines_;
+  std::optional<char> csv_delimiter_;  // With one, a line goes on through the breaks in its quoted fields.
   int64_t line_number_ = 0;
+  int64_t inner_breaks_ = 0;  // Of the latest line.
   int64_t blank_lines_ = 0;
   std::string held_;  // The line after those.
   char terminator_ = '\n';
@@ -151,6 +177,10 @@ class OneRecord final : public RecordSource {
 RecordFormat text_lines(Compression compression, int64_t header_lines) {
   if (header_lines < 0) throw invalid_argument("skip_header_lines must be >= 0, not {}", header_lines);
   return [=](const std::string& path) { return std::make_unique<TextLines>(path, compression, header_lines); };
+}
+
+RecordFormat csv_records(Compression compression, bool has_header, char delimiter) {
+  return [=](const std::string& path) { return std::make_unique<TextLines>(path, compression, has_header, delimiter); };
 }
 
 std::vector<std::string> read_lines(const std::string& path, int64_t limit) {

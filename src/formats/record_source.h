@@ -38,7 +38,10 @@ using RecordFormat = std::function<std::unique_ptr<RecordSource>(const std::stri
 // the file, are dropped.
 RecordFormat text_lines(Compression compression, int64_t header_lines = 0);
 
-// The first `limit` of those lines in an uncompressed file, or all if it is negative.
+// The same, but a line break in a quoted field does not end its record.
+RecordFormat csv_records(Compression compression, bool has_header, char delimiter);
+
+// The first `limit` lines of an uncompressed file, or all if it is negative.
 std::vector<std::string> read_lines(const std::string& path, int64_t limit = -1);
 
 RecordFormat tf_records(Compression compression);

@@ -60,6 +60,7 @@ void define_record_targets() {
   add_records_target("records_gzip", tf_records(Compression::kGzip), compressed(records, Compression::kGzip));
   add_records_target("records_zlib", tf_records(Compression::kZlib), compressed(records, Compression::kZlib));
   add_records_target("text_lines", text_lines(Compression::kNone, 1), "\xef\xbb\xbfname\r\none\n\ntwo\n\n");
+  add_records_target("csv_records", csv_records(Compression::kNone, true, ','), "a,b\r\n\"one\n\"\"\n\",2\n3\",4\n");
   add_records_target("fixed_length_records", fixed_length_records(Compression::kNone, {2, 3, 1, 2}), "hdaabbccdf");
 }
 

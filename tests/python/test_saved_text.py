@@ -82,6 +82,23 @@ def test_csv_dataset_skips_each_files_header(session, saved):
     assert drain(session, rows.make_one_shot_iterator().get_next()) == [(1, -1), (2, 3)]
 
 
+def test_csv_dataset_keeps_the_line_breaks_of_quoted_fields(session, saved):
+    path = saved('"n\n",t,x\n1,"a\r\n\n""b"",\n",2\n3,"",4\n5,"\n",6\n')
+    rows = tf.data.experimental.CsvDataset(path, COLUMNS, header=True).make_one_shot_iterator().get_next()
+    assert drain(session, rows) == [(1, b'a\r\n\n"b",\n', 2), (3, b"", 4), (5, b"\n", 6)]
+
+
+def test_a_stray_quote_spoils_only_its_own_record(session, saved):
+    rows = tf.data.experimental.CsvDataset(saved('1,"a\nb",2\n3,5" disk,4\n5,c,6\n7,"d,8\n9,e,0\n'), COLUMNS)
+    row = rows.make_one_shot_iterator().get_next()
+    assert session.run(row) == (1, b"a\nb", 2)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"saved.txt:3: Unquoted fields cannot have quotes"):
+        session.run(row)
+    assert session.run(row) == (5, b"c", 6)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"saved.txt:5: A quoted field has no closing quote"):
+        session.run(row)
+
+
 @pytest.mark.parametrize("change", AS_SAVED.values(), ids=AS_SAVED)
 def test_vocabulary(change, session, saved):
     words = tf.contrib.lookup.index_table_from_file(saved(change("the\ncafé\n"), "words"))

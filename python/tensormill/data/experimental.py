@@ -8,7 +8,7 @@ from typing import Any
 from tensormill import raw_ops
 from tensormill.data import structure
 from tensormill.data.dataset import AUTOTUNE, INT64_SCALAR, Dataset, dataset_spec
-from tensormill.data.files import TextLineDataset
+from tensormill.data.files import CsvDataset as CsvDataset
 from tensormill.data.options import OptimizationOptions as OptimizationOptions
 from tensormill.data.options import ThreadingOptions as ThreadingOptions
 from tensormill.data.structure import Function, flat_attrs
@@ -18,35 +18,11 @@ from tensormill.framework.tensor import Tensor, constant, convert_to_tensor
 from tensormill.framework.tensor_shape import TensorShape
 from tensormill.ops import random, reductions
 from tensormill.ops.control_flow import Assert, with_dependencies
-from tensormill.ops.parsing import decode_csv, parse_example
+from tensormill.ops.parsing import parse_example
 
 namespace("data.experimental")
 
 Transformation = Callable[[Dataset], Dataset]
-
-
-def CsvDataset(
-    filenames: Any,
-    record_defaults: Sequence[Any],
-    compression_type: Any = None,
-    buffer_size: Any = None,
-    header: bool = False,
-    field_delim: str = ",",
-    use_quote_delim: bool = True,
-    na_value: str = "",
-    select_cols: Sequence[int] | None = None,
-) -> Dataset:
-    """A tuple for each line of the files. A dtype in place of a default makes its column required."""
-
-    def lines(path: Tensor) -> Dataset:
-        return TextLineDataset(path, compression_type, buffer_size).skip(int(header))
-
-    def decode(line: Tensor) -> tuple[Tensor, ...]:
-        defaults = [constant([], value) if isinstance(value, dtypes.DType) else value for value in record_defaults]
-        return tuple(decode_csv(line, defaults, field_delim, use_quote_delim, None, na_value, select_cols))
-
-    paths = raw_ops.Reshape(convert_to_tensor(filenames, dtypes.string), [-1])
-    return Dataset.from_tensor_slices(paths).flat_map(lambda path: lines(path).map(decode))
 
 
 def map_and_batch(

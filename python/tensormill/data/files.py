@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensormill import raw_ops
@@ -11,11 +11,12 @@ from tensormill.data.dataset import Dataset
 from tensormill.data.structure import Spec
 from tensormill.framework import dtypes, nest
 from tensormill.framework.exports import export
-from tensormill.framework.tensor import Tensor, convert_to_tensor
+from tensormill.framework.tensor import Tensor, constant, convert_to_tensor
 from tensormill.framework.tensor_shape import TensorShape
 from tensormill.ops import array
 
 _RECORD = Spec(Tensor, dtypes.string, TensorShape([]))
+_BUFFER_BYTES = 4 << 20  # TensorFlow's CSVDataset, unlike its other readers, refuses zero.
 
 
 def _or(value: Any, default: Any) -> Any:
@@ -80,3 +81,26 @@ class FixedLengthRecordDataset(Dataset):
             return raw_ops.FixedLengthRecordDatasetV2(paths, *layout, 0, _or(compression_type, ""))
 
         super().__init__(_records(filenames, read, num_parallel_reads), _RECORD)
+
+
+class CsvDataset(Dataset):
+    """A tuple for each record. A dtype in place of a default makes its column required."""
+
+    def __init__(
+        self,
+        filenames: Any,
+        record_defaults: Sequence[Any],
+        compression_type: Any = None,
+        buffer_size: Any = None,
+        header: Any = False,
+        field_delim: Any = ",",
+        use_quote_delim: Any = True,
+        na_value: Any = "",
+        select_cols: Any = None,
+    ) -> None:
+        defaults = [constant([], x) if isinstance(x, dtypes.DType) else convert_to_tensor(x) for x in record_defaults]
+        columns = tuple(Spec(Tensor, default.dtype, TensorShape([])) for default in defaults)
+        options = _or(compression_type, ""), _BUFFER_BYTES, header, field_delim, use_quote_delim, na_value
+        shapes = [column.shape for column in columns]
+        selected = convert_to_tensor(_or(select_cols, []), dtypes.int64)
+        super().__init__(raw_ops.CSVDataset(_paths(filenames), *options, selected, defaults, shapes), columns)

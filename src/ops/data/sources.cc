@@ -1,5 +1,4 @@
-// Datasets that start from tensors, numbers, files or a generator.
-#include "formats/record_source.h"
+// Datasets that start from tensors, numbers or a generator.
 #include "ops/data/dataset.h"
 
 namespace tensormill::ops::data {
@@ -60,39 +59,6 @@ Tensor range(KernelContext& op) {
   });
 }
 
-Compression compression_input(const KernelContext& op) {
-  const Tensor& name = inputs_named(op, "compression_type").front();
-  if (name.rank() != 0) throw invalid_argument("compression_type must be a scalar");
-  return parse_compression(*name.data<std::string>());
-}
-
-Tensor records_of_files(const KernelContext& op, const RecordFormat& format) {
-  const Tensor paths = op.input(0).owned();
-  if (paths.rank() > 1) throw invalid_argument("filenames must be a scalar or a vector");
-  return make_dataset([=] {
-    return Cursor(
-        [=, index = int64_t{0}, file = std::unique_ptr<RecordSource>()](StepWatch& /*watch*/) mutable -> Next {
-          for (; file || index < paths.size(); file.reset()) {
-            if (!file) file = format(paths.data<std::string>()[index++]);
-            if (std::optional<std::string> record = file->next()) {
-              Element element{Tensor::scalar(*std::move(record))};
-              remember_record(element.front(), *file);
-              return element;
-            }
-          }
-          return std::nullopt;
-        });
-  });
-}
-
-Tensor fixed_length_dataset(KernelContext& op) {
-  const FixedLayout layout{.header_bytes = scalar_input(op, "header_bytes"),
-                           .record_bytes = scalar_input(op, "record_bytes"),
-                           .footer_bytes = scalar_input(op, "footer_bytes"),
-                           .allows_excess = false};
-  return records_of_files(op, fixed_length_records(compression_input(op), layout));
-}
-
 // One pass of a generator. `start` gives a state, for `step` until that is out of range, and at last for `finish`.
 struct GeneratorPass {
   struct Functions {
@@ -144,28 +110,6 @@ void define_ops(OpRegistry& registry) {
   from_tensors("TensorSliceDataset").kernel(tensor_slices);
   transformation_op(registry, "UnbatchDataset").kernel(unbatch);
   described_op(registry, "RangeDataset").input("start: int64").input("stop: int64").input("step: int64").kernel(range);
-
-  // The size of the buffer changes no result, and is ours to choose.
-  const auto from_files = [&](const std::string& name) -> OpDef& {
-    return dataset_op(registry, name)
-        .input("filenames: string")
-        .input("compression_type: string")
-        .input("buffer_size: int64");
-  };
-  from_files("TextLineDataset").kernel([](KernelContext& op) {
-    return records_of_files(op, text_lines(compression_input(op)));
-  });
-  from_files("TFRecordDataset").kernel([](KernelContext& op) {
-    return records_of_files(op, tf_records(compression_input(op)));
-  });
-  dataset_op(registry, "FixedLengthRecordDatasetV2")
-      .input("filenames: string")
-      .input("header_bytes: int64")
-      .input("record_bytes: int64")
-      .input("footer_bytes: int64")
-      .input("buffer_size: int64")
-      .input("compression_type: string")
-      .kernel(fixed_length_dataset);
 
   OpDef& definition = described_op(registry, "GeneratorDataset").kernel(generator);
   for (const char* stage : {"init", "next", "finalize"}) {

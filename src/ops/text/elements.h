@@ -45,8 +45,10 @@ inline std::string excerpt(std::string_view text) {
                      text.size() > kLimit ? "..." : "");
 }
 
-// Stores the number that `text` spells, spaces around it aside, in a float32, float64, int32 or int64 tensor. Says
-// whether it spells one.
+inline constexpr DTypeSet kSpelledTypes = kIndexTypes | DTypeSet{DType::kFloat32, DType::kFloat64};
+
+// Stores the number that `text` spells, spaces around it aside, in a tensor of one of those types. Says whether it
+// spells one.
 bool parse_number(std::string_view text, const Tensor& into, int64_t index);
 
 // The shape rule of an op whose result is like its first input, and whose other inputs are scalars.

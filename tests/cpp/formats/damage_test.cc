@@ -30,7 +30,8 @@ TEST(DamagedInput, IsAcceptedOrProperlyRefusedByEveryParser) {
         }
       }
     }
-    if (name != "text_lines" && name != "fixed_length_records") {  // Nearly any bytes are those.
+    if (name != "text_lines" && name != "csv_records" &&
+        name != "fixed_length_records") {  // Nearly any bytes are those.
       EXPECT_GT(refused, 0) << name;
     }
   }

@@ -252,6 +252,7 @@ def dataset_sources():
     return [
         _write_files(),
         *_read(*files, tf.data.FixedLengthRecordDataset("records", 4)),
+        *_read(tf.data.experimental.CsvDataset("lines", [""], select_cols=[0])),
         *_read(Dataset.from_generator(lambda: [1, 2], tf.int64)),
         [iterator.get_next(), again.get_next()],
         tf.data.experimental.get_single_element(Dataset.from_tensors(normal(2))),

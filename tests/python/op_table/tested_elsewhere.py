@@ -94,6 +94,7 @@ TESTED_ELSEWHERE: dict[str, list[str]] = {
     ],
     "test_datasets.py": [
         "BatchDatasetV2",
+        "CSVDataset",
         "CacheDataset",
         "ConcatenateDataset",
         "DatasetToSingleElement",
