@@ -58,6 +58,7 @@ fuzz: build-address/build.ninja
 
 # The C++ tests, under AddressSanitizer with UndefinedBehaviorSanitizer, and then under ThreadSanitizer.
 sanitize: sanitize-address sanitize-thread
+sanitize-thread: export TSAN_OPTIONS := die_after_fork=0 suppressions=tests/cpp/thread_sanitizer.txt
 sanitize-address sanitize-thread: sanitize-%: build-%/build.ninja
 	ninja -C build-$* -j$(JOBS) tensormill_tests
 	build-$*/tensormill_tests --gtest_brief=1

@@ -10,12 +10,7 @@
 #include <span>
 
 #include "base/error.h"
-
-#if defined(__x86_64__)
-#define TENSORMILL_FOR_EACH_VECTOR_WIDTH [[gnu::target_clones("avx512f", "avx2", "default")]]
-#else
-#define TENSORMILL_FOR_EACH_VECTOR_WIDTH
-#endif
+#include "devices/cpu/contractions/algorithms.h"
 
 #if defined(__clang__)
 #define TENSORMILL_INDEPENDENT_ITERATIONS _Pragma("clang loop vectorize(assume_safety) interleave_count(1)")
@@ -164,8 +159,19 @@ struct Pass {
   }
 };
 
-TENSORMILL_FOR_EACH_VECTOR_WIDTH void run_single(const Pass<float>& pass) { pass.run(); }
-TENSORMILL_FOR_EACH_VECTOR_WIDTH void run_double(const Pass<double>& pass) { pass.run(); }
+#if defined(__x86_64__)
+[[gnu::target("avx512f")]] void run_on_avx512(const auto& pass) { pass.run(); }
+[[gnu::target("avx2")]] void run_on_avx2(const auto& pass) { pass.run(); }
+#endif
+
+void run_on_widest_vectors(const auto& pass) {
+#if defined(__x86_64__)
+  static const cpu::InstructionSet* const best = cpu::instruction_sets().front();
+  if (best == &cpu::kAvx512) return run_on_avx512(pass);
+  if (best == &cpu::kAvx2) return run_on_avx2(pass);
+#endif
+  pass.run();
+}
 
 // Only the first eighth, or else half, are computed. So those on the axes are exact.
 template <typename T>
@@ -230,11 +236,7 @@ void Fourier<T>::by_factors(Signals<T>& signals) const {
     while (rest % radix != 0) ++radix;
     const Pass<T> pass{
         {real.data(), imaginary.data()}, {spare_real.data(), spare_imaginary.data()}, roots_, count, done, radix};
-    if constexpr (std::is_same_v<T, float>) {
-      run_single(pass);
-    } else {
-      run_double(pass);
-    }
+    run_on_widest_vectors(pass);
     real.swap(spare_real);
     imaginary.swap(spare_imaginary);
     done *= radix;

@@ -236,8 +236,13 @@ void check_winograd(ir::Convolution convolution, std::mt19937& random) {
         // Reading a guard would fall back to the direct method, whose result is exact. So is that of the smallest tile.
         EXPECT_TRUE(error > 0 || transforms.outputs == 2);
         if (pass != Pass::kForward) continue;
-        const auto arranged = prepare_winograd(convolution, strides, transforms, set->float32, kReused);
-        EXPECT_EQ(relative_error(run<float>(*arranged, example), example.result), error);
+        // The bits may depend on the number of threads, and on nothing else.
+        const auto result_with = [&](const Usage& usage) {
+          return run<float>(*prepare_winograd(convolution, strides, transforms, set->float32, usage), example);
+        };
+        const Values arranged = result_with(kReused);
+        EXPECT_LT(relative_error(arranged, example.result), kWinogradError);
+        EXPECT_TRUE(arranged == result_with({.threads = kReused.threads}));
       }
     }
   }
