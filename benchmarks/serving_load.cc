@@ -4,6 +4,7 @@
 //
 // Each client has a connection and a thread, and sends its next request when it has the answer to the last, or a
 // tenth of a second after a failure. SIGTERM ends the run early.
+#include <absl/synchronization/mutex.h>
 #include <arpa/inet.h>
 #include <fmt/core.h>
 #include <grpcpp/create_channel.h>
@@ -167,6 +168,7 @@ void run(const std::vector<std::string>& arguments) {
 
 int main(int count, char** arguments) {
   std::signal(SIGTERM, [](int) { is_told_to_stop = true; });
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);  // It slows each of gRPC's locks.
   try {
     run({arguments + 1, arguments + count});
   } catch (const std::exception& error) {

@@ -92,8 +92,8 @@ def overload(cache: Path) -> None:
     for transport in serving.PATHS:
         with started("small_recommender", cache) as server:
             before = server.megabytes()
-            result = server.load(transport, 1100, 3)
-            report(f"1,100 clients over {transport}", result, server.megabytes("VmHWM"))
+            result = server.load(transport, 2000, 3)
+            report(f"2,000 clients over {transport}", result, server.megabytes("VmHWM"))
             print(f"{'  refusals':26}p50 {result['failure_p50']:,.0f} µs, p99 {result['failure_p99']:,.0f} µs")
             print(f"{'  before':26}{before} MB", flush=True)
 

@@ -1,4 +1,5 @@
 // The library's entrance. It knows this process's servers, so that a session on one of them needs no RPC.
+#include <absl/synchronization/mutex.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -33,6 +34,9 @@ class RunningServer final : public Server {
 
 class Library final : public ClusterLibrary {
  public:
+  // Debian's Abseil would search a graph for deadlocks each time that gRPC takes a lock.
+  Library() { absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore); }
+
   std::unique_ptr<Server> start_server(const ServerOptions& options) override {
     claim();
     const Settings settings = Settings::from_environment();

@@ -38,10 +38,18 @@ constexpr int kLongestSleepMs = 100;
 constexpr size_t kSliceBytes = 256 << 10;
 constexpr uint32_t kMostParts = 1 << 20;
 
-// As it loads, UCX would take over SIGHUP and the signals of a crash.
+bool has_rdma() {
+  std::error_code absent;
+  return !std::filesystem::is_empty("/sys/class/infiniband", absent) && !absent;
+}
+
+// As it loads, UCX would take over SIGHUP and the signals of a crash. It would also rewrite the C library's mmap and
+// munmap while other threads may be in them, which only RDMA's cache of registered memory needs.
 void* load_ucx() {
+  std::vector settings{std::pair("UCX_ERROR_SIGNALS", ""), std::pair("UCX_DEBUG_SIGNO", "0")};
+  if (!has_rdma()) settings.insert(settings.end(), {{"UCX_MEM_EVENTS", "no"}, {"UCX_MEM_MMAP_HOOK_MODE", "none"}});
   std::vector<const char*> added;
-  for (const auto& [name, value] : {std::pair("UCX_ERROR_SIGNALS", ""), std::pair("UCX_DEBUG_SIGNO", "0")}) {
+  for (const auto& [name, value] : settings) {
     if (std::getenv(name) == nullptr && setenv(name, value, 0) == 0) added.push_back(name);
   }
   void* const library = dlopen("libucp.so.0", RTLD_NOW | RTLD_LOCAL);
@@ -67,11 +75,6 @@ Error failure_of(ucs_status_t status) {
 
 void check(ucs_status_t status) {
   if (status != UCS_OK) throw failure_of(status);
-}
-
-bool has_rdma() {
-  std::error_code absent;
-  return !std::filesystem::is_empty("/sys/class/infiniband", absent) && !absent;
 }
 
 // Goes with each message. The head's index is the number of parts.
