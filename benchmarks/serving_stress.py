@@ -57,10 +57,10 @@ class Subject:
 
 
 @contextlib.contextmanager
-def started(name: str, cache: Path) -> Iterator[Subject]:
+def started(name: str, cache: Path, *flags: str) -> Iterator[Subject]:
     model = serving.exported(name, cache)
     os.sched_setaffinity(0, serving.SERVER_CORES)
-    with serving.serving(model, ["--file_system_poll_wait_seconds=0.01"]) as server:
+    with serving.serving(model, ["--file_system_poll_wait_seconds=0.01", *flags]) as server:
         os.sched_setaffinity(0, serving.CLIENT_CORES)
         yield Subject(model, server)
 
@@ -89,11 +89,13 @@ def loading(cache: Path) -> None:
 def overload(cache: Path) -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # One core of gRPC's client cannot fill the default queue.
+    queues = "--grpc_max_queued_requests=256", "--rest_api_max_queued_requests=256"
     for transport in serving.PATHS:
-        with started("small_recommender", cache) as server:
+        with started("small_recommender", cache, *queues) as server:
             before = server.megabytes()
-            result = server.load(transport, 2000, 3)
-            report(f"2,000 clients over {transport}", result, server.megabytes("VmHWM"))
+            result = server.load(transport, 1000, 3)
+            report(f"1,000 clients over {transport}", result, server.megabytes("VmHWM"))
             print(f"{'  refusals':26}p50 {result['failure_p50']:,.0f} µs, p99 {result['failure_p99']:,.0f} µs")
             print(f"{'  before':26}{before} MB", flush=True)
 

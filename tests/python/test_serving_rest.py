@@ -5,6 +5,7 @@ import gzip
 import http.client
 import json
 import math
+import os
 import re
 import resource
 import selectors
@@ -300,6 +301,18 @@ def test_a_busy_server_refuses_the_excess_and_answers_probes(folder):
         wait_for(lambda: len(answered.select(0)) >= 10)
         assert all(key.data.receive() == (503, {"error": "The server is overloaded"}) for key, _ in answered.select(0))
         assert Client(server)("GET", "/readyz")[0] == 200
+
+
+def test_callers_wait_while_no_descriptor_is_free(folder):
+    with start(folder) as server:
+        most_files = len(os.listdir(f"/proc/{server.process.pid}/fd")) + 10
+        resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (most_files, most_files))
+        clients = [Client(server) for _ in range(30)]
+        for client in clients:
+            client.send("GET", "/readyz")
+        for client in clients:
+            assert client.receive()[0] == 200
+            client.connection.close()
 
 
 def test_the_timeout_cancels_a_step_and_closes_a_silent_connection(folder):

@@ -6,14 +6,15 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <climits>
 #include <condition_variable>
 #include <cstring>
 #include <list>
 #include <mutex>
 #include <optional>
 
-#include "base/socket.h"
 #include "formats/json/codec.h"
+#include "serving/rest/acceptor.h"
 #include "serving/tls.h"
 
 namespace tensormill::serving {
@@ -81,11 +82,13 @@ class Exchange final : public HttpExchange {
 class Server final : public HttpServer {
  public:
   Server(HttpOptions options, Handler handler)
-      : options_(std::move(options)), handler_(std::move(handler)), tls_(options_.tls) {
-    for (Descriptor& listener : listen_on({options_.host, options_.port})) {
-      daemons_.push_back(start_daemon(listener.release()));
-    }
-  }
+      : options_(std::move(options)),
+        handler_(std::move(handler)),
+        tls_(options_.tls),
+        daemon_(start_daemon()),
+        acceptor_(
+            listen_on({options_.host, options_.port}), [this] { return connections_ < kMaxConnections; },
+            [this](Descriptor socket) { adopt(std::move(socket)); }) {}
 
   ~Server() override {
     {
@@ -114,7 +117,7 @@ class Server final : public HttpServer {
 
   using Daemon = std::unique_ptr<MHD_Daemon, decltype(&MHD_stop_daemon)>;
 
-  Daemon start_daemon(int listener) {
+  Daemon start_daemon() {
     const auto idle_seconds = static_cast<unsigned>(std::chrono::ceil<std::chrono::seconds>(options_.timeout).count());
     const auto text = [](MHD_OPTION name, const char* value) {
       return MHD_OptionItem{name, 0, const_cast<char*>(value)};
@@ -127,11 +130,11 @@ class Server final : public HttpServer {
     }
     // clang-format off
     MHD_Daemon* const daemon = MHD_start_daemon(
-        MHD_USE_EPOLL_INTERNAL_THREAD | MHD_USE_TURBO | MHD_ALLOW_SUSPEND_RESUME | (tls_ ? MHD_USE_TLS : 0),
+        MHD_USE_EPOLL_INTERNAL_THREAD | MHD_USE_NO_LISTEN_SOCKET | MHD_USE_TURBO | MHD_ALLOW_SUSPEND_RESUME |
+            (tls_ ? MHD_USE_TLS : 0),
         0, nullptr, nullptr, on_progress, this,
-        MHD_OPTION_LISTEN_SOCKET, listener,
         MHD_OPTION_THREAD_POOL_SIZE, static_cast<unsigned>(options_.threads > 1 ? options_.threads : 0),
-        MHD_OPTION_CONNECTION_LIMIT, kMaxConnections,
+        MHD_OPTION_CONNECTION_LIMIT, static_cast<unsigned>(INT_MAX),  // The acceptor keeps ours.
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, kMaxHeaderBytes,
         MHD_OPTION_CONNECTION_TIMEOUT, idle_seconds,
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, this,
@@ -144,13 +147,22 @@ class Server final : public HttpServer {
     return {daemon, MHD_stop_daemon};
   }
 
-  // libmicrohttpd itself verifies no client.
+  void adopt(Descriptor socket) {
+    sockaddr_storage peer{};
+    socklen_t size = sizeof peer;
+    auto* const address = reinterpret_cast<sockaddr*>(&peer);
+    if (getpeername(socket.get(), address, &size) != 0) return;  // It has already gone.
+    if (MHD_add_connection(daemon_.get(), socket.release(), address, size) == MHD_YES) ++connections_;
+  }
+
   static void on_connection(void* self, MHD_Connection* connection, void** /*state*/,
                             MHD_ConnectionNotificationCode event) {
-    const std::optional<TlsIdentity>& tls = static_cast<Server*>(self)->tls_;
-    if (!tls || event != MHD_CONNECTION_NOTIFY_STARTED) return;
+    Server& server = *static_cast<Server*>(self);
+    if (event == MHD_CONNECTION_NOTIFY_CLOSED) --server.connections_;
+    if (!server.tls_ || event != MHD_CONNECTION_NOTIFY_STARTED) return;
+    // libmicrohttpd itself verifies no client.
     void* const session = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session;
-    tls->apply_to(static_cast<gnutls_session_int*>(session));
+    server.tls_->apply_to(static_cast<gnutls_session_int*>(session));
   }
 
   // Called once for the headers, once for each piece of the body, and then until there is a response.
@@ -248,6 +260,7 @@ class Server final : public HttpServer {
   const HttpOptions options_;
   const Handler handler_;
   const std::optional<TlsIdentity> tls_;
+  std::atomic<int64_t> connections_ = 0;
   std::atomic<size_t> held_bytes_ = 0;
   std::atomic<bool> is_draining_ = false;
 
@@ -256,7 +269,9 @@ class Server final : public HttpServer {
   std::list<Flight> flights_;
   bool is_stopping_ = false;
 
-  std::vector<Daemon> daemons_;  // Last, since their threads use all the others.
+  // Last, since their threads use all the others.
+  Daemon daemon_;
+  Acceptor acceptor_;
 };
 
 }  // namespace
