@@ -149,8 +149,8 @@ def op_table(log, deadline, args):
 
 
 def python_tests(log, deadline, args):
-    if not (HERE / "tests/python/test_gpu.py").exists():
-        return Outcome(text="not in this bundle")
+    if args.cpu:
+        return Outcome(text="these need a GPU, or the simulator")
     return pytest_file("test_gpu.py", log, deadline, args)
 
 

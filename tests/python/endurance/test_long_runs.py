@@ -100,7 +100,7 @@ def growth(workload, warm_up, count):
         action(i)
     holdings()  # Its first call loads things.
     before = holdings()
-    for i in range(warm_up, warm_up + count):
+    for i in itertools.chain(range(warm_up, warm_up + count), range(warm_up)):  # So the caches end as they began.
         action(i)
     return before, {name: held - before[name] for name, held in holdings().items()}
 
@@ -112,11 +112,11 @@ def growth(workload, warm_up, count):
         (steps_with_kernels, 1000, size(3000, 1_000_000)),
         (failing_steps, 100, size(2000, 100_000)),
         (sessions_of_one_graph, 50, size(100, 10_000)),
-        (sessions_of_new_graphs, 50, size(100, 10_000)),
+        (sessions_of_new_graphs, 1000, size(100, 10_000)),  # Python's own caches of names fill slowly.
         (distinct_shapes, 2000, size(500, 10_000)),  # A region keeps 1,024 bindings.
     ],
 )
 def test_memory_stays_flat(workload, warm_up, count):
-    before, added = in_child(growth, workload, warm_up, count)
+    before, added = in_child(growth, workload, warm_up, count, TENSORMILL_CACHE_DIR="")  # LLVM loads in the warm-up.
     print(f"{count} times, from {before['resident'] >> 20} MB resident, added {added}")
     assert not {name: amount for name, amount in added.items() if amount > ALLOWED[name]}
